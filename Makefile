@@ -1,0 +1,100 @@
+# make            build/agent-init: static, hardened and stripped
+# make sanitize   build/sanitize/agent-init, with ASan and UBSan
+# make install    honours PREFIX and DESTDIR
+# The other targets are described in docs/CONTRIBUTING.md.
+
+VERSION = 0.1.0
+PREFIX ?= /usr/local
+VARIANT ?= release
+HOST_CC ?= gcc
+HOST_ARCH := $(shell uname -m)
+AGENT_INIT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/agent-init
+SOURCES = $(AGENT_INIT_CACHE)/sources
+
+ifeq ($(filter -j%,$(MAKEFLAGS))$(filter-out 0,$(MAKELEVEL)),)
+MAKEFLAGS += -j$(shell nproc)
+endif
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+Q = $(if $(V),,@)
+step = $(if $(V),,@echo '  $(1) $@';)
+
+OUT = build/$(VARIANT)
+LIB = $(OUT)/lib
+GENERATED = $(OUT)/generated
+BINARY = $(if $(filter release,$(VARIANT)),build,$(OUT))/agent-init
+
+.PHONY: all sanitize install clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+all: $(BINARY)
+
+include scripts/toolchain.mk
+include scripts/libraries.mk
+
+# Make starts over once this exists, and then sees the libraries' files.
+ifneq ($(MAKECMDGOALS),clean)
+include $(SOURCES)/fetched.mk
+endif
+$(SOURCES)/fetched.mk:
+	$(Q)[ -f $(SOURCES)/versions ] || scripts/fetch-sources $(SOURCES)
+	$(Q)touch $@
+
+COMMON_FLAGS = -std=gnu11 -D_GNU_SOURCE -g -ffunction-sections -fdata-sections -I. \
+	-isystem $(GENERATED) $(LIBRARY_INCLUDES) $(LIBRARY_DEFINES) $(TOOLCHAIN_FLAGS)
+WARNINGS = -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Werror
+COMPILE = $(CC) $(COMMON_FLAGS) $(OPTIMISE) $(WARNINGS) $(CFLAGS) -MMD -MP
+
+GENERATOR = init/confine/filter_generator.c
+CODE = $(filter-out $(GENERATOR) init/main.c,$(wildcard policy/*.c bus/*.c init/*/*.c))
+OBJECTS = $(CODE:%.c=$(OUT)/%.o) $(GENERATED)/bus/context_bus.pb-c.o
+HEADERS = $(addprefix $(GENERATED)/,bus/context_bus.pb-c.h filters.h version.h)
+ARCHIVES = $(OUT)/agent-init.a $(LIB)/libraries.a
+
+# Size matters everywhere, and speed only where messages and bytes flow.
+OPTIMISE = -Os
+$(OUT)/bus/%.o $(OUT)/tests/%.o: OPTIMISE = -O2
+
+$(OUT)/%.o: %.c Makefile | $(HEADERS) $(TOOLCHAIN)
+	@mkdir -p $(@D)
+	$(call step,CC)$(COMPILE) -c $< -o $@
+
+$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: %.proto
+	@mkdir -p $(@D)
+	$(Q)protoc-c --c_out=$(GENERATED) $<
+
+$(GENERATED)/%.o: $(GENERATED)/%.c | $(TOOLCHAIN)
+	$(Q)$(CC) $(COMMON_FLAGS) -O2 -DNDEBUG -c $< -o $@
+
+$(OUT)/filter-generator: $(GENERATOR) $(wildcard init/confine/filter*.h)
+	@mkdir -p $(@D)
+	$(call step,CC)$(HOST_CC) -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) $< -lseccomp -o $@
+
+$(GENERATED)/filters.h: $(OUT)/filter-generator
+	@mkdir -p $(@D)
+	$(Q)$< $(ARCH) >$@
+
+$(GENERATED)/version.h: Makefile $(SOURCES)/versions
+	@mkdir -p $(@D)
+	$(Q){ echo '#define VERSION "$(VERSION)"'; printf '#define LIBRARIES '; \
+		sed 's/.*/"  &\\n"/' $(SOURCES)/versions | tr -d '\n'; echo; } >$@
+
+$(OUT)/init/confine/filter.o: $(GENERATED)/filters.h
+$(OUT)/init/cli/help.o: $(GENERATED)/version.h
+
+$(OUT)/agent-init.a: $(OBJECTS)
+	$(Q)rm -f $@ && $(AR) rcs $@ $^
+
+$(OUT)/agent-init.debug: $(OUT)/init/main.o $(ARCHIVES)
+	$(call step,LD)$(call link,$^)
+
+$(BINARY): $(OUT)/agent-init.debug
+	$(call step,OUT)rm -f $@ && $(finish)
+
+sanitize:
+	$(Q)$(MAKE) VARIANT=sanitize
+
+clean:
+	rm -rf build
+
+-include scripts/package.mk tests/tests.mk
+-include $(shell find $(OUT) -name '*.d' 2>/dev/null)

@@ -1,0 +1,94 @@
+# shellcheck shell=bash
+# Shared by the scripts beside it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${AGENT_INIT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/agent-init}
+export root cache
+
+say() {
+    printf '==> %s\n' "$*" >&2
+}
+
+die() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then
+        "$@"
+    else
+        sudo -E "$@"
+    fi
+}
+
+# The mirror that this machine's apt uses for a suite; nothing if it has none.
+mirror_for() {
+    # shellcheck disable=SC2016
+    apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' 2>/dev/null |
+        awk -v suite="$1" '$1 == suite && !found++ { print $2 }'
+}
+
+debian_mirror() {
+    local mirror=${DEBIAN_MIRROR:-$(mirror_for bookworm)}
+    [ -n "$mirror" ] || mirror=$(mirror_for trixie)
+    [ -n "$mirror" ] || die "apt knows no Debian mirror; set DEBIAN_MIRROR to the URL of one"
+    echo "$mirror"
+}
+
+# private_apt DIR ARGS...: apt-get on DIR/sources.list, with all of its state in DIR.
+private_apt() {
+    local state=$1
+    shift
+    mkdir -p "$state/lists/partial" "$state/cache/archives/partial" "$state/empty"
+    apt-get -qq -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts="$state/empty" \
+        -o Dir::State::Lists="$state/lists" -o Dir::Cache="$state/cache" \
+        -o Dir::State::Status=/dev/null -o Debug::NoLocking=1 -o Acquire::Languages=none \
+        -o Acquire::Retries=3 -o APT::Sandbox::User="$(id -un)" "$@"
+}
+
+# apt_sources DIR SUITE TYPE...: points a private apt at a suite and its security updates.
+apt_sources() {
+    local state=$1 suite=$2 mirror security type
+    local options="[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg${APT_ARCH:+ arch=$APT_ARCH}]"
+    shift 2
+    mirror=$(debian_mirror)
+    security=$(mirror_for "$suite-security")
+    mkdir -p "$state"
+    for type; do
+        echo "$type $options $mirror $suite main"
+        [ -z "$security" ] || echo "$type $options $security $suite-security main"
+    done >"$state/sources.list"
+    private_apt "$state" update
+}
+
+install_packages() {
+    local package missing=()
+    for package; do
+        dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    say "installing Debian packages: ${missing[*]}"
+    as_root apt-get -qq update
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+install_build_packages() {
+    install_packages make gcc libc6-dev linux-libc-dev musl-dev libseccomp-dev protobuf-c-compiler \
+        dpkg-dev bzip2 xz-utils debian-archive-keyring ca-certificates
+}
+
+# python_env NAME REQUIREMENT...: makes a virtual environment in the cache and prints its path.
+python_env() {
+    local env=$cache/python/$1
+    shift
+    if [ "$(cat "$env/requirements" 2>/dev/null)" != "$*" ]; then
+        say "installing Python packages into $env: $*"
+        rm -rf "$env"
+        /usr/bin/python3 -m venv "$env" >&2 && "$env/bin/pip" install -q "$@" >&2 || return
+        echo "$*" >"$env/requirements"
+    fi
+    echo "$env"
+}
