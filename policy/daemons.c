@@ -1,0 +1,116 @@
+#include "policy/daemons.h"
+
+#include <stdlib.h>
+
+#include "policy/capability.h"
+#include "policy/schema.h"
+
+#define DAEMONS_MAX   64
+#define READY_TIMEOUT 5.0
+
+static char *optional_string(const struct node *node, struct diags *diags)
+{
+    return expect_type(node, NODE_STRING, diags) ? xstrdup(node->text) : NULL;
+}
+
+static void read_readiness(struct daemon *daemon, const struct node *map, struct diags *diags)
+{
+    static const char *const keys[] = { "socket", "file", "mount", "timeout", NULL };
+    const struct node *path = NULL;
+    unsigned given = 0;
+
+    daemon->readiness = READY_AT_ONCE;
+    daemon->ready_timeout = READY_TIMEOUT;
+    if (!expect_type(map, NODE_MAP, diags))
+        return;
+    reject_unknown_keys(map, keys, diags);
+    expect_duration(node_get(map, "timeout"), &daemon->ready_timeout, diags);
+    for (enum readiness kind = 0; kind < READY_AT_ONCE; kind++) {
+        if (node_get(map, keys[kind])) {
+            path = node_get(map, keys[kind]);
+            daemon->readiness = kind;
+            given++;
+        }
+    }
+    if (given != 1) {
+        node_error(diags, map, "needs exactly one of socket, file and mount");
+        diag_fix(diags, "write it like {socket: /tmp/daemon.sock, timeout: 5s}");
+    } else if ((daemon->ready_path = optional_string(path, diags)) && path_fault(path->text)) {
+        node_error(diags, path, "\"%s\" %s", path->text, path_fault(path->text));
+        diag_fix(diags, "give a full, plain path");
+    }
+}
+
+static void read_daemon(struct daemon *daemon, const struct node *map, struct diags *diags)
+{
+    static const char *const keys[] = { "name", "command", "user",    "when", "unless",
+                                        "env",  "ready",   "restart", NULL };
+    static const char *const restarts[] = { "always", "on-failure", "never", NULL };
+    const struct node *command = require_key(map, "command", "command: [program, argument]", diags);
+    const struct node *user = node_get(map, "user"), *unless = node_get(map, "unless");
+    int restart = expect_word(node_get(map, "restart"), restarts, diags);
+
+    reject_unknown_keys(map, keys, diags);
+    daemon->name = optional_string(require_key(map, "name", "name: my-daemon", diags), diags);
+    expect_strings(command, &daemon->command, NULL, NULL, diags);
+    if (command && command->type == NODE_LIST && command->count == 0) {
+        node_error(diags, command, "is empty");
+        diag_fix(diags, "list the program and its arguments");
+    }
+    daemon->user =
+        user && user->type == NODE_NUMBER ? xstrdup(user->text) : optional_string(user, diags);
+    daemon->when = optional_string(node_get(map, "when"), diags);
+    daemon->unless = optional_string(unless, diags);
+    if (daemon->unless && !strchr(daemon->unless, '=')) {
+        node_error(diags, unless, "is not NAME=value");
+        diag_fix(diags, "write it like BERTH_TEST_MODE=1");
+    }
+    expect_strings(node_get(map, "env"), &daemon->env, NULL, NULL, diags);
+    read_readiness(daemon, node_get(map, "ready"), diags);
+    daemon->restart = restart < 0 ? RESTART_ALWAYS : (enum restart)restart;
+}
+
+void daemons_parse(const struct text *source, struct daemons *out, struct diags *diags)
+{
+    static const char *const keys[] = { "services", NULL };
+    AUTO_NODE struct node *root = node_parse_yaml(source, diags);
+    AUTO_STRINGS struct strings names = { 0 };
+
+    if (!root || root->type == NODE_NULL || !expect_type(root, NODE_MAP, diags))
+        return;
+    reject_unknown_keys(root, keys, diags);
+    const struct node *list = node_get(root, "services");
+    if (!expect_type(list, NODE_LIST, diags))
+        return;
+    if (list->count > DAEMONS_MAX) {
+        node_error(diags, list, "has %zu entries; the limit is %d", list->count, DAEMONS_MAX);
+        diag_fix(diags, "list fewer");
+        return;
+    }
+    for (size_t i = 0; i < list->count; i++) {
+        if (!expect_type(list->items[i], NODE_MAP, diags))
+            continue;
+        struct daemon *daemon = APPEND(out->items, out->count);
+        read_daemon(daemon, list->items[i], diags);
+        if (daemon->name && strings_has(&names, daemon->name)) {
+            node_error(diags, list->items[i], "a second service is named %s", daemon->name);
+            diag_fix(diags, "rename one");
+        }
+        strings_add(&names, daemon->name ? daemon->name : "");
+    }
+}
+
+void daemons_free(struct daemons *daemons)
+{
+    for (struct daemon *daemon = daemons->items; daemons->count--; daemon++) {
+        free(daemon->name);
+        free(daemon->user);
+        free(daemon->when);
+        free(daemon->unless);
+        free(daemon->ready_path);
+        strings_free(&daemon->command);
+        strings_free(&daemon->env);
+    }
+    free(daemons->items);
+    *daemons = (struct daemons){ 0 };
+}

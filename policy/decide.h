@@ -1,0 +1,31 @@
+/* The verdicts of the broker, the bus and --exec. --why asks the same functions. */
+#pragma once
+
+#include "policy/policy.h"
+
+struct verdict {
+    enum effect effect;
+    const struct capability *grant; /* NULL when nothing grants it */
+    const struct rule *rule;        /* the last rule that matched, if any */
+};
+
+struct verdict decide_host(const struct policy *policy, const struct host *host);
+
+/* Whether a granted host may resolve to this address. */
+bool decide_address(const struct policy *policy, const struct address *address);
+
+/* For exec_command, publish and subscribe, which need no grant. */
+struct verdict decide_subject(const struct policy *policy, enum subject subject, const char *text);
+
+/* `target` is in TARGET_CANONICAL form. */
+struct verdict decide_request(const struct policy *policy, const char *method,
+                              const struct host *host, const char *target);
+
+bool host_is_github(const struct policy *policy, const struct host *host);
+bool host_has_request_rules(const struct policy *policy, const struct host *host);
+bool credential_is_for(const struct credential *credential, const struct host *host);
+bool host_takes_credentials(const struct policy *policy, const struct host *host);
+
+/* Whether the broker must read the HTTP inside connections to this host, or to any. */
+bool host_is_inspected(const struct policy *policy, const struct host *host);
+bool policy_inspects(const struct policy *policy);

@@ -1,0 +1,158 @@
+/* Traps: policies whose lines are each valid but do not, together, do what they seem to. */
+#include "policy/file.h"
+#include "policy/policy.h"
+
+struct linter {
+    const struct policy *policy;
+    struct diags *diags;
+    enum network_class class;
+};
+
+static PRINTF(4, 5) void report(const struct linter *linter, const struct capability *capability,
+                                bool is_error, const char *format, ...)
+{
+    const char *list =
+        ends_with(linter->policy->source, ".json") ? "declaredCapabilities" : "capabilities";
+    AUTO_FREE char *path = xformat("%s.%zu", list, capability->index);
+    va_list args;
+
+    linter->diags->file = capability->from_operator ? "--allow" : linter->policy->source;
+    va_start(args, format);
+    diag_add(linter->diags, is_error, capability->line, capability->from_operator ? "" : path,
+             format, args);
+    va_end(args);
+    linter->diags->file = linter->policy->source;
+}
+
+static bool is_readable(const struct policy *policy, const char *path)
+{
+    AUTO_FREE char *ancestor = xstrdup(path);
+
+    for (char *slash; !strings_has_sorted(&policy->read_paths, ancestor); *slash = '\0')
+        if (!(slash = strrchr(ancestor, '/')))
+            return strings_has_sorted(&policy->read_paths, "/");
+    return true;
+}
+
+static void lint_writes(const struct linter *linter)
+{
+    const struct policy *policy = linter->policy;
+
+    for (size_t i = 0; i < policy->capability_count; i++) {
+        const struct capability *capability = &policy->capabilities[i];
+
+        if (capability->kind != GRANT_WRITE || capability->void_scope)
+            continue;
+        if (policy->read_paths.count && !is_readable(policy, capability->path)) {
+            report(linter, capability, false,
+                   "%s can be written but not read: reads are confined, and write does not "
+                   "imply read",
+                   capability->path);
+            diag_fix(linter->diags, "add filesystem:read:%s", capability->path);
+        }
+        if (strstr(capability->path, "/node_modules/") ||
+            ends_with(capability->path, "/node_modules")) {
+            report(linter, capability, false,
+                   "a write path in node_modules is never created, and "
+                   "Berth's SDKs refuse it from 0.3.0");
+            diag_fix(linter->diags, "write somewhere else");
+        }
+    }
+}
+
+static void lint_reads(const struct linter *linter)
+{
+    const struct capability *read = policy_find(linter->policy, GRANT_READ);
+
+    if (read && !read->from_operator && strings_has_sorted(&linter->policy->read_paths, "/")) {
+        report(linter, read, false, "everything stays readable, because the app's folder is /");
+        diag_fix(linter->diags, "put the app in a folder of its own, such as WORKDIR /app");
+    }
+}
+
+static void lint_network(const struct linter *linter)
+{
+    const struct policy *policy = linter->policy;
+    const struct capability *localhost = policy_find(policy, GRANT_LOCALHOST);
+    const struct capability *private = policy_find(policy, GRANT_PRIVATE);
+    const struct capability *brokered = policy_find(policy, GRANT_HOST);
+
+    if (!brokered)
+        brokered = policy_find(policy, GRANT_GITHUB);
+    if (localhost && linter->class == NETWORK_PORTS) {
+        report(linter, localhost, true,
+               "network:localhost cannot be held together with a direct port");
+        diag_fix(linter->diags, "replace network:connect:PORT with network:host:HOST:PORT, which "
+                                "goes through the broker, or grant network:connect:*");
+    }
+    if (brokered && linter->class >= NETWORK_PORTS) {
+        report(linter, brokered, false,
+               "host, request and GitHub rules are unenforced: with direct connections granted, "
+               "the app can go around the broker");
+        diag_fix(linter->diags, "replace network:connect with network:host:HOST:PORT");
+    }
+    if (private && !brokered) {
+        report(linter, private, false, "network:private has no effect without a host grant");
+        diag_fix(linter->diags, "add network:host:NAME for the host in that range");
+    }
+}
+
+static bool may_be_granted(const struct policy *policy, const char *glob)
+{
+    if (policy_guards_github(policy) && glob_match(glob, GITHUB_HOST))
+        return true;
+    for (size_t i = 0; i < policy->capability_count; i++) {
+        const char *granted = policy->capabilities[i].host.glob;
+
+        if (granted && (glob_match(granted, glob) || glob_match(glob, granted)))
+            return true;
+    }
+    return false;
+}
+
+static void lint_credential(const struct linter *linter, const struct credential *credential)
+{
+    AUTO_FREE char *path = xformat("sandbox.credentials.%s", credential->name);
+
+    for (size_t i = 0; i < credential->scopes.count; i++) {
+        const char *glob = credential->hosts[i].glob;
+
+        if (streq(glob, "*")) {
+            diag_warning(linter->diags, credential->line, path,
+                         "the real value would go to any host that the app can reach");
+            diag_fix(linter->diags, "name the hosts that it is for");
+        } else if (!may_be_granted(linter->policy, glob)) {
+            diag_warning(linter->diags, credential->line, path, "no capability grants %s", glob);
+            diag_fix(linter->diags, "add network:host:%s", credential->scopes.items[i]);
+        }
+    }
+}
+
+static void lint_rules(const struct linter *linter)
+{
+    const struct sandbox *sandbox = &linter->policy->sandbox;
+
+    if (linter->class < NETWORK_PORTS || policy_needs_broker(linter->policy))
+        return;
+    for (size_t i = 0; i < sandbox->rule_count; i++) {
+        if (sandbox->rules[i].subject > SUBJECT_REQUEST)
+            continue;
+        AUTO_FREE char *path = xformat("sandbox.rules.%zu", i);
+        diag_warning(linter->diags, sandbox->rules[i].line, path,
+                     "this rule is unenforced: the app connects directly, not through the broker");
+        diag_fix(linter->diags, "replace network:connect with network:host:HOST:PORT");
+    }
+}
+
+void policy_lint(const struct policy *policy, const struct site *site, struct diags *diags)
+{
+    struct linter linter = { policy, diags, policy_network_class(policy, site) };
+
+    diags->file = policy->source;
+    lint_writes(&linter);
+    lint_reads(&linter);
+    lint_network(&linter);
+    lint_rules(&linter);
+    for (size_t i = 0; i < policy->sandbox.credential_count; i++)
+        lint_credential(&linter, &policy->sandbox.credentials[i]);
+}

@@ -1,0 +1,10 @@
+/* Secrets files: Berth's `export NAME='value'` and plain `NAME=value`. Parsed, never executed. */
+#pragma once
+
+#include "policy/diag.h"
+
+/* Adds "NAME=value" entries to `out`. A diagnostic gives the line and never any of its text. */
+void secrets_parse(const struct text *source, struct strings *out, struct diags *diags);
+
+/* Whether a variable's name suggests that it holds a secret. */
+bool name_looks_secret(const char *name);
