@@ -1,0 +1,101 @@
+#include "bus/frame.h"
+
+#include <arpa/inet.h>
+#include <string.h>
+
+#include "bus/context_bus.pb-c.h"
+
+#define MESSAGE(type) Berth__Contextbus__##type
+
+static bool is_utf8(struct slice text)
+{
+    for (const uint8_t *at = text.data, *end = at + text.length; at < end;) {
+        uint8_t lead = *at++;
+
+        if (lead < 0x80)
+            continue;
+        /* The second byte's range rules out overlong forms, surrogates and all past U+10FFFF. */
+        uint8_t low = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+        uint8_t high = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+        int more = lead < 0xe0 ? 1 : lead < 0xf0 ? 2 : 3;
+        if (lead < 0xc2 || lead > 0xf4 || end - at < more || *at < low || *at > high)
+            return false;
+        while (more--)
+            if ((*at++ & 0xc0) != 0x80)
+                return false;
+    }
+    return true;
+}
+
+static struct slice from_field(ProtobufCBinaryData field)
+{
+    return (struct slice){ field.data ? field.data : (const uint8_t *)"", field.len };
+}
+
+static ProtobufCBinaryData to_field(struct slice slice)
+{
+    return (ProtobufCBinaryData){ slice.length, (uint8_t *)slice.data };
+}
+
+void frame_decode(struct frame *out, const uint8_t *body, size_t length)
+{
+    MESSAGE(Envelope) *envelope = berth__contextbus__envelope__unpack(NULL, length, body);
+
+    *out = (struct frame){ .decoded = envelope };
+    switch (envelope ? (enum frame_kind)envelope->kind_case : FRAME_INVALID) {
+    case FRAME_REGISTER:
+        out->name = from_field(envelope->register_->app);
+        break;
+    case FRAME_PUBLISH:
+        out->name = from_field(envelope->publish->topic);
+        out->payload = from_field(envelope->publish->payload);
+        break;
+    case FRAME_SUBSCRIBE:
+        out->name = from_field(envelope->subscribe->topic);
+        break;
+    case FRAME_UNSUBSCRIBE:
+        out->name = from_field(envelope->unsubscribe->topic);
+        break;
+    case FRAME_EVENT:
+        out->name = from_field(envelope->event->topic);
+        out->payload = from_field(envelope->event->payload);
+        break;
+    case FRAME_ACK:
+        out->name = from_field(envelope->ack->error);
+        out->ok = envelope->ack->ok;
+        break;
+    default:
+        return;
+    }
+    if (is_utf8(out->name))
+        out->kind = (enum frame_kind)envelope->kind_case;
+}
+
+void frame_release(struct frame *frame)
+{
+    if (frame->decoded)
+        berth__contextbus__envelope__free_unpacked(frame->decoded, NULL);
+    frame->decoded = NULL;
+}
+
+size_t frame_encode(const struct frame *frame, uint8_t *out)
+{
+    MESSAGE(Envelope) envelope = BERTH__CONTEXTBUS__ENVELOPE__INIT;
+    MESSAGE(PublishRequest) publish = BERTH__CONTEXTBUS__PUBLISH_REQUEST__INIT;
+    MESSAGE(Ack) ack = BERTH__CONTEXTBUS__ACK__INIT;
+
+    /* On the wire, every kind but an ack is a publish with fewer fields or another number. */
+    publish.topic = ack.error = to_field(frame->name);
+    publish.payload = to_field(frame->payload);
+    ack.ok = frame->ok;
+    envelope.kind_case = (MESSAGE(Envelope__KindCase))frame->kind;
+    if (frame->kind == FRAME_ACK)
+        envelope.ack = &ack;
+    else
+        envelope.publish = &publish;
+    if (!out)
+        return FRAME_HEADER + berth__contextbus__envelope__get_packed_size(&envelope);
+    size_t length = berth__contextbus__envelope__pack(&envelope, out + FRAME_HEADER);
+    memcpy(out, &(uint32_t){ htonl((uint32_t)length) }, FRAME_HEADER);
+    return FRAME_HEADER + length;
+}

@@ -1,0 +1,45 @@
+/* Frames on the wire. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define FRAME_HEADER   4
+#define FRAME_BODY_MAX ((size_t)8 << 20)
+
+/* The Envelope's field numbers. */
+enum frame_kind {
+    FRAME_INVALID,
+    FRAME_REGISTER,
+    FRAME_PUBLISH,
+    FRAME_SUBSCRIBE,
+    FRAME_UNSUBSCRIBE,
+    FRAME_EVENT,
+    FRAME_ACK,
+};
+
+struct slice {
+    const uint8_t *data;
+    size_t length;
+};
+
+struct frame {
+    enum frame_kind kind;
+    struct slice name; /* the topic, the app's name, or an ack's error */
+    struct slice payload;
+    bool ok;
+    void *decoded; /* what the slices point into */
+};
+
+static inline size_t frame_body_length(const uint8_t header[FRAME_HEADER])
+{
+    return (size_t)header[0] << 24 | (size_t)header[1] << 16 | (size_t)header[2] << 8 | header[3];
+}
+
+/* Anything malformed or empty is FRAME_INVALID. Release the frame in either case. */
+void frame_decode(struct frame *out, const uint8_t *body, size_t length);
+void frame_release(struct frame *frame);
+
+/* Returns the size of header and body, and writes them unless `out` is NULL. */
+size_t frame_encode(const struct frame *frame, uint8_t *out);

@@ -1,0 +1,231 @@
+/* Connections, and reading frames from them. An idle connection holds no buffer. */
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "bus/connection.h"
+#include "bus/memory.h"
+
+#define READ_SIZE ((size_t)128 << 10)
+
+/* Larger frames are assembled in a buffer of their own. It is also all that a connection may read
+ * at once when its account is near LEFTOVER_MAX. */
+#define SMALL_FRAME_MAX 4096
+
+static uint8_t scratch[READ_SIZE];
+
+/* Replaces the connection's input with a copy of `bytes`, which may lie inside the old input. */
+static void keep_input(struct connection *connection, const uint8_t *bytes, size_t length,
+                       size_t assembling)
+{
+    struct account *account = connection->account;
+    uint8_t *input = length ? bus_checked(malloc(assembling ? assembling : length)) : NULL;
+
+    if (input)
+        memcpy(input, bytes, length);
+    free(connection->input);
+    account->assembly += assembling - connection->assembling;
+    account->leftover +=
+        (assembling ? 0 : length) - (connection->assembling ? 0 : connection->input_length);
+    connection->bus->room_made |= connection->assembling > 0;
+    connection->input = input;
+    connection->input_length = length;
+    connection->assembling = assembling;
+}
+
+static void end_input(struct connection *connection)
+{
+    keep_input(connection, NULL, 0, 0);
+    request_forget(connection);
+    connection->ended = true;
+    connection->bus->room_made = true;
+    ev_io_stop(connection->bus->loop, &connection->reader);
+    delivery_mark(connection);
+}
+
+static void wait_for_room(struct connection *connection)
+{
+    connection->waiting = true;
+    TAILQ_INSERT_TAIL(&connection->bus->waiting, connection, waiting_link);
+}
+
+/* Acts on each whole frame and keeps the rest. */
+static void consume(struct connection *connection, const uint8_t *bytes, size_t length)
+{
+    const uint8_t *at = bytes, *end = bytes + length;
+    size_t assembling = 0;
+
+    while (end - at >= FRAME_HEADER) {
+        size_t body = frame_body_length(at), size = FRAME_HEADER + body;
+
+        if (body > FRAME_BODY_MAX) {
+            connection->bus->hooks.log("conn %lu is closed: a frame of %zu bytes is over 8 MiB",
+                                       connection->number, body);
+            end_input(connection);
+            return;
+        }
+        if ((size_t)(end - at) < size) {
+            if (size > SMALL_FRAME_MAX && connection->account->assembly + size > ASSEMBLY_MAX)
+                wait_for_room(connection);
+            else if (size > SMALL_FRAME_MAX)
+                assembling = size;
+            break;
+        }
+        if (!request_handle(connection, at + FRAME_HEADER, body)) {
+            wait_for_room(connection);
+            break;
+        }
+        at += size;
+    }
+    if (at != connection->input || assembling)
+        keep_input(connection, at, (size_t)(end - at), assembling);
+}
+
+static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    struct connection *connection = watcher->data;
+    size_t have = connection->input_length, size = connection->assembling;
+    uint8_t *buffer = size ? connection->input : scratch;
+
+    (void)events;
+    if (connection->waiting) {
+        ev_io_stop(loop, watcher);
+        return;
+    }
+    if (!size) {
+        size_t reserve = (size_t)CONNECTIONS_MAX * SMALL_FRAME_MAX + READ_SIZE;
+
+        size =
+            connection->account->leftover + reserve <= LEFTOVER_MAX ? READ_SIZE : SMALL_FRAME_MAX;
+        if (have)
+            memcpy(scratch, connection->input, have);
+    }
+    ssize_t n = read(watcher->fd, buffer + have, size - have);
+    if (n < 0 && (errno == EAGAIN || errno == EINTR))
+        return;
+    if (n <= 0) {
+        end_input(connection);
+        return;
+    }
+    have += (size_t)n;
+    if (connection->assembling)
+        connection->input_length = have;
+    if (!connection->assembling || have == size)
+        consume(connection, buffer, have);
+}
+
+static void close_connection(struct connection *connection)
+{
+    struct account *account = connection->account;
+
+    delivery_stop(connection);
+    close(connection->reader.fd);
+    connection->bus->hooks.counters->connections--;
+    if (--account->connections == 0) {
+        LIST_REMOVE(account, link);
+        free(account);
+    }
+    free(connection);
+}
+
+static void flush_dirty(struct bus *bus)
+{
+    for (struct connection *connection; (connection = TAILQ_FIRST(&bus->dirty));) {
+        TAILQ_REMOVE(&bus->dirty, connection, dirty_link);
+        connection->dirty = false;
+        delivery_flush(connection);
+        if (connection->ended && connection->queue.cost == 0)
+            close_connection(connection);
+    }
+}
+
+static void retry_waiting(struct bus *bus)
+{
+    struct connection *last = TAILQ_LAST(&bus->waiting, connections), *connection = NULL;
+
+    while (connection != last) {
+        connection = TAILQ_FIRST(&bus->waiting);
+        TAILQ_REMOVE(&bus->waiting, connection, waiting_link);
+        connection->waiting = false;
+        consume(connection, connection->input, connection->input_length);
+        if (!connection->waiting && !connection->ended)
+            ev_io_start(bus->loop, &connection->reader);
+    }
+}
+
+/* Runs before the loop sleeps, so that all that one round of reads produced leaves together. */
+static void on_settle(struct ev_loop *loop, ev_prepare *watcher, int events)
+{
+    struct bus *bus = watcher->data;
+
+    (void)loop, (void)events;
+    for (flush_dirty(bus); bus->room_made; flush_dirty(bus)) {
+        bus->room_made = false;
+        retry_waiting(bus);
+    }
+}
+
+static struct account *find_account(struct bus *bus, uid_t uid)
+{
+    struct account *account = LIST_FIRST(&bus->accounts);
+
+    while (account && account->uid != uid)
+        account = LIST_NEXT(account, link);
+    if (!account) {
+        account = bus_checked(calloc(1, sizeof(*account)));
+        account->uid = uid;
+        account->identity = bus->hooks.identify(uid, account->name);
+        LIST_INSERT_HEAD(&bus->accounts, account, link);
+    }
+    return account;
+}
+
+void bus_adopt(struct bus *bus, int fd)
+{
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) {
+        close(fd);
+        return;
+    }
+    struct account *account = find_account(bus, peer.uid);
+    if (account->connections == CONNECTIONS_MAX) {
+        bus->hooks.log("refused \"%s\": it is at the limit of %d connections", account->name,
+                       CONNECTIONS_MAX);
+        close(fd);
+        return;
+    }
+    struct connection *connection = bus_checked(calloc(1, sizeof(*connection)));
+    connection->bus = bus;
+    connection->account = account;
+    connection->number = ++bus->last_number;
+    account->connections++;
+    bus->hooks.counters->connections++;
+    delivery_init(connection, fd);
+    ev_io_init(&connection->reader, on_readable, fd, EV_READ);
+    connection->reader.data = connection;
+    ev_io_start(bus->loop, &connection->reader);
+}
+
+struct bus *bus_new(struct ev_loop *loop, const struct bus_hooks *hooks)
+{
+    struct bus *bus = bus_checked(calloc(1, sizeof(*bus)));
+
+    bus->loop = loop;
+    bus->hooks = *hooks;
+    TAILQ_INIT(&bus->waiting);
+    TAILQ_INIT(&bus->dirty);
+    ev_prepare_init(&bus->settle, on_settle);
+    bus->settle.data = bus;
+    ev_prepare_start(loop, &bus->settle);
+    return bus;
+}
+
+void bus_free(struct bus *bus)
+{
+    ev_prepare_stop(bus->loop, &bus->settle);
+    free(bus->topics.buckets);
+    free(bus);
+}
