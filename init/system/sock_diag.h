@@ -1,0 +1,15 @@
+/* Questions about sockets that the kernel answers over netlink, to a process with no privileges. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* Call before the seccomp filter. Returns false if this kernel cannot be asked. */
+bool sock_diag_open(void);
+
+/* Who owns the other end of this loopback TCP connection. False if it has gone. */
+bool sock_diag_peer_owner(int fd, uid_t *out);
+
+/* How many of the bytes sent on this Unix socket its peer has yet to read. */
+bool sock_diag_unread(int fd, size_t *out);

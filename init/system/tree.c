@@ -1,0 +1,88 @@
+#include "init/system/tree.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "policy/base.h"
+
+#define DEPTH_MAX 256
+
+typedef void visitor(int folder, const char *name, unsigned depth, gid_t group);
+
+/* Closes `fd`. */
+static void visit_entries(int fd, unsigned depth, gid_t group, visitor *visit)
+{
+    DIR *folder = depth < DEPTH_MAX ? fdopendir(fd) : NULL;
+
+    if (!folder) {
+        close(fd);
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (!streq(entry->d_name, ".") && !streq(entry->d_name, ".."))
+            visit(fd, entry->d_name, depth + 1, group);
+    closedir(folder);
+}
+
+static void remove_entry(int folder, const char *name, unsigned depth, gid_t unused)
+{
+    int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+
+    if (unlinkat(folder, name, 0) == 0 || errno != EISDIR)
+        return;
+    int fd = openat(folder, name, flags);
+    if (fd < 0 && fchmodat(folder, name, 0700, AT_SYMLINK_NOFOLLOW) == 0)
+        fd = openat(folder, name, flags);
+    if (fd >= 0) {
+        fchmod(fd, 0700); /* Go's module cache, for one, is read-only. */
+        visit_entries(fd, depth, unused, remove_entry);
+    }
+    unlinkat(folder, name, AT_REMOVEDIR);
+}
+
+void tree_remove(const char *path)
+{
+    remove_entry(AT_FDCWD, path, 0, 0);
+}
+
+static int share(int fd, gid_t group, mode_t extra)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) < 0)
+        return -errno;
+
+    /* A second name could be that of a file elsewhere, which is not ours to give. */
+    if (!S_ISDIR(status.st_mode) && (!S_ISREG(status.st_mode) || status.st_nlink > 1))
+        return 0;
+    mode_t mode =
+        (status.st_mode & (S_ISDIR(status.st_mode) ? 07777 : 0777)) | S_IRGRP | S_IWGRP | extra;
+    mode |= S_ISDIR(status.st_mode) || (status.st_mode & 0111) ? S_IXGRP : 0;
+    if (status.st_gid == group && (status.st_mode & 07777) == mode)
+        return 0;
+    return fchown(fd, (uid_t)-1, group) < 0 || fchmod(fd, mode) < 0 ? -errno : 0;
+}
+
+static void share_entry(int folder, const char *name, unsigned depth, gid_t group)
+{
+    int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+    if (fd >= 0) {
+        share(fd, group, 0);
+        visit_entries(fd, depth, group, share_entry);
+    }
+}
+
+int tree_share(int folder, gid_t group)
+{
+    int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd < 0)
+        return -errno;
+    int r = share(fd, group, S_ISGID);
+    visit_entries(fd, 0, group, share_entry);
+    return r;
+}
