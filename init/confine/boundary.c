@@ -1,0 +1,148 @@
+#include "init/confine/boundary.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "init/confine/landlock.h"
+#include "policy/file.h"
+
+const char *const containment_names[] = { "read-only", "workspace-write",
+                                          "danger-full-access", [CONTAIN_BY_POLICY] = NULL };
+
+/* On a laptop the user's own links are everywhere, and only those that a contained command could
+ * write are suspect. In a container, links that are not root's are. */
+struct trust boundary_trust(const struct boundary *boundary)
+{
+    if (boundary->identity.is_own)
+        return (struct trust){ 0 };
+    if (boundary->containment == CONTAIN_BY_POLICY)
+        return (struct trust){ .writable = &boundary->writable };
+    return (struct trust){ boundary->identity.uid, &boundary->writable };
+}
+
+void boundary_grant(struct boundary *boundary, const char *path, enum access access,
+                    const char *reason)
+{
+    struct trust trust = boundary_trust(boundary);
+    AUTO_WALK struct walk walk;
+    int r = walk_open(&walk, path, &trust);
+
+    if (!reason)
+        walk_refuse_link(&walk, "the granted path", path);
+    if (reason && r < 0)
+        return;
+    *APPEND(boundary->grants, boundary->grant_count) = (struct grant){
+        .path = xstrdup(path),
+        .real = xstrdup(walk.real),
+        .access = access,
+        .reason = reason ? xstrdup(reason) : NULL,
+    };
+    if (access == ACCESS_WRITE)
+        strings_add(&boundary->writable, walk.real);
+}
+
+void boundary_init(struct boundary *boundary, struct policy *policy, enum containment containment,
+                   struct identity identity, int abi, const char *folder)
+{
+    *boundary = (struct boundary){
+        .policy = policy,
+        .containment = containment,
+        .identity = identity,
+        .abi = abi,
+        .folder = xstrdup(folder),
+    };
+    if (containment == CONTAIN_WORKSPACE_WRITE)
+        boundary_grant(boundary, folder, ACCESS_WRITE, "the current folder");
+    for (size_t i = 0; i < policy->write_paths.count; i++)
+        boundary_grant(boundary, policy->write_paths.items[i], ACCESS_WRITE, NULL);
+    for (size_t i = 0; i < policy->read_paths.count; i++)
+        boundary_grant(boundary, policy->read_paths.items[i], ACCESS_READ, NULL);
+    ports_add_all(&boundary->connect_ports, &policy->connect_ports);
+    ports_add_all(&boundary->bind_ports, &policy->bind_ports);
+}
+
+bool stdio_has_inet_socket(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        socklen_t size = sizeof(int);
+        int family;
+
+        if (getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size) == 0 && family != AF_UNIX)
+            return true;
+    }
+    return false;
+}
+
+void boundary_plan_network(struct boundary *boundary, const struct site *site, size_t index)
+{
+    const struct policy *policy = boundary->policy;
+    bool localhost = policy_find(policy, GRANT_LOCALHOST);
+
+    boundary->network = policy_network_class(policy, site);
+    if (policy_needs_broker(policy))
+        ports_add(&boundary->connect_ports, site->egress_port);
+    if (policy_guards_github(policy))
+        ports_add(&boundary->connect_ports, site->github_port);
+    if (boundary->network >= NETWORK_PORTS)
+        return;
+
+    /* Even with no way out, listen() without bind() would open a port that no rule sees. */
+    boundary->guarded = boundary->network == NETWORK_BROKERED || boundary->bind_ports.count;
+    if (boundary->guarded && (localhost || boundary->abi < ABI_TCP))
+        boundary->fence = (struct fence){
+            .ttl = FENCE_TTL_MAX - (int)index,
+            .own_listeners = localhost || boundary->bind_ports.count,
+        };
+
+    if (stdio_has_inet_socket())
+        boundary->guard_fault = "stdin, stdout or stderr is a network socket, which can be aimed "
+                                "at another host";
+    else if (boundary->fence.ttl && !fence_can_hold(boundary->fence.ttl))
+        boundary->guard_fault = "net.ipv4.ip_default_ttl is too high to fence off other loopback "
+                                "services, such as Docker's resolver";
+    else if (boundary->abi < ABI_FILES && !boundary->identity.is_own)
+        boundary->guard_fault =
+            "without Landlock, the app can take over another process of its uid";
+}
+
+const struct grant *boundary_find(const struct boundary *boundary, const char *real,
+                                  enum access access)
+{
+    const struct grant *closest = NULL;
+
+    for (size_t i = 0; i < boundary->grant_count; i++) {
+        const struct grant *grant = &boundary->grants[i];
+
+        if ((grant->access & access) && path_within(real, grant->real) &&
+            (!closest || strlen(grant->real) > strlen(closest->real)))
+            closest = grant;
+    }
+    return closest;
+}
+
+const struct hidden *boundary_find_hidden(const struct boundary *boundary, const char *real)
+{
+    for (size_t i = 0; i < boundary->hidden_count; i++)
+        if (boundary->hidden[i].how < HIDDEN_ABSENT && path_within(real, boundary->hidden[i].path))
+            return &boundary->hidden[i];
+    return NULL;
+}
+
+bool boundary_limits_reads(const struct boundary *boundary)
+{
+    return boundary->policy->read_paths.count > 0;
+}
+
+bool boundary_may_read(const struct boundary *boundary, const char *real)
+{
+    if (boundary_find_hidden(boundary, real))
+        return false;
+    return boundary->abi < ABI_FILES || !boundary_limits_reads(boundary) ||
+           boundary_find(boundary, real, ACCESS_READ | ACCESS_SHARED_MEMORY);
+}
+
+bool boundary_denies_unix_sockets(const struct boundary *boundary)
+{
+    return boundary->containment < CONTAIN_NOTHING && boundary->abi < ABI_PATHNAME_SOCKETS;
+}

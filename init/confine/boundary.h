@@ -1,0 +1,99 @@
+/* A policy as it is applied to one process on this kernel. It is worked out in full before the
+ * fork. Enforcement, --exec, --describe and --why all read this one structure. */
+#pragma once
+
+#include "init/confine/guard.h"
+#include "init/confine/identity.h"
+#include "init/confine/walk.h"
+#include "policy/policy.h"
+
+enum containment {
+    CONTAIN_READ_ONLY,
+    CONTAIN_WORKSPACE_WRITE,
+    CONTAIN_NOTHING,
+    CONTAIN_BY_POLICY, /* a booted app */
+};
+
+extern const char *const containment_names[];
+
+enum access {
+    ACCESS_READ = 1,
+    ACCESS_WRITE = 2, /* includes connecting to the sockets there */
+    ACCESS_SOCKET = 4,
+    ACCESS_EXECUTE = 8,
+    ACCESS_SHARED_MEMORY = 16, /* reading, and writing plain files */
+};
+
+struct grant {
+    char *path;
+    char *real; /* `path` without links */
+    enum access access;
+    char *reason; /* why we added it; NULL if the policy lists it */
+};
+
+enum hiding {
+    HIDDEN_BY_SIBLING_RULES,
+    HIDDEN_BY_PERMISSIONS,
+    HIDDEN_BY_OPERATOR_MOUNT,
+    HIDDEN_BY_PRIVATE_MOUNT,
+    HIDDEN_ABSENT,
+    HIDDEN_NOT, /* under --best-effort only */
+};
+
+struct hidden {
+    char *path; /* without links */
+    enum hiding how;
+    char *witness; /* a file there that the confined process proves it cannot read */
+};
+
+struct boundary {
+    struct policy *policy;
+    enum containment containment;
+    struct identity identity;
+    int abi;
+    char *folder;
+
+    struct grant *grants;
+    size_t grant_count;
+    struct strings writable; /* the real paths of the write grants */
+    struct hidden *hidden;
+    size_t hidden_count;
+
+    enum network_class network;
+    struct ports connect_ports;
+    struct ports bind_ports;
+    bool guarded;
+    struct fence fence;
+    const char *guard_fault; /* NULL, or why the guard is no boundary here */
+};
+
+/* Starts a boundary from the policy's own lists. */
+void boundary_init(struct boundary *boundary, struct policy *policy, enum containment containment,
+                   struct identity identity, int abi, const char *folder);
+
+/* `index` is the app's place among the apps. */
+void boundary_plan_network(struct boundary *boundary, const struct site *site, size_t index);
+
+/* With a `reason`, a path that is missing or behind an untrusted link is left out. Without one, the
+ * path comes from the policy, and such a link is refused. */
+void boundary_grant(struct boundary *boundary, const char *path, enum access access,
+                    const char *reason);
+
+/* Any connected TCP socket can be disconnected and aimed elsewhere, so it must not be inherited. */
+bool stdio_has_inet_socket(void);
+
+struct trust boundary_trust(const struct boundary *boundary);
+
+/* The closest grant that gives any of `access` to a real path, or NULL. Hiding is not considered.
+ */
+const struct grant *boundary_find(const struct boundary *boundary, const char *real,
+                                  enum access access);
+const struct hidden *boundary_find_hidden(const struct boundary *boundary, const char *real);
+bool boundary_limits_reads(const struct boundary *boundary); /* to a list, beyond hiding */
+bool boundary_may_read(const struct boundary *boundary, const char *real);
+
+/* Whether Unix sockets are refused outright, because this kernel cannot judge them by path. */
+bool boundary_denies_unix_sockets(const struct boundary *boundary);
+
+void boundary_export(struct json *json, const char *key, const struct boundary *boundary);
+bool boundary_import(struct boundary *out, const struct node *node);

@@ -1,0 +1,186 @@
+#include "init/confine/confine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/close_range.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "init/audit/audit.h"
+#include "init/audit/log.h"
+#include "init/confine/filter.h"
+#include "init/confine/guarantees.h"
+#include "init/confine/mounts.h"
+#include "init/system/sockets.h"
+
+int seal_descriptors(void)
+{
+    struct rlimit limit;
+
+    if (syscall(SYS_close_range, STDERR_FILENO + 1, UINT_MAX, CLOSE_RANGE_CLOEXEC) == 0)
+        return 0;
+
+    /* Before Linux 5.11, or under an older container runtime's filter. */
+    if ((errno != ENOSYS && errno != EINVAL && errno != EPERM) ||
+        getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return -errno;
+    for (size_t fd = STDERR_FILENO + 1; fd < smaller(limit.rlim_max, (size_t)1 << 20); fd++)
+        if (fcntl((int)fd, F_SETFD, FD_CLOEXEC) < 0 && errno != EBADF)
+            return -errno;
+    return 0;
+}
+
+static int seal(const struct confinement *confinement)
+{
+    (void)confinement;
+    return seal_descriptors();
+}
+
+static int cover_hidden(const struct confinement *confinement)
+{
+    return mounts_apply(confinement->boundary);
+}
+
+static int drop_privileges(const struct confinement *confinement)
+{
+    return identity_assume(&confinement->boundary->identity);
+}
+
+static int limit_processes(const struct confinement *confinement)
+{
+    rlim_t wanted = (rlim_t)confinement->boundary->policy->resources.pids;
+    struct rlimit limit;
+
+    if (!wanted)
+        return 0;
+    if (getrlimit(RLIMIT_NPROC, &limit) < 0)
+        return -errno;
+    limit.rlim_cur = limit.rlim_max = smaller(wanted, limit.rlim_max);
+    return setrlimit(RLIMIT_NPROC, &limit) < 0 ? -errno : 0;
+}
+
+static int enforce_landlock(const struct confinement *confinement)
+{
+    return landlock_enforce(&confinement->ruleset);
+}
+
+static int hand_over_guard(const struct confinement *confinement)
+{
+    if (!confinement->boundary->guarded)
+        return 0;
+    AUTO_CLOSE int listener = filter_load(FILTER_TRAP);
+    return listener < 0 ? listener : message_send(confinement->parent, "", 1, listener);
+}
+
+static int load_filters(const struct confinement *confinement)
+{
+    const struct boundary *boundary = confinement->boundary;
+    const bool wanted[FILTER_COUNT] = {
+        [FILTER_OFFLINE] = !boundary->guarded && boundary->network < NETWORK_PORTS,
+        [FILTER_GUARDED] = boundary->guarded,
+        [FILTER_DIRECT] = !boundary->guarded && boundary->network >= NETWORK_PORTS,
+        [FILTER_TRUNCATE] = boundary->abi >= ABI_FILES && boundary->abi < ABI_TRUNCATE,
+        [FILTER_UNIX] = boundary_denies_unix_sockets(boundary),
+        [FILTER_FORK] = boundary->policy->sandbox.forbids_subprocess,
+        [FILTER_MEMFD] = boundary->policy->sandbox.limits_exec,
+    };
+    int r = 0;
+
+    for (enum filter filter = 0; filter < FILTER_COUNT && r == 0; filter++)
+        r = wanted[filter] ? filter_load(filter) : 0;
+    return r;
+}
+
+/* Bind mounts, and file sharing that fakes ownership, can defeat a plan that looked sound. */
+static int prove_hidden(const struct confinement *confinement)
+{
+    for (size_t i = 0; i < confinement->boundary->hidden_count; i++) {
+        const struct hidden *hidden = &confinement->boundary->hidden[i];
+
+        if (!hidden->witness || hidden->how >= HIDDEN_ABSENT)
+            continue;
+        AUTO_CLOSE int fd = open(hidden->witness, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        if (fd >= 0) {
+            log_error("move it out of every grant", "%s can still be read", hidden->witness);
+            return -EPERM;
+        }
+        if (errno != EACCES && errno != ENOENT)
+            return -errno;
+    }
+    return 0;
+}
+
+static const struct {
+    const char *what;
+    int (*apply)(const struct confinement *);
+} steps[] = {
+    { "close inherited descriptors", seal },
+    { "mount over the hidden paths", cover_hidden }, /* needs privileges */
+    { "give up privileges", drop_privileges },       /* sets no_new_privs, which the rest need */
+    { "limit the number of processes", limit_processes },
+    { "enforce the Landlock rules", enforce_landlock },
+    { "install the socket guard", hand_over_guard }, /* before the filter that forbids guards */
+    { "load the seccomp filters", load_filters },
+    { "keep the hidden paths unreadable", prove_hidden },
+};
+
+int confine(const struct confinement *confinement, const char **failed_step)
+{
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        int r = steps[i].apply(confinement);
+
+        if (r < 0) {
+            *failed_step = steps[i].what;
+            return r;
+        }
+    }
+    return 0;
+}
+
+static void announce_filter(const char *name, const char *app, bool applied, const char *detail)
+{
+    struct event event;
+    struct json *json = audit_begin(&event, name, app);
+
+    json_bool(json, "applied", applied);
+    json_string(json, "detail", detail);
+    audit_end(&event);
+}
+
+void confine_announce(const struct boundary *boundary)
+{
+    const struct policy *policy = boundary->policy;
+    const char *status = guarantees_ruleset_status(boundary);
+    bool direct = boundary->network >= NETWORK_PORTS, own = boundary->identity.is_own;
+    struct event event;
+
+    log_info("landlock restrict_self() status: ruleset=%s no_new_privs=true", status);
+    struct json *json = audit_begin(&event, "capability_policy_applied", policy->name);
+    json_strings(json, "writePaths", &policy->write_paths);
+    json_strings(json, "readPaths", &policy->read_paths);
+    json_ports(json, "networkPorts", &policy->connect_ports);
+    json_bool(json, "networkUnrestricted", policy->unrestricted);
+    json_ports(json, "bindPorts", &policy->bind_ports);
+    json_strings(json, "meshPeers", &policy->mesh_peers);
+    json_string(json, "ruleset", status);
+    json_number(json, "landlockAbi", boundary->abi);
+    json_string(json, "networkClass", network_class_names[boundary->network]);
+    audit_end(&event);
+
+    json_bool(audit_begin(&event, "capabilities_dropped", policy->name), "dropped", true);
+    audit_end(&event);
+    announce_filter("namespace_seccomp_filter", policy->name, true, "new_namespaces_denied");
+    announce_filter("network_seccomp_filter", policy->name, !direct,
+                    direct ? "network_access_declared" : "udp_and_raw_sockets_denied");
+
+    json = audit_begin(&event, "app_uid_applied", policy->name);
+    json_number(json, "uid", boundary->identity.uid);
+    json_number(json, "gid", boundary->identity.gid);
+    json_bool(json, "dropped", own);
+    json_string(json, "detail", own ? "irreversible" : "kept_the_starting_uid");
+    audit_end(&event);
+    log_info("%s \"%s\" (%s)",
+             boundary->abi ? "restricted" : "NOT RESTRICTED by Landlock:", policy->name, status);
+}

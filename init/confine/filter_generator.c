@@ -1,0 +1,96 @@
+/* Runs at build time: compiles filter_rules.h for one architecture and prints the BPF as C. Loading
+ * that takes a sixth of the time of building it at boot, and keeps libseccomp out of the binary. */
+#include <err.h>
+#include <linux/filter.h>
+#include <seccomp.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "init/confine/filter_rules.h"
+
+#define BINARY_TREE 2
+
+static void check(int result, const char *what)
+{
+    if (result < 0)
+        errx(1, "%s: %s", what, strerror(-result));
+}
+
+static struct scmp_arg_cmp comparison(const struct filter_test *test)
+{
+    if (test->kind == TEST_MASKED)
+        return SCMP_CMP64(test->argument, SCMP_CMP_MASKED_EQ, test->mask, test->value);
+    return SCMP_CMP64(test->argument, test->kind == TEST_ABOVE ? SCMP_CMP_GT : SCMP_CMP_NE,
+                      test->value, 0);
+}
+
+static void add_rule(scmp_filter_ctx context, const struct filter_rule *rule, uint32_t action)
+{
+    struct scmp_arg_cmp comparisons[FILTER_TESTS_MAX];
+    char *names = strdup(rule->syscalls), *rest = names;
+    unsigned count = 0;
+
+    for (; count < FILTER_TESTS_MAX && rule->tests[count].kind != TEST_NONE; count++)
+        comparisons[count] = comparison(&rule->tests[count]);
+    for (const char *name; (name = strsep(&rest, " "));) {
+        int number = seccomp_syscall_resolve_name(name);
+
+        if (number == __NR_SCMP_ERROR)
+            errx(1, "libseccomp does not know %s", name);
+        check(seccomp_rule_add_array(context, action, number, count, comparisons), name);
+    }
+    free(names);
+}
+
+/* Returns how many instructions it printed. */
+static unsigned print_filter(enum filter filter, uint32_t architecture)
+{
+    bool allow_list = (1u << filter) & SERVICES;
+    scmp_filter_ctx context = seccomp_init(allow_list ? SCMP_ACT_ERRNO(EPERM) : SCMP_ACT_ALLOW);
+    FILE *exported = tmpfile();
+    unsigned count = 0;
+
+    if (!context || !exported)
+        err(1, "cannot start");
+    check(seccomp_arch_remove(context, SCMP_ARCH_NATIVE), "architecture");
+    check(seccomp_arch_add(context, architecture), "architecture");
+    check(seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "attribute");
+    check(seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE), "attribute");
+    for (size_t i = 0; i < sizeof(filter_rules) / sizeof(*filter_rules); i++) {
+        const struct filter_rule *rule = &filter_rules[i];
+        uint32_t otherwise = allow_list ? SCMP_ACT_ALLOW : SCMP_ACT_NOTIFY;
+
+        if (rule->filters & (1u << filter))
+            add_rule(context, rule,
+                     rule->error ? SCMP_ACT_ERRNO((uint32_t)rule->error) : otherwise);
+    }
+    check(seccomp_export_bpf(context, fileno(exported)), "export");
+    rewind(exported);
+    for (struct sock_filter op; fread(&op, sizeof(op), 1, exported) == 1; count++)
+        printf("    { %#x, %u, %u, %#x },\n", op.code, op.jt, op.jf, op.k);
+    fclose(exported);
+    seccomp_release(context);
+    return count;
+}
+
+int main(int argc, char **argv)
+{
+    uint32_t architecture = argc == 2 ? seccomp_arch_resolve_name(argv[1]) : 0;
+    unsigned starts[FILTER_COUNT + 1] = { 0 };
+
+    if (architecture != SCMP_ARCH_X86_64 && architecture != SCMP_ARCH_AARCH64)
+        errx(2, "usage: filter-generator x86_64|aarch64");
+
+    /* The rules must not depend on the kernel that builds them. */
+    check(seccomp_api_set(6), "API level");
+    puts("static const struct sock_filter filter_code[] = {");
+    for (enum filter filter = 0; filter < FILTER_COUNT; filter++)
+        starts[filter + 1] = starts[filter] + print_filter(filter, architecture);
+    printf("};\nstatic const unsigned filter_starts[] = {");
+    for (size_t i = 0; i <= FILTER_COUNT; i++)
+        printf(" %u,", starts[i]);
+    puts(" };");
+    return fflush(stdout) != 0;
+}

@@ -1,0 +1,183 @@
+#include "init/confine/hide.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <stdlib.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "init/audit/log.h"
+#include "init/audit/refuse.h"
+#include "init/confine/landlock.h"
+#include "init/confine/mounts.h"
+#include "policy/file.h"
+
+#define SURVEY_FDS 16
+
+/* nftw() passes no context. */
+static struct survey {
+    const struct identity *identity;
+    char *witness;
+    char *linked; /* a file that the app could read under another name */
+    struct strings link_targets;
+} survey;
+
+static bool could_read(const struct identity *identity, const char *path, const struct stat *status)
+{
+    /* An owner can chmod. */
+    return status->st_uid == identity->uid || identity_may(identity, path, status, R_OK) ||
+           (S_ISDIR(status->st_mode) && identity_may(identity, path, status, X_OK));
+}
+
+static int survey_entry(const char *path, const struct stat *status, int type, struct FTW *where)
+{
+    struct stat target;
+
+    (void)where;
+    if (type == FTW_SL && stat(path, &target) == 0 && S_ISREG(target.st_mode))
+        strings_adopt(&survey.link_targets, walk_resolve(path));
+    if (type != FTW_F || !S_ISREG(status->st_mode))
+        return 0;
+    if (!survey.witness)
+        survey.witness = xstrdup(path);
+    if (status->st_nlink > 1 && !survey.linked && could_read(survey.identity, path, status))
+        survey.linked = xstrdup(path);
+    return 0;
+}
+
+/* A mount pins only its own name. If the app renames a folder above it, the next boot's mount lands
+ * on nothing and the file lies open. Returns such a folder, or NULL. */
+static char *renameable_ancestor(const struct boundary *boundary, const char *path)
+{
+    char *folder = path_parent(path);
+
+    while (!streq(folder, "/")) {
+        char *parent = path_parent(folder);
+        struct stat status;
+
+        if (boundary_find(boundary, parent, ACCESS_WRITE) && !is_mount_point(folder) &&
+            stat(parent, &status) == 0 &&
+            (status.st_uid == boundary->identity.uid ||
+             identity_may(&boundary->identity, parent, &status, W_OK))) {
+            free(parent);
+            return folder;
+        }
+        free(folder);
+        folder = parent;
+    }
+    free(folder);
+    return NULL;
+}
+
+static noreturn void refuse_unprotected(const struct boundary *boundary, const char *path,
+                                        const struct stat *status, enum hide_origin origin)
+{
+    const char *root = boundary_find(boundary, path, ACCESS_WRITE)->real;
+    bool is_folder = S_ISDIR(status->st_mode);
+    struct text fix = { 0 };
+
+    if (origin == HIDE_CREDENTIALS)
+        refuse(xformat("run from a subfolder, such as %s/project, or use --containment read-only",
+                       root),
+               "%s would be writable, and it holds %s, which cannot be protected there", root,
+               path);
+    if (status->st_uid != boundary->identity.uid)
+        text_printf(&fix, "chmod %s %s, or ", is_folder ? "700" : "600", path);
+    text_printf(&fix,
+                is_folder ? "mount an empty folder over it (--tmpfs %s:ro,mode=0), "
+                          : "mount nothing over it (-v /dev/null:%s:ro), ",
+                path);
+    text_printf(&fix, "or move it out of %s", root);
+    refuse(fix.data,
+           "cannot hide %s: it is inside the write grant %s, uid %u can read it, and "
+           "private mounts are not allowed here",
+           path, root, boundary->identity.uid);
+}
+
+static enum hiding choose(const struct boundary *boundary, const char *path,
+                          const struct stat *status, enum hide_origin origin)
+{
+    bool writable = boundary_find(boundary, path, ACCESS_WRITE);
+    bool masked = S_ISCHR(status->st_mode) && status->st_rdev == makedev(1, 3);
+    bool shut = !could_read(&boundary->identity, path, status);
+
+    if (survey.linked)
+        refuse(xformat("remove its other names (find / -xdev -samefile %s), or replace it with a "
+                       "copy",
+                       survey.linked),
+               "cannot hide %s: it has another hard link, which may be readable", survey.linked);
+    if (masked || (shut && is_mount_point(path))) {
+        char *loose = renameable_ancestor(boundary, path);
+
+        if (loose)
+            refuse(xformat("mount %s as a volume of its own, which pins its name", loose),
+                   "cannot hide %s: the app could rename %s and read the file on the next boot",
+                   path, loose);
+        return HIDDEN_BY_OPERATOR_MOUNT;
+    }
+    if (!writable && boundary->abi >= ABI_FILES)
+        return HIDDEN_BY_SIBLING_RULES;
+    if (shut)
+        return HIDDEN_BY_PERMISSIONS;
+    if (boundary->abi < ABI_FILES)
+        return HIDDEN_NOT;
+    if (origin != HIDE_CREDENTIALS && mounts_are_allowed())
+        return HIDDEN_BY_PRIVATE_MOUNT;
+    refuse_unprotected(boundary, path, status, origin);
+}
+
+static enum hiding choose_for_missing(const struct boundary *boundary, const char *path, int error)
+{
+    if (!boundary_find(boundary, path, ACCESS_WRITE))
+        return boundary->abi >= ABI_FILES ? HIDDEN_BY_SIBLING_RULES : HIDDEN_NOT;
+    if (error != ENOENT)
+        refuse("make the folders above it searchable", "cannot hide %s: %s", path, strerror(error));
+    log_warning("create it before the boot, or stop hiding it",
+                "%s does not exist, so it is not hidden: a file made there later can be read",
+                path);
+    return HIDDEN_ABSENT;
+}
+
+void hide_plan(struct boundary *boundary, const char *path, enum hide_origin origin)
+{
+    struct trust trust = boundary_trust(boundary);
+    struct stat status;
+
+    if (origin == HIDE_CREDENTIALS && stat(path, &status) < 0 && errno != EACCES)
+        return;
+    AUTO_WALK struct walk walk;
+    int r = walk_open(&walk, path, &trust);
+
+    /* Following a planted link to a usual store would only hide more. */
+    if (walk.link && origin == HIDE_CREDENTIALS &&
+        !boundary_find(boundary, walk.link, ACCESS_WRITE)) {
+        AUTO_FREE char *real = walk_resolve(path);
+
+        hide_plan(boundary, real, origin);
+        return;
+    }
+    walk_refuse_link(&walk, "the hidden path", path);
+    if (boundary_find_hidden(boundary, walk.real))
+        return;
+    for (size_t i = 0; i < boundary->writable.count; i++)
+        if (path_within(boundary->writable.items[i], walk.real))
+            refuse("work somewhere else, or stop hiding it", "%s is hidden, but %s is granted",
+                   walk.real, boundary->writable.items[i]);
+
+    struct hidden hidden = { .path = xstrdup(walk.real) };
+    survey = (struct survey){ .identity = &boundary->identity };
+    if (r < 0) {
+        hidden.how = choose_for_missing(boundary, walk.real, -r);
+    } else {
+        must(fstat(walk.fd, &status), "examine a hidden path");
+        must(nftw(walk.real, survey_entry, SURVEY_FDS, FTW_PHYS), "examine a hidden folder");
+        hidden.how = choose(boundary, walk.real, &status, origin);
+        hidden.witness = survey.witness;
+    }
+    *APPEND(boundary->hidden, boundary->hidden_count) = hidden;
+
+    /* With dotfile managers, ~/.aws/credentials is often a link to the real file. */
+    AUTO_STRINGS struct strings targets = survey.link_targets;
+    for (size_t i = 0; i < targets.count; i++)
+        hide_plan(boundary, targets.items[i], HIDE_LINK_TARGET);
+}

@@ -1,0 +1,14 @@
+/* Keeping a path's contents from an app although a grant covers it. Landlock rights only add up,
+ * so each path needs a means that holds where it lies, or the run is refused. */
+#pragma once
+
+#include "init/confine/boundary.h"
+
+enum hide_origin {
+    HIDE_ASKED,       /* by sandbox.hide or --hide */
+    HIDE_CREDENTIALS, /* one of the usual stores, which need not exist */
+    HIDE_LINK_TARGET, /* what a link in a hidden folder points to */
+};
+
+/* Call once the write grants are known. */
+void hide_plan(struct boundary *boundary, const char *path, enum hide_origin origin);

@@ -1,0 +1,123 @@
+#include "init/confine/mounts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "policy/file.h"
+
+static int write_setting(const char *path, const char *value)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+    return fd < 0 ? -errno : fd_write_all(fd, value, strlen(value));
+}
+
+static int enter_namespace(void)
+{
+    AUTO_FREE char *uids = xformat("%u %u 1", geteuid(), geteuid());
+    AUTO_FREE char *gids = xformat("%u %u 1", getegid(), getegid());
+    int r = 0;
+
+    /* Root needs other uids than its own, which a user namespace would not give it. */
+    if (unshare(CLONE_NEWNS) < 0) {
+        if (geteuid() == 0 || unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
+            return -errno;
+        if ((r = write_setting("/proc/self/setgroups", "deny")) < 0 ||
+            (r = write_setting("/proc/self/uid_map", uids)) < 0 ||
+            (r = write_setting("/proc/self/gid_map", gids)) < 0)
+            return r;
+    }
+    return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ? -errno : 0;
+}
+
+bool mounts_are_allowed(void)
+{
+    static int allowed = -1;
+
+    if (allowed < 0) {
+        pid_t pid = fork();
+        int status;
+
+        if (pid == 0)
+            _exit(enter_namespace() < 0);
+        allowed = pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+    }
+    return allowed;
+}
+
+static long mount_id(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_FREE char *info_path = xformat("/proc/self/fdinfo/%d", fd);
+    AUTO_TEXT struct text info = { 0 };
+    const char *field = file_read(info_path, FILE_SIZE_MAX, &info) < 0
+                            ? NULL
+                            : strstr(text_string(&info), "mnt_id:");
+
+    return field ? strtol(field + strlen("mnt_id:"), NULL, 10) : -1;
+}
+
+bool is_mount_point(const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    long own = mount_id(path), above = mount_id(parent);
+
+    return own >= 0 && above >= 0 && own != above;
+}
+
+/* A mount point cannot be renamed, so these folders are where they were at the next boot. */
+static int pin_ancestors(const struct boundary *boundary, const char *path)
+{
+    AUTO_FREE char *folder = path_parent(path), *parent = path_parent(folder);
+
+    if (streq(folder, "/") || !boundary_find(boundary, parent, ACCESS_WRITE))
+        return 0;
+    int r = pin_ancestors(boundary, folder);
+    if (r < 0 || is_mount_point(folder))
+        return r;
+    return mount(folder, folder, NULL, MS_BIND | MS_REC, NULL) < 0 ? -errno : 0;
+}
+
+static int cover(const char *path)
+{
+    struct stat status;
+
+    if (lstat(path, &status) < 0)
+        return -errno;
+    if (S_ISLNK(status.st_mode))
+        return -ELOOP;
+    if (S_ISDIR(status.st_mode))
+        return mount("none", path, "tmpfs", MS_RDONLY, "mode=0") < 0 ? -errno : 0;
+
+    /* With nodev, opening fails. Otherwise a write would seem to work and be lost. */
+    unsigned long flags = MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NODEV | MS_NOSUID | MS_NOEXEC;
+    if (mount("/dev/null", path, NULL, MS_BIND, NULL) < 0 ||
+        mount(NULL, path, NULL, flags, NULL) < 0)
+        return -errno;
+    return 0;
+}
+
+int mounts_apply(const struct boundary *boundary)
+{
+    bool entered = false;
+
+    for (size_t i = 0; i < boundary->hidden_count; i++) {
+        const char *path = boundary->hidden[i].path;
+        int r = 0;
+
+        if (boundary->hidden[i].how != HIDDEN_BY_PRIVATE_MOUNT)
+            continue;
+        if ((!entered && (r = enter_namespace()) < 0) || (r = pin_ancestors(boundary, path)) < 0 ||
+            (r = cover(path)) < 0)
+            return r;
+        entered = true;
+    }
+
+    /* The old working folder may lie beneath a new mount. */
+    return entered && chdir(boundary->folder) < 0 ? -errno : 0;
+}

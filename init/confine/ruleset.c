@@ -1,0 +1,158 @@
+#include "init/confine/ruleset.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "init/audit/refuse.h"
+#include "policy/file.h"
+
+#define DNS_PORT 53
+
+struct builder {
+    const struct boundary *boundary;
+    struct ruleset ruleset;
+};
+
+static void check(int result, const char *what)
+{
+    if (result < 0)
+        refuse(result == -EMFILE ? "raise the limit on open files" : "run agent-init --doctor",
+               "cannot make the Landlock rule for %s: %s", what, strerror(-result));
+}
+
+static bool leads_to_hidden(const struct boundary *boundary, const char *path)
+{
+    for (size_t i = 0; i < boundary->hidden_count; i++)
+        if (boundary->hidden[i].how == HIDDEN_BY_SIBLING_RULES &&
+            path_within(boundary->hidden[i].path, path))
+            return true;
+    return false;
+}
+
+/* Rights only add up, so a folder that leads to a hidden path is granted entry by entry. A rule on
+ * a link binds to the link itself, which gives nothing. */
+static void allow_reading(const struct builder *builder, int fd, const char *path)
+{
+    const struct hidden *hidden = boundary_find_hidden(builder->boundary, path);
+
+    if (hidden && hidden->how == HIDDEN_BY_SIBLING_RULES)
+        return;
+    if (!leads_to_hidden(builder->boundary, path)) {
+        int r = landlock_allow_fd(&builder->ruleset, fd, FS_READ_FILE);
+
+        check(r == -EBADFD ? 0 : r, path); /* such as a namespace file, which Landlock ignores */
+        return;
+    }
+    int listing = openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = listing < 0 ? NULL : fdopendir(listing);
+    if (!folder) {
+        check(errno == EACCES || errno == ENOTDIR ? 0 : -errno, path);
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (entry->d_type == DT_LNK || streq(entry->d_name, ".") || streq(entry->d_name, ".."))
+            continue;
+        AUTO_FREE char *child_path = path_join(path, entry->d_name);
+        AUTO_CLOSE int child = openat(fd, entry->d_name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        if (child >= 0)
+            allow_reading(builder, child, child_path);
+        else if (errno == EMFILE || errno == ENOMEM)
+            check(-errno, child_path);
+    }
+    closedir(folder);
+}
+
+static uint64_t rights_of(enum access access)
+{
+    switch (access) {
+    case ACCESS_READ:
+        return FS_READ;
+    case ACCESS_WRITE:
+        return FS_WRITE | FS_RESOLVE_UNIX;
+    case ACCESS_SOCKET:
+        return FS_RESOLVE_UNIX;
+    case ACCESS_EXECUTE:
+        return FS_EXECUTE;
+    case ACCESS_SHARED_MEMORY:
+        return FS_READ | FS_WRITE_FILE | FS_MAKE_REG | FS_REMOVE_FILE | FS_TRUNCATE;
+    }
+    return 0;
+}
+
+static void add_grant(const struct builder *builder, const char *real, enum access access)
+{
+    const struct boundary *boundary = builder->boundary;
+    struct trust trust = boundary_trust(boundary);
+    uint64_t rights = rights_of(access) & builder->ruleset.fs;
+
+    if (!rights)
+        return;
+    AUTO_WALK struct walk walk;
+    int r = walk_open(&walk, real, &trust);
+    walk_refuse_link(&walk, "the granted path", real);
+    if (r == -ENOENT || r == -EACCES || r == -ENOTDIR)
+        return; /* It stays denied. */
+    check(r, real);
+    if ((rights & FS_READ_FILE) &&
+        (leads_to_hidden(boundary, walk.real) || boundary_find_hidden(boundary, walk.real))) {
+        allow_reading(builder, walk.fd, walk.real);
+        rights &= ~(uint64_t)FS_READ_FILE;
+    }
+    check(landlock_allow_fd(&builder->ruleset, walk.fd, rights), real);
+}
+
+/* So that /dev/stdout can be opened. Pipes and sockets need no rule and take none. */
+static void add_stdio(const struct builder *builder, int fd, bool is_input)
+{
+    int mode = fcntl(fd, F_GETFL);
+    struct stat status;
+
+    if (mode < 0 || (mode & O_PATH) || fstat(fd, &status) < 0 || S_ISDIR(status.st_mode) ||
+        (mode & O_ACCMODE) == (is_input ? O_WRONLY : O_RDONLY))
+        return;
+
+    /* A file that was opened for appending must not be emptied by way of its name. */
+    uint64_t writing = FS_WRITE_FILE | (mode & O_APPEND ? 0 : FS_TRUNCATE);
+    int r = landlock_allow_fd(&builder->ruleset, fd, is_input ? FS_READ_FILE : writing);
+    check(r == -EBADFD ? 0 : r, "stdio");
+}
+
+static void add_ports(const struct builder *builder, const struct ports *ports, uint64_t rights)
+{
+    for (size_t i = 0; i < ports->count; i++)
+        check(landlock_allow_port(&builder->ruleset, ports->items[i], rights), "a port");
+}
+
+static uint64_t handled_net(const struct boundary *boundary)
+{
+    if (boundary->network == NETWORK_OPEN || policy_find(boundary->policy, GRANT_LOCALHOST))
+        return 0;
+    return NET_BIND_TCP | NET_CONNECT_TCP | NET_BIND_UDP | NET_SEND_UDP;
+}
+
+struct ruleset ruleset_build(const struct boundary *boundary, const int stdio[3])
+{
+    struct builder builder = { .boundary = boundary };
+    bool hides = leads_to_hidden(boundary, "/");
+    uint64_t handled = FS_WRITE | FS_RESOLVE_UNIX;
+
+    handled |= boundary_limits_reads(boundary) ? FS_READ : hides ? FS_READ_FILE : 0;
+    handled |= boundary->policy->sandbox.limits_exec ? FS_EXECUTE : 0;
+    check(landlock_create(&builder.ruleset, boundary->abi, handled, handled_net(boundary)),
+          "this app");
+    if (!boundary_limits_reads(boundary))
+        add_grant(&builder, "/", ACCESS_READ);
+    for (size_t i = 0; i < boundary->grant_count; i++)
+        add_grant(&builder, boundary->grants[i].real, boundary->grants[i].access);
+    for (int i = 0; i < 3; i++)
+        add_stdio(&builder, stdio[i], i == STDIN_FILENO);
+    add_ports(&builder, &boundary->connect_ports, NET_CONNECT_TCP);
+    add_ports(&builder, &boundary->bind_ports, NET_BIND_TCP);
+    if (boundary->network == NETWORK_PORTS) {
+        check(landlock_allow_port(&builder.ruleset, DNS_PORT, NET_SEND_UDP), "DNS");
+        check(landlock_allow_port(&builder.ruleset, 0, NET_BIND_UDP), "DNS");
+    }
+    return builder.ruleset;
+}
