@@ -1,0 +1,113 @@
+#include "init/egress/hello.h"
+
+#define RECORD_HEADER    5
+#define RECORD_FIRST     20 /* change_cipher_spec */
+#define RECORD_HANDSHAKE 22
+#define RECORD_LAST      24 /* heartbeat */
+#define CLIENT_HELLO     1
+#define SERVER_NAME      0
+#define HELLO_MAX        32768
+
+/* Reading past the end sets `overrun` and gives zeros, so it is checked once, at the end. */
+struct reader {
+    const uint8_t *at;
+    size_t left;
+    bool *overrun;
+};
+
+static struct reader take(struct reader *reader, size_t length)
+{
+    if (length > reader->left) {
+        *reader->overrun = true;
+        length = reader->left;
+    }
+    struct reader part = { reader->at, length, reader->overrun };
+    reader->at += length;
+    reader->left -= length;
+    return part;
+}
+
+static size_t take_number(struct reader *reader, size_t size)
+{
+    struct reader bytes = take(reader, size);
+    size_t number = 0;
+
+    for (size_t i = 0; i < bytes.left; i++)
+        number = number << 8 | bytes.at[i];
+    return number;
+}
+
+static struct reader take_vector(struct reader *reader, size_t length_size)
+{
+    return take(reader, take_number(reader, length_size));
+}
+
+/* Servers differ on which of two names counts, so there must be just one. */
+static enum hello find_name(struct reader body, struct host *name)
+{
+    unsigned names = 0;
+
+    take(&body, 2 + 32);   /* version, random */
+    take_vector(&body, 1); /* session id */
+    take_vector(&body, 2); /* cipher suites */
+    take_vector(&body, 1); /* compression methods */
+    struct reader extensions = body.left ? take_vector(&body, 2) : body;
+    while (extensions.left) {
+        size_t type = take_number(&extensions, 2);
+        struct reader data = take_vector(&extensions, 2);
+
+        if (type != SERVER_NAME)
+            continue;
+        struct reader list = take_vector(&data, 2);
+        size_t kind = take_number(&list, 1);
+        struct reader text = take_vector(&list, 2);
+        if (names++ || kind != 0 || list.left || data.left ||
+            host_parse_name(name, (const char *)text.at, text.left))
+            return HELLO_MALFORMED;
+    }
+    return *body.overrun || body.left ? HELLO_MALFORMED : names ? HELLO_NAMED : HELLO_UNNAMED;
+}
+
+enum hello hello_parse(const uint8_t *bytes, size_t length, uint16_t port, struct host *name)
+{
+    AUTO_TEXT struct text message = { 0 };
+    bool cut_short = false, overrun = false;
+    struct reader records = { bytes, length, &cut_short };
+
+    /* Some servers take any record version, so on the TLS port the first byte decides. Elsewhere a
+     * binary protocol may well start with it. */
+    if (length == 0 || bytes[0] < RECORD_FIRST || bytes[0] > RECORD_LAST)
+        return length ? HELLO_NOT_TLS : HELLO_INCOMPLETE;
+    if (port != 443 && length > 1 && bytes[1] != 3) {
+        if (bytes[0] != RECORD_HANDSHAKE || bytes[1] > 0x0f)
+            return HELLO_NOT_TLS;
+        if (length > RECORD_HEADER + 4 &&
+            (bytes[RECORD_HEADER] != CLIENT_HELLO || bytes[RECORD_HEADER + 4] != 3))
+            return HELLO_NOT_TLS;
+    }
+
+    /* A hello may be split over any number of records. */
+    while (records.left >= RECORD_HEADER && length <= 2 * (size_t)HELLO_MAX) {
+        size_t type = take_number(&records, 1);
+
+        take(&records, 2);
+        struct reader fragment = take_vector(&records, 2);
+        if (type != RECORD_HANDSHAKE || (fragment.left == 0 && !cut_short))
+            return HELLO_MALFORMED;
+        text_add(&message, fragment.at, fragment.left);
+        if (message.length < 4)
+            continue;
+        struct reader handshake = { (const uint8_t *)message.data, message.length, &overrun };
+        type = take_number(&handshake, 1);
+        size_t size = take_number(&handshake, 3);
+        if (type != CLIENT_HELLO || size > HELLO_MAX)
+            return HELLO_MALFORMED;
+        if (size <= handshake.left) {
+            enum hello hello = find_name(take(&handshake, size), name);
+
+            name->port = port;
+            return hello;
+        }
+    }
+    return length > 2 * (size_t)HELLO_MAX ? HELLO_MALFORMED : HELLO_INCOMPLETE;
+}
