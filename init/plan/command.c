@@ -1,0 +1,92 @@
+/* What an app runs: the command given, or its Berth runtime. */
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "init/audit/refuse.h"
+#include "init/confine/programs.h"
+#include "init/plan/plan.h"
+#include "init/system/env.h"
+#include "policy/file.h"
+
+#define NODE_RUNTIME     "node_modules/@berthos/sdk/dist/runtime.js"
+#define OLD_NODE_RUNTIME "node_modules/@berth/sdk/dist/runtime.js"
+
+static bool has_file(const struct app *app, const char *name)
+{
+    AUTO_FREE char *path = path_join(app->boundary.folder, name);
+
+    return access(path, F_OK) == 0;
+}
+
+static enum runtime named_runtime(const struct plan *plan, const struct app *app)
+{
+    const char *name = plan->multi_app ? NULL : env_get(&plan->env, "BERTH_APP_RUNTIME");
+
+    if (app->boundary.policy->runtime || !name)
+        return app->boundary.policy->runtime;
+    if (!streq(name, "python") && !streq(name, "node"))
+        refuse("set it to node or python", "BERTH_APP_RUNTIME is \"%s\"", name);
+    return streq(name, "python") ? RUNTIME_PYTHON : RUNTIME_NODE;
+}
+
+static enum runtime guess_runtime(const struct plan *plan, const struct app *app)
+{
+    const char *entry = env_get(&plan->env, "BERTH_APP_ENTRY");
+
+    if (entry)
+        return ends_with(entry, ".py") ? RUNTIME_PYTHON : RUNTIME_NODE;
+    if (has_file(app, "dist/index.js"))
+        return RUNTIME_NODE;
+    return has_file(app, "src/app.py") ? RUNTIME_PYTHON : RUNTIME_UNSTATED;
+}
+
+/* Berth's images have this as their CMD, whatever the app's language. */
+static bool is_image_default(const struct strings *command)
+{
+    return command->count == 2 && streq(command->items[0], "node") &&
+           (streq(command->items[1], NODE_RUNTIME) || streq(command->items[1], OLD_NODE_RUNTIME));
+}
+
+static bool stdin_is_null(void)
+{
+    struct stat status;
+
+    return fstat(STDIN_FILENO, &status) == 0 && S_ISCHR(status.st_mode) &&
+           status.st_rdev == makedev(1, 3);
+}
+
+static void choose_runtime(const struct plan *plan, struct app *app, bool required)
+{
+    app->runtime = named_runtime(plan, app);
+    if (!app->runtime)
+        app->runtime = guess_runtime(plan, app);
+    if (!app->runtime && required)
+        refuse(plan->multi_app ? "set runtime: in its berth.yml"
+                               : "give a command, or set runtime: in berth.yml",
+               "nothing to run: %s has neither src/app.py nor dist/index.js", app->boundary.folder);
+    if (app->runtime == RUNTIME_PYTHON) {
+        strings_split(&app->command, "python3 -m berth_sdk.runtime", " ");
+    } else if (app->runtime == RUNTIME_NODE) {
+        strings_add(&app->command, "node");
+        strings_add(&app->command, has_file(app, OLD_NODE_RUNTIME) && !has_file(app, NODE_RUNTIME)
+                                       ? OLD_NODE_RUNTIME
+                                       : NODE_RUNTIME);
+    }
+    app->holds_stdin = plan->multi_app || stdin_is_null();
+}
+
+void plan_command(const struct plan *plan, struct app *app, bool required)
+{
+    const struct strings *given = &plan->settings->command;
+    const struct strings *env = app->env.count ? &app->env : &plan->env;
+
+    refuse_for(app->name);
+    if (plan->kind == RUN_BOOT &&
+        (plan->multi_app || given->count == 0 ||
+         (is_image_default(given) && named_runtime(plan, app) == RUNTIME_PYTHON)))
+        choose_runtime(plan, app, required);
+    else
+        strings_add_all(&app->command, given);
+    if (app->command.count)
+        app->program = program_find(&app->boundary, app->command.items[0], env_get(env, "PATH"));
+}

@@ -1,0 +1,158 @@
+/* Where the broker sends traffic, whom it trusts, and its CA. */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "init/audit/refuse.h"
+#include "init/egress/authority.h"
+#include "init/egress/upstream.h"
+#include "init/plan/plan.h"
+#include "init/services/protocol.h"
+#include "init/system/env.h"
+#include "init/system/sockets.h"
+#include "policy/decide.h"
+#include "policy/file.h"
+#include "policy/load.h"
+#include "policy/policy_json.h"
+
+#define REMOTE_PATIENCE   5
+#define REMOTE_ANSWER_MAX (16 * FILE_SIZE_MAX)
+
+static const char *either_case(const struct strings *env, const char *upper, const char *lower)
+{
+    return env_get(env, upper) ? env_get(env, upper) : env_get(env, lower);
+}
+
+static void plan_upstream(struct plan *plan)
+{
+    const char *name = "BERTH_EGRESS_UPSTREAM_PROXY", *url = env_get(&plan->env, name);
+    struct upstream parsed;
+
+    if (url && starts_with(url, "unix:") && plan->kind == RUN_BOOT) {
+        if (plan->app_count > 1)
+            refuse("run one app in this container",
+                   "a broker outside the container cannot tell several apps apart");
+        plan->egress.remote = path_absolute(url + strlen("unix:"));
+        return;
+    }
+    if (!url) {
+        const char *bypass = either_case(&plan->env, "NO_PROXY", "no_proxy");
+
+        name = "HTTPS_PROXY";
+        url = either_case(&plan->env, name, "https_proxy");
+        plan->egress.bypass = url && bypass ? xstrdup(bypass) : NULL;
+    }
+    if (!url)
+        return;
+    const char *fault = upstream_parse(&parsed, url);
+    if (fault) /* The value may hold a password, so it is not shown. */
+        refuse("write it as http://[user:password@]host[:port]", "%s %s", name, fault);
+    upstream_free(&parsed);
+
+    /* An image may point its clients at the broker, which must not be sent round to itself. */
+    bool is_local =
+        streq(parsed.host.name, "localhost") || address_is_loopback(&parsed.host.address);
+    if (!is_local || parsed.host.port != plan->site.egress_port || plan->kind != RUN_BOOT)
+        plan->egress.upstream = xstrdup(url);
+}
+
+static void plan_github(struct plan *plan)
+{
+    const char *name = env_get(&plan->env, "BERTH_GITHUB_API_UPSTREAM_HOST");
+    const char *port = env_get(&plan->env, "BERTH_GITHUB_API_UPSTREAM_PORT");
+    struct text authority = { 0 };
+    struct host host;
+
+    if (!name && !port)
+        return;
+    name = name ? name : GITHUB_HOST;
+    if (host_parse_name(&host, name, strlen(name)) || !parse_port(port ? port : "443", &host.port))
+        refuse("give a host and a port from 1 to 65535",
+               "BERTH_GITHUB_API_UPSTREAM_HOST or BERTH_GITHUB_API_UPSTREAM_PORT is malformed");
+    host_format(&authority, &host, 0);
+    plan->egress.github = text_take(&authority);
+}
+
+static char *find_roots(const struct strings *env)
+{
+    static const char *const usual[] = { "/etc/ssl/certs/ca-certificates.crt",
+                                         "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem" };
+    const char *given = env_get(env, "SSL_CERT_FILE");
+
+    if (given)
+        return path_absolute(given);
+    for (size_t i = 0; i < COUNT_OF(usual); i++)
+        if (access(usual[i], F_OK) == 0)
+            return xstrdup(usual[i]);
+    return NULL;
+}
+
+void plan_egress(struct plan *plan)
+{
+    struct egress *egress = &plan->egress;
+
+    if (!plan_needs_broker(plan))
+        return;
+    plan_upstream(plan);
+    plan_github(plan);
+    egress->roots_path = find_roots(&plan->env);
+    for (size_t i = 0; i < plan->app_count && !egress->remote && !egress->ca_key; i++)
+        if (policy_inspects(plan->apps[i].boundary.policy) &&
+            !authority_create(&egress->ca_key, &egress->ca_certificate))
+            refuse(NULL, "cannot make the broker's certificate authority");
+}
+
+static struct node *ask_remote(const char *path)
+{
+    static const char request[] = "GET " REMOTE_BOOT_PATH " HTTP/1.0\r\n\r\n";
+    struct timeval patience = { .tv_sec = REMOTE_PATIENCE };
+    AUTO_CLOSE int fd = unix_connect(path, SOCK_STREAM);
+    AUTO_DIAGS struct diags ignored = { 0 };
+    AUTO_TEXT struct text answer = { 0 };
+    int r = fd;
+
+    if (r >= 0 && setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0)
+        r = -errno;
+    if (r < 0 || (r = fd_write_all(fd, request, strlen(request))) < 0 ||
+        (r = fd_read_all(fd, REMOTE_ANSWER_MAX, &answer)) < 0)
+        refuse("start agent-init --serve-egress SOCKET on the host, and mount the socket here",
+               "cannot reach the broker at %s: %s", path, strerror(-r));
+    const char *body = strstr(text_string(&answer), "\r\n\r\n");
+    text_drop(&answer, body ? (size_t)(body - answer.data) : 0);
+    return node_parse_json(&answer, &ignored);
+}
+
+void plan_remote_egress(struct plan *plan)
+{
+    struct app *app = &plan->apps[0];
+    const struct sandbox *sandbox = &app->boundary.policy->sandbox;
+
+    if (!plan->egress.remote)
+        return;
+    AUTO_NODE struct node *answer = ask_remote(plan->egress.remote);
+    AUTO_POLICY struct policy *theirs = policy_import(node_get(answer, "policy"));
+    if (!theirs)
+        refuse("mount the socket of agent-init --serve-egress", "%s is not an agent-init broker",
+               plan->egress.remote);
+
+    /* It does all the judging, so our own policy would otherwise be a false claim. */
+    const char *difference = policy_difference(app->boundary.policy, theirs);
+    if (difference)
+        refuse("give both the same berth.yml", "the broker at %s and this container disagree on %s",
+               plan->egress.remote, difference);
+    if (node_string(answer, "ca"))
+        plan->egress.ca_certificate = xstrdup(node_string(answer, "ca"));
+    for (size_t i = 0; i < sandbox->credential_count; i++) {
+        const char *name = sandbox->credentials[i].name;
+        const char *stand_in = node_string(node_get(answer, "standIns"), name);
+
+        if (!stand_in)
+            refuse("restart that broker", "the broker at %s has no value for %s",
+                   plan->egress.remote, name);
+        if (env_get(&app->env, name))
+            refuse("set it only where --serve-egress runs",
+                   "%s is set inside the container, which is meant to hold no key", name);
+        env_set(&app->env, name, "%s", stand_in);
+    }
+}

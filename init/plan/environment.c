@@ -1,0 +1,117 @@
+/* The variables that an app gets on top of what it inherits. */
+#include <ctype.h>
+#include <unistd.h>
+
+#include "init/audit/audit.h"
+#include "init/plan/plan.h"
+#include "init/system/env.h"
+
+/* Programs differ in which case they read. NULL unsets. */
+static void set_both_cases(struct strings *env, const char *upper, const char *value)
+{
+    AUTO_FREE char *lower = xstrdup(upper);
+
+    for (char *c = lower; *c; c++)
+        *c = (char)tolower(*c);
+    env_unset(env, upper);
+    env_unset(env, lower);
+    if (value) {
+        env_set(env, upper, "%s", value);
+        env_set(env, lower, "%s", value);
+    }
+}
+
+void plan_proxy_environment(const struct plan *plan, struct app *app)
+{
+    const struct policy *policy = app->boundary.policy;
+    bool brokered = policy_needs_broker(policy), direct = app->boundary.network >= NETWORK_PORTS;
+    AUTO_FREE char *url = xformat("http://127.0.0.1:%u", plan->site.egress_port);
+    bool has_loopback =
+        direct || app->boundary.bind_ports.count || policy_find(policy, GRANT_LOCALHOST);
+    struct strings *env = &app->env;
+
+    env_unset(env, "BERTH_EGRESS_UPSTREAM_PROXY");
+    env_unset(env, "BERTH_EGRESS_PROXY_URL");
+    env_unset(env, "BERTH_GITHUB_API_PROXY");
+    if (plan_needs_broker(plan))
+        env_set(env, "BERTH_EGRESS_PROXY_URL", "%s", url);
+    if (policy_guards_github(policy))
+        env_set(env, "BERTH_GITHUB_API_PROXY", "http://127.0.0.1:%u", plan->site.github_port);
+
+    /* An inherited proxy stays only for an app that can reach it, and not if the broker uses it. */
+    if (direct && !brokered && !plan->egress.upstream)
+        return;
+    set_both_cases(env, "HTTP_PROXY", brokered ? url : NULL);
+    set_both_cases(env, "HTTPS_PROXY", brokered ? url : NULL);
+    set_both_cases(env, "ALL_PROXY", brokered ? url : NULL);
+    set_both_cases(env, "FTP_PROXY", NULL);
+    set_both_cases(env, "NO_PROXY",
+                   !brokered      ? NULL
+                   : has_loopback ? "localhost,127.0.0.1,::1"
+                                  : "");
+    if (brokered)
+        env_set(env, "NODE_USE_ENV_PROXY", "1");
+}
+
+static void set_identity(struct strings *env, const struct identity *identity)
+{
+    AUTO_TEXT struct text groups = { 0 };
+
+    for (size_t i = 0; i < identity->group_count; i++)
+        text_printf(&groups, "%s%u", i ? "," : "", identity->groups[i]);
+    env_set(env, "BERTH_APP_UID", "%u", identity->uid);
+    env_set(env, "BERTH_APP_GID", "%u", identity->gid);
+    env_set(env, "BERTH_APP_SUPPLEMENTARY_GIDS", "%s", text_string(&groups));
+}
+
+static void set_governance(const struct plan *plan, struct app *app)
+{
+    const struct app *governor = plan_governor(plan);
+
+    env_unset(&app->env, "BERTH_GOVERNANCE_APP");
+    env_unset(&app->env, "BERTH_GOVERNANCE_EXEMPT");
+    if (!governor || governor == app)
+        return;
+    env_set(&app->env, "BERTH_GOVERNANCE_APP", "%s", governor->name);
+    if (app->boundary.policy->exempt)
+        env_set(&app->env, "BERTH_GOVERNANCE_EXEMPT", "1");
+}
+
+/* Where Berth's images keep the SDK. A sibling could write to the one under /workspace. */
+static void prefix_python_path(const struct plan *plan, struct app *app)
+{
+    const char *sdk = "/opt/berth/sdk-python", *inherited = env_get(&app->env, "PYTHONPATH");
+
+    if (access(sdk, F_OK) < 0 && !plan->multi_app)
+        sdk = "/workspace/packages/sdk-python";
+    if (access(sdk, F_OK) == 0)
+        env_set(&app->env, "PYTHONPATH", "%s%s%s", sdk, inherited ? ":" : "",
+                inherited ? inherited : "");
+}
+
+void plan_app_environment(const struct plan *plan, struct app *app)
+{
+    struct strings *env = &app->env;
+
+    env_set(env, "BERTH_BOOT_ID", "%s", audit_boot_id());
+    set_identity(env, &app->boundary.identity);
+    env_set(env, "HOME", "%s", app->scratch);
+    env_set(env, "TMPDIR", "%s", app->scratch);
+    env_set(env, "TMUX_TMPDIR", "%s", app->scratch);
+    env_set(env, "XDG_CONFIG_HOME", "%s/.config", app->scratch);
+    env_set(env, "XDG_CACHE_HOME", "%s/.cache", app->scratch);
+    if (app->manifest_path)
+        env_set(env, "BERTH_MANIFEST_PATH", "%s", app->manifest_path);
+    if (app->policy_path)
+        env_set(env, "BERTH_CAPABILITY_POLICY", "%s", app->policy_path);
+    if (app->rpc_socket)
+        env_set(env, "BERTH_RPC_SOCKET", "%s", app->rpc_socket);
+    if (app->runtime == RUNTIME_PYTHON)
+        prefix_python_path(plan, app);
+    if (plan->multi_app) {
+        env_set(env, "BERTH_APP_NAME", "%s", app->name);
+        env_set(env, "PWD", "%s", app->boundary.folder);
+        set_governance(plan, app);
+    }
+    plan_proxy_environment(plan, app);
+}

@@ -1,0 +1,178 @@
+/* Secrets files, and stand-ins for the values that an app must never see. */
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "init/audit/log.h"
+#include "init/audit/refuse.h"
+#include "init/plan/plan.h"
+#include "init/plan/stand_in.h"
+#include "init/system/env.h"
+#include "policy/file.h"
+#include "policy/secrets.h"
+
+struct secrets_file {
+    char *real;
+    const struct app *owner; /* NULL for the shared one */
+    struct strings entries;
+    const char *credential; /* the name of one that it holds, if any */
+};
+
+static struct secrets_file *files;
+static size_t file_count;
+
+static void load(struct strings *env, const char *path, const struct app *owner)
+{
+    AUTO_FREE char *absolute = path_absolute(path);
+    AUTO_DIAGS struct diags diags = { 0 };
+    struct text source = { 0 };
+    AUTO_WALK struct walk walk;
+
+    /* An app with no file of its own is normal. */
+    if (walk_open(&walk, absolute, &(struct trust){ 0 }) == -ENOENT && owner)
+        return;
+    walk_refuse_link(&walk, "the secrets file", path);
+
+    struct secrets_file *file = APPEND(files, file_count);
+    *file = (struct secrets_file){ .real = xstrdup(walk.real), .owner = owner };
+    if (file_read_source(path, &source, &diags))
+        secrets_parse(&source, &file->entries, &diags);
+    text_wipe(&source);
+    refuse_on_errors(&diags);
+    for (size_t i = 0; i < file->entries.count; i++)
+        env_put(env, file->entries.items[i]);
+}
+
+void plan_shared_secrets(struct plan *plan)
+{
+    const char *given = env_get(&plan->env, "BERTH_SECRETS_FILE");
+    AUTO_FREE char *path = given ? xstrdup(given) : NULL;
+
+    if (path)
+        load(&plan->env, path, NULL);
+}
+
+static void take_credential(struct swap *swap, const struct app *app, const char *name)
+{
+    const char *value = env_get(&app->env, name);
+    const char *fault = value ? credential_fault(value) : NULL;
+
+    refuse_for(app->name);
+    if (!value)
+        refuse(xformat("set it with docker run -e %s, or in a secrets file", name),
+               "sandbox.credentials names %s, which has no value", name);
+    if (fault)
+        refuse("check the value, or take it out of sandbox.credentials", "the value of %s %s", name,
+               fault);
+    swap->value = xstrdup(value);
+    swap->stand_in = stand_in_for(value);
+}
+
+/* A value may sit in other variables too, and in those of other apps. */
+static void replace_everywhere(struct strings *env, const struct swap *swap)
+{
+    size_t length = strlen(swap->value);
+
+    for (size_t i = 0; i < env->count; i++)
+        for (char *at = strchr(env->items[i], '='); (at = strstr(at, swap->value)); at += length)
+            memcpy(at, swap->stand_in, length);
+}
+
+static void hide_credential(struct plan *plan, const struct swap *swap, const char *name)
+{
+    for (size_t i = 0; i < plan->settings->command.count; i++)
+        if (strstr(plan->settings->command.items[i], swap->value))
+            refuse("pass it only in the environment", "the command line holds the value of %s",
+                   name);
+    for (size_t i = 0; i < file_count; i++)
+        for (size_t j = 0; j < files[i].entries.count; j++)
+            if (strstr(files[i].entries.items[j], swap->value))
+                files[i].credential = name;
+    for (size_t i = 0; i < plan->app_count; i++)
+        replace_everywhere(&plan->apps[i].env, swap);
+    replace_everywhere(&plan->env, swap);
+    env_wipe_original(swap->value);
+}
+
+void plan_secrets(struct plan *plan)
+{
+    const char *folder = env_get(&plan->env, "BERTH_APP_SECRETS_DIR");
+    struct app *end = plan->apps + plan->app_count;
+
+    for (struct app *app = plan->apps; app < end; app++) {
+        const struct sandbox *sandbox = &app->boundary.policy->sandbox;
+        AUTO_FREE char *path = folder ? xformat("%s/secrets.%s.env", folder, app->name) : NULL;
+
+        strings_add_all(&app->env, &plan->env);
+        if (path)
+            load(&app->env, path, app);
+        app->swaps = xalloc(sandbox->credential_count * sizeof(*app->swaps));
+        for (size_t i = 0; i < sandbox->credential_count && !plan->egress.remote; i++)
+            take_credential(&app->swaps[i], app, sandbox->credentials[i].name);
+    }
+    for (struct app *app = plan->apps; app < end && !plan->egress.remote; app++)
+        for (size_t i = 0; i < app->boundary.policy->sandbox.credential_count; i++)
+            hide_credential(plan, &app->swaps[i],
+                            app->boundary.policy->sandbox.credentials[i].name);
+
+    /* Two apps may share a value, and each needs the stand-in that the broker has for it. */
+    for (struct app *app = plan->apps; app < end && !plan->egress.remote; app++) {
+        for (size_t i = 0; i < app->boundary.policy->sandbox.credential_count; i++) {
+            free(app->swaps[i].stand_in);
+            app->swaps[i].stand_in =
+                xstrdup(env_get(&app->env, app->boundary.policy->sandbox.credentials[i].name));
+        }
+    }
+    for (size_t i = 0; i < file_count; i++)
+        strings_wipe(&files[i].entries);
+}
+
+static bool could_read(const struct app *app, const char *real)
+{
+    const struct identity *identity = &app->boundary.identity;
+    struct stat status;
+
+    if (!boundary_may_read(&app->boundary, real) || stat(real, &status) < 0)
+        return false;
+    AUTO_FREE char *folder = path_parent(real);
+    return identity_may_reach(identity, folder, X_OK) &&
+           (status.st_uid == identity->uid || identity_may(identity, real, &status, R_OK));
+}
+
+void plan_check_secret_files(const struct plan *plan)
+{
+    for (size_t i = 0; i < file_count; i++) {
+        const struct secrets_file *file = &files[i];
+
+        EACH_APP (app, plan) {
+            bool foreign = file->owner && file->owner != app;
+
+            if ((!file->credential && !foreign) || !could_read(app, file->real))
+                continue;
+            AUTO_FREE char *fix = xformat("chmod 600 it, with an owner other than uid %u, or pass "
+                                          "--hide %s",
+                                          app->boundary.identity.uid, file->real);
+            if (file->credential)
+                refuse(fix, "\"%s\" could read the real value of %s in %s", app->name,
+                       file->credential, file->real);
+            log_warning(fix, "\"%s\" can read the secrets of \"%s\" in %s", app->name,
+                        file->owner->name, file->real);
+        }
+    }
+}
+
+static void wipe(char **secret)
+{
+    if (*secret)
+        explicit_bzero(*secret, strlen(*secret));
+    free(*secret);
+    *secret = NULL;
+}
+
+void plan_forget_credentials(struct plan *plan)
+{
+    EACH_APP (app, plan)
+        for (size_t i = 0; i < app->boundary.policy->sandbox.credential_count; i++)
+            wipe(&app->swaps[i].value);
+    wipe(&plan->egress.ca_key);
+}

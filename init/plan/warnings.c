@@ -1,0 +1,159 @@
+#include <glob.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "init/audit/log.h"
+#include "init/plan/plan.h"
+#include "init/system/env.h"
+#include "policy/file.h"
+
+/* By writing to the file, or by swapping it or a folder above it for another. */
+static bool can_replace(const struct boundary *boundary, const char *path)
+{
+    const struct identity *identity = &boundary->identity;
+    AUTO_FREE char *step = xstrdup(path);
+    uid_t owner_below = identity->uid;
+    struct statvfs mount;
+    struct stat status;
+
+    for (char *slash = step; slash && *step; owner_below = status.st_uid) {
+        AUTO_FREE char *real = walk_resolve(step);
+
+        if (stat(real, &status) < 0)
+            status = (struct stat){ .st_uid = identity->uid };
+        else if (boundary_find(boundary, real, ACCESS_WRITE) && statvfs(real, &mount) == 0 &&
+                 !(mount.f_flag & ST_RDONLY) &&
+                 (status.st_uid == identity->uid ||
+                  (identity_may(identity, real, &status, W_OK) &&
+                   (!(status.st_mode & S_ISVTX) || owner_below == identity->uid))))
+            return true;
+        if ((slash = strrchr(step, '/')))
+            *slash = '\0';
+    }
+    return false;
+}
+
+const struct app *plan_who_can_replace(const struct plan *plan, const char *path)
+{
+    AUTO_FREE char *absolute = path_absolute(path), *real = walk_resolve(path);
+
+    for (size_t i = 0; i < plan->app_count; i++) {
+        const struct boundary *boundary = &plan->apps[i].boundary;
+
+        if ((boundary_find(boundary, real, ACCESS_WRITE) && can_replace(boundary, real)) ||
+            ((!streq(real, absolute) || access(real, F_OK) < 0) && can_replace(boundary, absolute)))
+            return &plan->apps[i];
+    }
+    return NULL;
+}
+
+static void warn_if_replaceable(const struct plan *plan, const char *path)
+{
+    const struct app *writer = path ? plan_who_can_replace(plan, path) : NULL;
+
+    if (writer)
+        log_warning("keep it outside the write grants, or mount it read-only",
+                    "\"%s\" could replace %s, and so change what the next boot allows",
+                    writer->name, path);
+}
+
+static void warn_of_resources(const struct app *app)
+{
+    const struct resources *resources = &app->boundary.policy->resources;
+    AUTO_TEXT struct text keys = { 0 }, flags = { 0 };
+
+    if (resources->cpu > 0) {
+        text_puts(&keys, " resources.cpu");
+        text_printf(&flags, " --cpus %g", resources->cpu);
+    }
+    if (resources->memory_mb) {
+        text_puts(&keys, " resources.memory_mb");
+        text_printf(&flags, " --memory %" PRId64 "m", resources->memory_mb);
+    }
+    if (resources->gpu) {
+        text_puts(&keys, " resources.gpu");
+        text_printf(&flags, " --gpus %" PRId64, resources->gpu);
+    }
+    if (resources->pids && app->boundary.identity.uid == 0) {
+        text_puts(&keys, " resources.pids");
+        text_printf(&flags, " --pids-limit %" PRId64, resources->pids);
+    }
+    if (keys.length) {
+        AUTO_FREE char *fix = xformat("limit the whole container: docker run%s", flags.data);
+
+        log_warning(fix, "%s: not enforced by agent-init:%s", app->name, keys.data);
+    }
+}
+
+/* Python SDKs serve peers and ask the governor from 0.3.0, which is when this module appeared. */
+static bool python_sdk_is_governed(const struct app *app)
+{
+    const char *python_path = env_get(&app->env, "PYTHONPATH");
+    AUTO_FREE char *bin = path_parent(app->program ? app->program : "/"),
+                   *prefix = path_parent(bin);
+    AUTO_STRINGS struct strings places = { 0 };
+    bool governed = false, found = false;
+
+    strings_split(&places, python_path ? python_path : "", ":");
+    strings_adopt(&places, xformat("%s/lib/python3*/*-packages", prefix));
+    strings_adopt(&places, xformat("%s/local/lib/python3*/*-packages", prefix));
+    for (size_t i = 0; i < places.count && !found; i++) {
+        AUTO_FREE char *pattern = xformat("%s/berth_sdk/*.py", places.items[i]);
+        glob_t matches;
+
+        found = glob(pattern, 0, NULL, &matches) == 0;
+        for (size_t j = 0; found && j < matches.gl_pathc; j++)
+            governed |= ends_with(matches.gl_pathv[j], "/governance_gate.py");
+        if (found)
+            globfree(&matches);
+    }
+    return governed;
+}
+
+static void warn_of_peers(const struct plan *plan, const struct app *app)
+{
+    const struct policy *policy = app->boundary.policy;
+    const struct app *governor = plan_governor(plan);
+    bool is_called = false;
+
+    for (size_t i = 0; i < policy->capability_count; i++)
+        if (policy->capabilities[i].kind == GRANT_INVOKE &&
+            !plan_find_app(plan, policy->capabilities[i].scope))
+            log_warning("add that app to BERTH_APPS",
+                        "%s declares %s, but no app named %s is in this container", app->name,
+                        policy->capabilities[i].text, policy->capabilities[i].scope);
+    for (size_t i = 0; i < plan->app_count; i++)
+        is_called |= plan_may_call(plan, &plan->apps[i], app);
+
+    bool is_governed = governor && governor != app && !policy->exempt;
+    if (app->runtime != RUNTIME_PYTHON || !(is_governed || is_called) ||
+        python_sdk_is_governed(app))
+        return;
+    if (is_governed)
+        log_warning("install berthos-sdk 0.3.0 or later",
+                    "%s is not governed: its Python runtime "
+                    "does not consult the governor \"%s\"",
+                    app->name, governor->name);
+    if (is_called)
+        log_warning("install berthos-sdk 0.3.0 or later",
+                    "other apps cannot call %s: its Python runtime serves no peers sockets",
+                    app->name);
+}
+
+void plan_warn(const struct plan *plan)
+{
+    EACH_APP (app, plan) {
+        warn_if_replaceable(plan, app->manifest_path);
+        warn_if_replaceable(plan, app->policy_path);
+        warn_of_resources(app);
+        warn_of_peers(plan, app);
+    }
+    warn_if_replaceable(plan, env_get(&plan->env, "BERTH_SECRETS_FILE"));
+    if (plan->egress.ca_key)
+        warn_if_replaceable(plan, plan->egress.roots_path);
+    if (plan->egress.ca_key && !plan->egress.roots_path)
+        log_warning("install ca-certificates, or set SSL_CERT_FILE",
+                    "there are no root certificates, so no inspected host can be verified");
+}

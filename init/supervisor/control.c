@@ -1,0 +1,283 @@
+#include "init/supervisor/control.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "init/audit/audit.h"
+#include "init/audit/log.h"
+#include "init/audit/refuse.h"
+#include "init/confine/landlock.h"
+#include "init/supervisor/approvals.h"
+#include "init/supervisor/services.h"
+#include "init/supervisor/supervisor.h"
+#include "init/system/sockets.h"
+#include "policy/decide.h"
+#include "policy/file.h"
+
+#define CLIENTS_MAX  128
+#define COMMAND_MAX  (4 * FILE_SIZE_MAX)
+#define ACCEPT_PAUSE 0.1
+
+struct client {
+    ev_io io; /* inactive when the slot is free */
+    bool is_trusted;
+    bool is_waiting; /* for an approval */
+};
+
+static struct {
+    ev_io listener;
+    ev_timer pause;
+    struct client *clients;
+    size_t next_slot;
+    bool trusts_root;
+    int token_fd;
+    uint8_t token[CONTROL_TOKEN_SIZE];
+} control = { .token_fd = -1 };
+
+char *control_socket_name(void)
+{
+    struct stat mounts = { 0 }, root = { 0 };
+
+    stat("/proc/self/ns/mnt", &mounts);
+    stat("/", &root);
+    return xformat("@agent-init/%llx-%llx-%llx", (unsigned long long)mounts.st_ino,
+                   (unsigned long long)root.st_dev, (unsigned long long)root.st_ino);
+}
+
+bool control_is_open(void)
+{
+    return control.trusts_root || control.token_fd >= 0;
+}
+
+bool control_request_valid(const struct control_request *request, size_t length)
+{
+    return length == sizeof(*request) && request->verb < CONTROL_VERB_COUNT &&
+           memchr(request->app, '\0', sizeof(request->app));
+}
+
+static void hang_up(struct client *client)
+{
+    ev_io_stop(supervisor.loop, &client->io);
+    approvals_withdraw(client->io.fd, EVERY_TICKET);
+    close(client->io.fd);
+}
+
+/* The body goes as a file, so init never waits for a client to read. */
+static void reply(int fd, bool ok, const char *body)
+{
+    AUTO_CLOSE int file = memory_file("reply", body, strlen(body));
+
+    if (file >= 0)
+        message_send(fd, &(struct control_reply){ ok }, sizeof(struct control_reply), file);
+    shutdown(fd, SHUT_RDWR);
+}
+
+static void reply_with_app(int fd, const struct app *app, bool with_env)
+{
+    struct text body = { 0 };
+    struct json json = { .out = &body };
+
+    json_open_map(&json, NULL);
+    boundary_export(&json, "boundary", &app->boundary);
+    json_exact(&json, "rpcSocket", app->rpc_socket);
+    json_exact(&json, "busSocket", supervisor.plan->bus_socket);
+    json_number(&json, "deniedSoFar", (int64_t)status_denied_count());
+    if (with_env)
+        json_exact_strings(&json, "env", &app->env);
+    json_close(&json);
+    reply(fd, true, body.data);
+    text_wipe(&body);
+}
+
+static void answer_exec(int fd, uint64_t ticket, size_t app, enum note_kind answer)
+{
+    (void)ticket;
+    if (answer == NOTE_APPROVED)
+        reply_with_app(fd, &supervisor.plan->apps[app], true);
+    else
+        reply(fd, false,
+              answer == NOTE_REJECTED ? "the operator rejected this command"
+                                      : "nobody approved this command in time");
+}
+
+static void handle_exec(struct client *client, size_t index, int command_file)
+{
+    const struct app *app = &supervisor.plan->apps[index];
+    AUTO_TEXT struct text command = { 0 }, refusal = { 0 };
+    struct event event;
+
+    if (fd_read_all(command_file, COMMAND_MAX, &command) < 0 ||
+        supervisor.children[index].expired) {
+        reply(client->io.fd, false,
+              "the command is too long, or the app's sandbox.ttl has run out");
+        return;
+    }
+    struct verdict verdict =
+        decide_subject(app->boundary.policy, SUBJECT_EXEC_COMMAND, text_string(&command));
+    struct json *json = audit_begin(&event, "exec_requested", app->name);
+    json_bytes(json, "command", text_string(&command), smaller(command.length, NOTE_TEXT_MAX));
+    json_string(json, "effect", effect_names[verdict.effect]);
+    audit_end(&event);
+
+    if (verdict.effect == EFFECT_ALLOW) {
+        reply_with_app(client->io.fd, app, true);
+    } else if (verdict.effect == EFFECT_ASK) {
+        AUTO_FREE char *request = xformat("exec_command: %s", text_string(&command));
+
+        client->is_waiting = true;
+        approvals_ask(index, request, client->io.fd, 0, answer_exec);
+    } else {
+        rule_explain(&refusal, verdict.rule);
+        reply(client->io.fd, false, refusal.data);
+    }
+}
+
+static void handle(struct client *client, const struct control_request *request, int file)
+{
+    const struct plan *plan = supervisor.plan;
+    const struct app *app = request->app[0] ? plan_find_app(plan, request->app) : plan->apps;
+    AUTO_TEXT struct text body = { 0 };
+    AUTO_STRINGS struct strings denied = { 0 };
+    struct json json = { .out = &body };
+    bool ok = true;
+
+    if (!app) {
+        text_printf(&body, "no app named %s is in this container; it has:", request->app);
+        for (size_t i = 0; i < plan->app_count; i++)
+            text_printf(&body, " %s", plan->apps[i].name);
+        reply(client->io.fd, false, body.data);
+        return;
+    }
+    switch (request->verb) {
+    case CONTROL_EXEC:
+        handle_exec(client, (size_t)(app - plan->apps), file);
+        return;
+    case CONTROL_DESCRIBE:
+        reply_with_app(client->io.fd, app, false);
+        return;
+    case CONTROL_STATUS:
+        status_write(&json);
+        break;
+    case CONTROL_DENIED:
+        services_read_notes();
+        status_list_denied(&denied, (size_t)(app - plan->apps), request->id);
+        json_exact_strings(&json, NULL, &denied);
+        break;
+    case CONTROL_PENDING:
+        approvals_write(&json);
+        break;
+    default:
+        ok = approvals_answer(request->id, request->verb != CONTROL_REJECT,
+                              request->verb == CONTROL_APPROVE_ALWAYS);
+        text_puts(&body, ok ? "{}" : "no request with that id is waiting");
+    }
+    reply(client->io.fd, ok, text_string(&body));
+}
+
+static bool shows_token(const struct control_request *request)
+{
+    uint8_t difference = control.token_fd < 0;
+
+    for (size_t i = 0; i < CONTROL_TOKEN_SIZE; i++)
+        difference |= request->token[i] ^ control.token[i];
+    return difference == 0;
+}
+
+static void on_request(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    struct client *client = watcher->data;
+    struct control_request request;
+    AUTO_CLOSE int file = -1;
+    ssize_t n = message_receive(watcher->fd, &request, sizeof(request), &file);
+
+    (void)loop, (void)events;
+    if (n == -EAGAIN)
+        return;
+    bool was_waiting = client->is_waiting;
+    if (!was_waiting && n > 0 && control_request_valid(&request, (size_t)n) &&
+        (client->is_trusted || shows_token(&request))) {
+        client->is_trusted = true;
+        handle(client, &request, file);
+    }
+    if (was_waiting || !client->is_waiting)
+        hang_up(client);
+}
+
+/* Idle strangers must not lock the operator out, so their slots are reused in turn. */
+static struct client *free_slot(void)
+{
+    for (size_t i = 0; i < CLIENTS_MAX; i++)
+        if (!ev_is_active(&control.clients[i].io))
+            return &control.clients[i];
+    for (size_t i = 0; i < CLIENTS_MAX; i++) {
+        struct client *client = &control.clients[control.next_slot++ % CLIENTS_MAX];
+
+        if (!client->is_trusted) {
+            hang_up(client);
+            return client;
+        }
+    }
+    return NULL;
+}
+
+static void on_connection(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    AUTO_CLOSE int fd = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct ucred peer;
+
+    (void)events;
+    if (fd < 0 && errno != EAGAIN) {
+        ev_io_stop(loop, watcher);
+        ev_timer_again(loop, &control.pause);
+    }
+
+    /* A pid of 0 is a process of another container that shares our network. */
+    if (fd < 0 || unix_peer(fd, &peer) < 0 || peer.pid == 0)
+        return;
+    bool is_trusted = peer.uid == 0 && control.trusts_root;
+    if (!is_trusted && (control.token_fd < 0 || peer.uid != geteuid()))
+        return;
+    if (!control.clients)
+        control.clients = xalloc(CLIENTS_MAX * sizeof(*control.clients));
+    struct client *client = free_slot();
+    struct control_greeting greeting = { is_trusted ? -1 : control.token_fd };
+    if (!client || message_send(fd, &greeting, sizeof(greeting), -1) < 0)
+        return;
+    *client = (struct client){ .io.data = client, .is_trusted = is_trusted };
+    ev_io_init(&client->io, on_request, take_fd(&fd), EV_READ);
+    ev_io_start(loop, &client->io);
+}
+
+static void on_pause_over(struct ev_loop *loop, ev_timer *watcher, int events)
+{
+    (void)events;
+    ev_timer_stop(loop, watcher);
+    ev_io_start(loop, &control.listener);
+}
+
+void control_open(const struct plan *plan)
+{
+    AUTO_FREE char *name = control_socket_name();
+    int fd = unix_listen(name, SOCK_SEQPACKET);
+
+    if (fd == -EADDRINUSE)
+        refuse("to run a command under its policy, use agent-init --exec -- COMMAND",
+               "another agent-init has booted here already");
+    ev_io_init(&control.listener, on_connection, must_succeed(fd, "open the control socket"),
+               EV_READ);
+    ev_timer_init(&control.pause, on_pause_over, 0, ACCEPT_PAUSE);
+    ev_io_start(supervisor.loop, &control.listener);
+
+    control.trusts_root = plan->apps[0].boundary.identity.uid != 0;
+    if (plan->privileged)
+        return;
+    if (plan->abi < ABI_FILES) {
+        must(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "make init's memory private");
+        return;
+    }
+    random_bytes(control.token, sizeof(control.token));
+    control.token_fd = must_succeed(memory_file("token", control.token, sizeof(control.token)),
+                                    "make a memory file");
+}

@@ -1,0 +1,55 @@
+/* A harness ends a command with SIGKILL, which nobody can act on. So there are two of us: whichever
+ * is killed, the other ends the tree. */
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "init/audit/refuse.h"
+#include "init/supervisor/supervisor.h"
+
+/* The command stays in our process group, so the terminal has sent it these itself. */
+static bool came_from_terminal(const siginfo_t *info)
+{
+    return info->si_code == SI_KERNEL && info->si_signo != SIGHUP;
+}
+
+static noreturn void keep(pid_t supervisor_pid)
+{
+    sigset_t awaited;
+    siginfo_t info;
+    int status;
+
+    /* Ctrl-Z must stop us too, or the shell would not notice it. */
+    sigfillset(&awaited);
+    sigdelset(&awaited, SIGTSTP);
+    sigdelset(&awaited, SIGTTIN);
+    sigdelset(&awaited, SIGTTOU);
+    sigprocmask(SIG_SETMASK, &awaited, NULL);
+    for (;;) {
+        if (sigwaitinfo(&awaited, &info) < 0)
+            continue;
+        if (info.si_signo != SIGCHLD && !came_from_terminal(&info))
+            kill(supervisor_pid, info.si_signo);
+        if (info.si_signo != SIGCHLD || waitpid(supervisor_pid, &status, WNOHANG | WUNTRACED) <= 0)
+            continue;
+        if (!WIFSTOPPED(status))
+            break;
+        kill(supervisor_pid, SIGCONT); /* Stopped, it would never time the command out. */
+    }
+    if (WIFSIGNALED(status))
+        descendants_kill();
+    _exit(exit_code_of(status));
+}
+
+void keeper_start(void)
+{
+    int lifeline[2];
+
+    must(pipe2(lifeline, O_CLOEXEC), "make a pipe");
+    must(prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), "become a subreaper");
+    pid_t pid = must(fork(), "start a process");
+    if (pid > 0)
+        keep(pid);
+    close(lifeline[1]);
+    supervisor.keeper = lifeline[0];
+}

@@ -1,0 +1,326 @@
+/* The listeners and configuration of the bus, the broker and the relay. */
+#include <errno.h>
+#include <ev.h> /* before sys/auxv.h, which defines EV_NONE */
+#include <fcntl.h>
+#include <net/if.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include "init/audit/audit.h"
+#include "init/audit/log.h"
+#include "init/audit/refuse.h"
+#include "init/supervisor/control.h"
+#include "init/supervisor/services.h"
+#include "init/system/env.h"
+#include "init/system/sockets.h"
+#include "policy/file.h"
+#include "policy/policy_json.h"
+
+struct route {
+    int listener;
+    uint16_t port; /* 0 for the remote broker */
+    int fence_ttl;
+};
+
+static struct {
+    int bus, egress, github, counters;
+    const char *serve_socket;
+    struct route *routes;
+    size_t route_count;
+    char *program; /* for when /proc is not mounted */
+} own = { .bus = -1, .egress = -1, .github = -1, .counters = -1 };
+
+static PRINTF(2, 3) void announce(const char *source, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    if (audit_is_on_stderr())
+        log_from(source, format, args);
+    va_end(args);
+}
+
+static int listen_at_path(const char *path, const char *purpose, gid_t group,
+                          const struct trust *trust)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_WALK struct walk folder;
+    struct stat status;
+    int fd = walk_make(&folder, parent, trust);
+
+    walk_refuse_link(&folder, purpose, path);
+    if (fd == 0 && lstat(path, &status) == 0 && !S_ISDIR(status.st_mode))
+        unlink(path);
+    mode_t mask = umask(0117);
+    fd = fd < 0 ? fd : unix_listen(path, SOCK_STREAM);
+    umask(mask);
+    if (fd >= 0 && lchown(path, (uid_t)-1, group) < 0)
+        fd = -errno;
+    if (fd < 0)
+        refuse("give it a folder that can be written (docker run --tmpfs /tmp), with nothing in "
+               "the way",
+               "cannot listen on %s %s: %s", purpose, path, strerror(-fd));
+    return fd;
+}
+
+static int listen_on_loopback(uint16_t *port, const char *source, const char *variable)
+{
+    struct address loopback;
+
+    address_parse("127.0.0.1", &loopback);
+    int fd = tcp_listen(&loopback, port, NULL);
+    if (fd < 0)
+        refuse(xformat("check that loopback is up, or choose another port with %s", variable),
+               "cannot listen on 127.0.0.1:%u: %s", *port, strerror(-fd));
+
+    /* Accepted sockets inherit both. The TTL gets their packets through an app's fence. */
+    must_succeed(socket_option(fd, IPPROTO_IP, IP_TTL, FENCE_TTL_MAX),
+                 "set up the broker's socket");
+    socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    announce(source, "listening on 127.0.0.1:%u", *port);
+    return fd;
+}
+
+/* The app's own listener is bound to the loopback device, so ours can have the port on the others.
+ */
+static void listen_outside(uint16_t port, int fence_ttl, const struct if_nameindex *devices)
+{
+    struct address any6 = { 0 }, any4;
+
+    for (size_t i = 0; i < own.route_count; i++)
+        if (own.routes[i].port == port)
+            return; /* Two apps declare it; the first has it. */
+    address_parse("0.0.0.0", &any4);
+    for (const struct if_nameindex *device = devices; device->if_name; device++) {
+        if (streq(device->if_name, "lo"))
+            continue;
+        int fd = tcp_listen(&any6, &port, device->if_name);
+        if (fd == -EAFNOSUPPORT)
+            fd = tcp_listen(&any4, &port, device->if_name);
+        if (fd < 0)
+            refuse("choose another port", "cannot listen on the bind port %u of %s: %s", port,
+                   device->if_name, strerror(-fd));
+        socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+        *APPEND(own.routes, own.route_count) = (struct route){ fd, port, fence_ttl };
+    }
+}
+
+static void listen_for_apps(const struct plan *plan)
+{
+    struct if_nameindex *devices = NULL;
+
+    EACH_APP (app, plan) {
+        const struct boundary *boundary = &app->boundary;
+
+        for (size_t i = 0; boundary->guarded && i < boundary->bind_ports.count; i++) {
+            if (!devices)
+                must((devices = if_nameindex()) ? 0 : -1, "list the network devices");
+            listen_outside(boundary->bind_ports.items[i], boundary->fence.ttl, devices);
+        }
+    }
+    if (devices)
+        if_freenameindex(devices);
+}
+
+static void listen_for_containers(const char *path)
+{
+    AUTO_CLOSE int other = unix_connect(path, SOCK_STREAM | SOCK_NONBLOCK);
+    struct stat status;
+
+    if (other >= 0 || (lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode)))
+        refuse("choose another path", "%s is %s", path,
+               other >= 0 ? "being served already" : "not a socket");
+    own.egress = listen_at_path(path, "the broker's socket", getegid(),
+                                &(struct trust){ .owner = geteuid() });
+    own.serve_socket = path;
+    announce("egress-broker", "listening on %s", path);
+}
+
+void own_services_listen(struct plan *plan, const char *serve_socket)
+{
+    if (serve_socket) {
+        listen_for_containers(serve_socket);
+        return;
+    }
+    if (plan->bus_socket)
+        own.bus =
+            listen_at_path(plan->bus_socket, "the bus socket",
+                           plan->privileged ? plan->shared_gid : getegid(), &(struct trust){ 0 });
+    if (plan->kind != RUN_BOOT)
+        plan->site.egress_port = plan->site.github_port = 0; /* Many commands can run at once. */
+    if (plan_needs_broker(plan))
+        own.egress = listen_on_loopback(&plan->site.egress_port, "egress-broker",
+                                        "BERTH_EGRESS_BROKER_PORT");
+    for (size_t i = 0; i < plan->app_count && own.github < 0; i++)
+        if (policy_guards_github(plan->apps[i].boundary.policy))
+            own.github = listen_on_loopback(&plan->site.github_port, "github-api-broker",
+                                            "BERTH_GITHUB_API_BROKER_PORT");
+}
+
+static void become_service(const struct kept *kept)
+{
+    char *arguments[] = { "agent-init", SERVICE_FLAG, (char *)kept->name, NULL },
+         *nothing[] = { NULL };
+    sigset_t finish;
+
+    if (dup2(kept->config, SERVICE_CONFIG) < 0 || dup2(kept->far_channel, SERVICE_CHANNEL) < 0 ||
+        dup2(log_fd(), STDERR_FILENO) < 0 || fcntl(own.counters, F_SETFD, 0) < 0 ||
+        (audit_file() >= 0 && fcntl(audit_file(), F_SETFD, 0) < 0))
+        return;
+    for (size_t i = 0; i < kept->listener_count; i++)
+        if (fcntl(kept->listeners[i], F_SETFD, 0) < 0)
+            return;
+    sigemptyset(&finish);
+    sigaddset(&finish, SIGNAL_FINISH);
+    signal(SIGNAL_FINISH, SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &finish, NULL);
+    execve("/proc/self/exe", arguments, nothing);
+    execve(own.program, arguments, nothing);
+}
+
+static void pass_listener(struct kept *kept, struct json *json, const char *key, int fd)
+{
+    json_number(json, key, fd);
+    if (fd >= 0)
+        *APPEND(kept->listeners, kept->listener_count) = fd;
+}
+
+static void write_apps(struct json *json, const struct plan *plan, bool with_credentials)
+{
+    json_open_list(json, "apps");
+    EACH_APP (app, plan) {
+        json_open_map(json, NULL);
+        json_number(json, "uid", app->boundary.identity.uid);
+        policy_export(json, "policy", app->boundary.policy);
+        json_open_list(json, "swaps");
+        for (size_t i = 0; with_credentials && i < app->boundary.policy->sandbox.credential_count;
+             i++) {
+            json_open_map(json, NULL);
+            json_exact(json, "value", app->swaps[i].value);
+            json_exact(json, "standIn", app->swaps[i].stand_in);
+            json_close(json);
+        }
+        json_close(json);
+        json_close(json);
+    }
+    json_close(json);
+}
+
+static void configure_bus(struct kept *kept, struct json *json, const struct plan *plan)
+{
+    pass_listener(kept, json, "listener", own.bus);
+    write_apps(json, plan, false);
+}
+
+static void configure_broker(struct kept *kept, struct json *json, const struct plan *plan)
+{
+    const struct egress *egress = &plan->egress;
+
+    pass_listener(kept, json, "listener", own.egress);
+    pass_listener(kept, json, "githubListener", own.github);
+    write_apps(json, plan, true);
+    json_bool(json, "servesContainers", plan->kind == RUN_SERVE_EGRESS);
+    json_bool(json, "identifiesCallers",
+              plan->kind != RUN_SERVE_EGRESS && plan->kind != RUN_LEARN &&
+                  (plan->kind == RUN_CONTAINED || plan->app_count > 1 ||
+                   plan->apps[0].boundary.policy->sandbox.credential_count > 0));
+    json_bool(json, "canAsk", control_is_open());
+    json_bool(json, "notesDenied", plan->kind == RUN_CONTAINED || control_is_open());
+    json_bool(json, "notesUsed", plan->kind == RUN_LEARN);
+    json_exact(json, "upstream", egress->upstream);
+    json_exact(json, "bypass", egress->bypass);
+    json_exact(json, "roots", egress->roots_path);
+    json_string(json, "caKey", egress->ca_key);
+    json_string(json, "caCertificate", egress->ca_certificate);
+    json_string(json, "github", egress->github);
+    json_exact(json, "githubRoots", env_get(&plan->env, "BERTH_GITHUB_API_UPSTREAM_CA_PATH"));
+    services_watch_channel(kept);
+    if (egress->upstream)
+        announce("egress-broker", "chaining allowed CONNECTs through upstream proxy");
+}
+
+static void configure_relay(struct kept *kept, struct json *json, const struct plan *plan)
+{
+    json_open_list(json, "routes");
+    for (const struct route *route = own.routes; route < own.routes + own.route_count; route++) {
+        json_open_map(json, NULL);
+        pass_listener(kept, json, "listener", route->listener);
+        json_number(json, "port", route->port);
+        json_number(json, "fenceTtl", route->fence_ttl);
+        json_exact(json, "remote", route->port ? NULL : plan->egress.remote);
+        json_close(json);
+    }
+    json_close(json);
+}
+
+static void start(const struct plan *plan, const char *name, uid_t uid,
+                  void (*configure)(struct kept *, struct json *, const struct plan *))
+{
+    struct kept *kept = services_add(name, RESTART_ALWAYS, become_service);
+    struct identity identity = plan->privileged ? identity_new(uid, uid) : identity_current();
+    struct text config = { 0 };
+    struct json json = { .out = &config };
+    struct stat remote;
+    int channel[2];
+
+    if (own.counters < 0) {
+        own.counters =
+            must_succeed(memory_file("counters", &(struct counters){ 0 }, sizeof(struct counters)),
+                         "make a memory file");
+        own.program = path_absolute((const char *)getauxval(AT_EXECFN)); /* NOLINT(*-int-to-ptr) */
+    }
+    if (uid == RELAY_UID && plan->egress.remote && stat(plan->egress.remote, &remote) == 0)
+        identity_join(&identity, remote.st_gid);
+    must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel), "make a socket pair");
+    kept->channel = channel[0];
+    kept->far_channel = channel[1];
+
+    json_open_map(&json, NULL);
+    json_string(&json, "bootId", audit_boot_id());
+    json_bool(&json, "quiet", plan->settings->quiet);
+    json_number(&json, "auditFile", audit_file());
+    json_bool(&json, "auditOnStderr", audit_is_on_stderr());
+    json_number(&json, "abi", plan->abi);
+    json_number(&json, "counters", own.counters);
+    identity_export(&json, "identity", &identity);
+    configure(kept, &json, plan);
+    json_close(&json);
+    kept->config =
+        must_succeed(memory_file(name, config.data, config.length), "make a memory file");
+    text_wipe(&config);
+    free(identity.groups);
+    services_launch(kept);
+}
+
+void own_services_start(struct plan *plan)
+{
+    const int remote_listeners[] = { own.egress, own.github };
+
+    if (plan->kind != RUN_SERVE_EGRESS)
+        listen_for_apps(plan);
+    for (size_t i = 0; i < COUNT_OF(remote_listeners) && plan->egress.remote; i++)
+        if (remote_listeners[i] >= 0)
+            *APPEND(own.routes, own.route_count) =
+                (struct route){ .listener = remote_listeners[i] };
+    if (own.bus >= 0)
+        start(plan, "context-bus", BUS_UID, configure_bus);
+    if (own.egress >= 0 && !plan->egress.remote)
+        start(plan, "egress-broker", BROKER_UID, configure_broker);
+    if (own.route_count)
+        start(plan, "port-relay", RELAY_UID, configure_relay);
+    plan_forget_credentials(plan);
+}
+
+void own_services_unlink(void)
+{
+    if (own.serve_socket)
+        unlink(own.serve_socket);
+}
+
+void own_services_count(struct counters *out)
+{
+    if (own.counters < 0 || pread(own.counters, out, sizeof(*out), 0) != sizeof(*out))
+        *out = (struct counters){ 0 };
+}

@@ -1,0 +1,235 @@
+/* Forking an app, confining it, and learning whether its exec worked. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "init/audit/log.h"
+#include "init/audit/refuse.h"
+#include "init/confine/confine.h"
+#include "init/setup/setup.h"
+#include "init/supervisor/output.h"
+#include "init/supervisor/supervisor.h"
+#include "init/system/sockets.h"
+#include "init/trace/tracer.h"
+
+struct launch {
+    struct child *child;
+    int stdio[3];
+    struct confinement confinement;
+    int tracer; /* the child's socket to its tracer, or -1 */
+};
+
+/* From the child. The socket closes without one when exec succeeds. */
+struct failure {
+    int error;
+    bool at_exec;
+    char step[64];
+};
+
+static noreturn void fail(const struct launch *launch, const char *step, int error)
+{
+    struct failure failure = { .error = error, .at_exec = !step };
+
+    snprintf(failure.step, sizeof(failure.step), "%s", step ? step : "");
+    message_send(launch->confinement.parent, &failure, sizeof(failure), -1);
+    _exit(EXIT_REFUSED);
+}
+
+static int take_place(const struct launch *launch)
+{
+    const struct plan *plan = supervisor.plan;
+
+    if (plan->kind == RUN_BOOT && launch->child == supervisor.children) {
+        if (setpgid(0, 0) < 0)
+            return -1;
+        terminal_claim();
+    } else if (plan->kind == RUN_BOOT && setsid() < 0) {
+        return -1;
+    }
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (launch->stdio[fd] != fd && dup2(launch->stdio[fd], fd) < 0)
+            return -1;
+    return plan->multi_app || plan->kind == RUN_EXEC ? chdir(launch->child->app->boundary.folder)
+                                                     : 0;
+}
+
+static noreturn void become_app(const struct launch *launch)
+{
+    const struct app *app = launch->child->app;
+    static char *no_variables[] = { NULL };
+    const char *step = NULL;
+
+    log_forked();
+    if (take_place(launch) < 0)
+        fail(launch, "give the app its folder, process group and stdio", errno);
+    if (launch->tracer >= 0 && !tracer_await(launch->tracer))
+        fail(launch, "attach the tracer", EPERM);
+    if (app->boundary.containment != CONTAIN_NOTHING) {
+        int r = confine(&launch->confinement, &step);
+
+        if (r < 0)
+            fail(launch, step, -r);
+    }
+    if (supervisor.plan->kind == RUN_BOOT) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0); /* after the change of uid, which clears it */
+        confine_announce(&app->boundary);
+    }
+    signals_reset();
+    errno = ENOENT;
+    if (app->program)
+        execve(app->program, app->command.items, app->env.count ? app->env.items : no_variables);
+    fail(launch, NULL, errno);
+}
+
+static noreturn void refuse_exec(const struct app *app, int error)
+{
+    const struct boundary *boundary = &app->boundary;
+    const char *name = app->command.items[0], *fix = "check that it is a program for this machine";
+
+    if (error == ENOENT)
+        refuse_with(EXIT_NOT_FOUND,
+                    app->program ? "install its interpreter or loader"
+                                 : "install it, or check PATH",
+                    "cannot run %s: not found", name);
+    AUTO_FREE char *real = walk_resolve(app->program ? app->program : name);
+    if (error == EACCES && boundary->policy->sandbox.limits_exec &&
+        !boundary_find(boundary, real, ACCESS_EXECUTE))
+        fix = "add it to sandbox.exec";
+    else if (error == EACCES && !boundary_may_read(boundary, real))
+        fix = xformat("grant filesystem:read:%s", real);
+    else if (error == EACCES)
+        fix = xformat("let uid %u execute %s", boundary->identity.uid, real);
+    refuse_with(EXIT_NOT_EXECUTABLE, fix, "cannot run %s: %s", name, strerror(error));
+}
+
+static noreturn void refuse_failure(const struct app *app, const struct failure *failure)
+{
+    if (failure->at_exec)
+        refuse_exec(app, failure->error);
+    if (strstr(failure->step, "guard") && (failure->error == EBUSY || failure->error == EPERM))
+        refuse("grant the hosts in the outer sandbox and none here, or run this outside it",
+               "cannot %s: this process is nested inside another guard, and the kernel allows only "
+               "one",
+               failure->step);
+    refuse("run agent-init --doctor", "cannot %s: %s", failure->step, strerror(failure->error));
+}
+
+static void await_exec(struct child *child, int socket)
+{
+    bool has_guard = false;
+
+    for (;;) {
+        struct failure failure;
+        int listener;
+        ssize_t n = message_receive(socket, &failure, sizeof(failure), &listener);
+
+        if (n == sizeof(failure))
+            refuse_failure(child->app, &failure);
+        if (n == 0)
+            return;
+        must_succeed(n < 0                       ? (int)n
+                     : listener < 0 || has_guard ? -EPROTO
+                                                 : 0,
+                     "hear from the app's process");
+        child->guard.uid = child->app->boundary.identity.uid;
+        child->guard.fence = child->app->boundary.fence;
+        guard_start(&child->guard, supervisor.loop, listener);
+        has_guard = true;
+    }
+}
+
+/* A terminal's descriptor reads as well as writes, and what is typed is for the first app. */
+static int write_only(int fd)
+{
+    AUTO_FREE char *path = xformat("/proc/self/fd/%d", fd);
+
+    return isatty(fd) ? must(open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC), "reopen the terminal")
+                      : fd;
+}
+
+static void choose_stdio(struct launch *launch)
+{
+    const struct plan *plan = supervisor.plan;
+    const struct app *app = launch->child->app;
+    const struct identity *identity = &app->boundary.identity;
+
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        launch->stdio[fd] = plan->multi_app && fd != STDIN_FILENO ? write_only(fd) : fd;
+    output_redirect(launch->stdio);
+    if (plan->kind == RUN_LEARN)
+        launch->stdio[STDOUT_FILENO] = STDERR_FILENO; /* Ours is for the manifest. */
+
+    /* The write end is never used and never closed: the Python runtime exits at end of input. */
+    if (app->holds_stdin) {
+        int ends[2];
+
+        must(pipe2(ends, O_CLOEXEC), "make a pipe");
+        launch->stdio[STDIN_FILENO] = ends[0];
+    }
+    if (!identity->is_own || launch->child != supervisor.children)
+        return;
+    if (!plan->multi_app)
+        stdio_share(launch->stdio[STDIN_FILENO], identity->gid, S_IRGRP);
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        stdio_share(launch->stdio[fd], plan->multi_app ? plan->shared_gid : identity->gid, S_IWGRP);
+}
+
+static void start(struct launch *launch)
+{
+    struct child *child = launch->child;
+    bool traced = supervisor.plan->settings->trace || supervisor.plan->kind == RUN_LEARN;
+    int report[2], trace[2] = { -1, -1 };
+
+    must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, report), "make a socket pair");
+    if (traced)
+        must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, trace), "make a socket pair");
+    launch->confinement.parent = report[1];
+    launch->tracer = trace[0];
+    child->pid = must(fork(), "start the app's process");
+    if (child->pid == 0) {
+        close_fd(&trace[1]);
+        become_app(launch);
+    }
+    close(report[1]);
+    close_fd(&trace[0]);
+    close_fd(&launch->confinement.ruleset.fd);
+    if (traced)
+        tracer_start(child->pid, trace[1], &child->app->boundary,
+                     supervisor.plan->kind == RUN_LEARN);
+    close_fd(&trace[1]);
+    await_exec(child, report[0]);
+    close(report[0]);
+}
+
+void spawn_apps(void)
+{
+    const struct plan *plan = supervisor.plan;
+    AUTO_FREE struct launch *launches = xalloc(plan->app_count * sizeof(*launches));
+
+    /* Every rule is made before any app runs, so that none can swap a path under another's. */
+    for (size_t i = 0; i < plan->app_count; i++) {
+        struct launch *launch = &launches[i];
+        const struct boundary *boundary = &plan->apps[i].boundary;
+
+        refuse_for(plan->apps[i].name);
+        launch->child = &supervisor.children[i];
+        choose_stdio(launch);
+        launch->confinement = (struct confinement){ .boundary = boundary, .ruleset.fd = -1 };
+        if (boundary->containment != CONTAIN_NOTHING)
+            launch->confinement.ruleset = ruleset_build(boundary, launch->stdio);
+        if (!plan->apps[i].program)
+            refuse_exec(&plan->apps[i], ENOENT);
+    }
+    if (plan->kind == RUN_BOOT)
+        terminal_find();
+    for (size_t i = 0; i < plan->app_count; i++) {
+        refuse_for(plan->apps[i].name);
+        start(&launches[i]);
+    }
+
+    /* Out of the command's group, so that a KILL to that group leaves us to end the rest. */
+    if (supervisor.keeper >= 0)
+        setpgid(0, 0);
+}
