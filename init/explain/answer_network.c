@@ -1,0 +1,196 @@
+/* Hosts, requests and ports. No name is looked up, so an answer needs no network. */
+#include "init/explain/answer.h"
+#include "policy/decide.h"
+#include "policy/target.h"
+
+static enum guarantee network_guarantee(const struct boundary *boundary)
+{
+    if (boundary->network == NETWORK_PORTS)
+        return GUARANTEE_TCP_PORTS;
+    return boundary->network == NETWORK_NONE ? GUARANTEE_NO_NETWORK : GUARANTEE_BROKER_ONLY;
+}
+
+/* The capability that names the port, or else the one that opens every port. */
+static const struct capability *find_port(const struct policy *policy, enum grant_kind kind,
+                                          uint16_t port)
+{
+    const struct capability *any = NULL;
+
+    for (const struct capability *c = policy->capabilities;
+         c < policy->capabilities + policy->capability_count; c++) {
+        if (c->kind == kind && !c->void_scope && c->port == port)
+            return c;
+        if (c->kind == GRANT_CONNECT && !c->void_scope && c->port == 0)
+            any = c;
+    }
+    return any;
+}
+
+static void allow_port(struct answer *answer, const struct policy *policy, enum grant_kind kind,
+                       uint16_t port)
+{
+    const struct capability *grant = find_port(policy, kind, port);
+
+    if (grant)
+        answer_granted(answer, grant);
+    else
+        answer_with(answer, EFFECT_ALLOW, "port %u is granted implicitly", port);
+}
+
+static void answer_address(struct answer *answer, const struct sandbox_view *view,
+                           const struct address *address)
+{
+    char spelled[INET6_ADDRSTRLEN];
+
+    if (decide_address(view->boundary.policy, address))
+        return;
+    address_format(address, spelled);
+    if (address_classify(address) == ADDRESS_FORBIDDEN) {
+        answer_with(answer, EFFECT_DENY, "%s is an address that no capability opens", spelled);
+        return;
+    }
+    AUTO_FREE char *capability = capability_for_address(address);
+    answer_with(answer, EFFECT_DENY, "%s is a private address", spelled);
+    answer_missing(answer, view, capability);
+}
+
+static void answer_brokered(struct answer *answer, const struct sandbox_view *view,
+                            const struct host *host)
+{
+    struct verdict verdict = decide_host(view->boundary.policy, host);
+
+    if (!verdict.grant) {
+        AUTO_FREE char *capability = capability_for_host(host);
+
+        answer_with(answer, EFFECT_DENY, "no capability grants %s on port %u", host->name,
+                    host->port);
+        if (!host_is_github(view->boundary.policy, host))
+            answer_missing(answer, view, capability);
+        return;
+    }
+    answer_granted(answer, verdict.grant);
+    answer_by_rule(answer, verdict.rule);
+    if (answer->effect == EFFECT_ALLOW && host->is_address)
+        answer_address(answer, view, &host->address);
+}
+
+/* The broker's word is the last only if the app cannot go around it. */
+static void consider_direct_route(struct answer *answer, const struct sandbox_view *view,
+                                  uint16_t port)
+{
+    const struct boundary *boundary = &view->boundary;
+
+    if (boundary->network == NETWORK_OPEN ||
+        (boundary->network == NETWORK_PORTS && ports_has(&boundary->connect_ports, port))) {
+        if (answer->effect != EFFECT_ALLOW) {
+            answer->rule = NULL;
+            allow_port(answer, boundary->policy, GRANT_CONNECT, port);
+        }
+        text_printf(&answer->note,
+                    "the app can connect to port %u directly, so the broker's rules are unenforced",
+                    port);
+    } else if (answer->effect != EFFECT_ALLOW) {
+        answer_relying_on(answer, view, network_guarantee(boundary));
+    }
+}
+
+const char *answer_host(struct answer *answer, const struct sandbox_view *view, const char *scope)
+{
+    struct host host;
+
+    if (host_parse(&host, scope, strlen(scope), 443))
+        return "does not name one host, like network:host:example.com or "
+               "network:host:example.com:8443";
+    answer_brokered(answer, view, &host);
+    consider_direct_route(answer, view, host.port);
+    return NULL;
+}
+
+static void answer_github_route(struct answer *answer, const struct sandbox_view *view,
+                                const char *method, const char *path)
+{
+    AUTO_TEXT struct text normal = { 0 }, needed = { 0 };
+    const struct capability *grant;
+
+    if (!target_normalise(&normal, path, TARGET_GITHUB) ||
+        !github_route(&needed, method, normal.data)) {
+        answer_with(answer, EFFECT_DENY, "no github: capability covers this path");
+    } else if ((grant = policy_find_match(view->boundary.policy, needed.data))) {
+        answer_granted(answer, grant);
+    } else {
+        answer->grant = NULL;
+        answer_with(answer, EFFECT_DENY, "it needs %s", needed.data);
+        answer_missing(answer, view, needed.data);
+    }
+}
+
+const char *answer_http(struct answer *answer, const struct sandbox_view *view, const char *request)
+{
+    const struct policy *policy = view->boundary.policy;
+    AUTO_FREE char *method = xstrndup(request, strcspn(request, " "));
+    const char *place = request + strlen(method) + (request[strlen(method)] == ' ');
+    const char *path = strchr(place, '/') ? strchr(place, '/') : "/";
+    AUTO_TEXT struct text target = { 0 };
+    struct host host;
+
+    if (!made_of(method, UPPERCASE "-") || host_parse(&host, place, strcspn(place, "/"), 443) ||
+        !target_normalise(&target, path, TARGET_CANONICAL))
+        return "is not like \"request:DELETE api.example.com/items/1\"";
+    answer_brokered(answer, view, &host);
+    if (answer->effect == EFFECT_ALLOW && host_is_github(policy, &host))
+        answer_github_route(answer, view, method, path);
+    if (answer->effect == EFFECT_ALLOW && host_has_request_rules(policy, &host)) {
+        struct verdict verdict = decide_request(policy, method, &host, target.data);
+
+        answer_by_rule(answer, verdict.rule);
+        if (verdict.effect != answer->effect)
+            answer_with(answer, verdict.effect,
+                        "an origin could read the path as climbing past its root");
+    }
+    consider_direct_route(answer, view, host.port);
+    return NULL;
+}
+
+static void deny_port(struct answer *answer, const struct sandbox_view *view,
+                      const struct capability *request)
+{
+    answer_with(answer, EFFECT_DENY, "no capability grants it");
+    answer_missing(answer, view, request->text);
+    if (request->kind == GRANT_CONNECT && request->port)
+        text_printf(&answer->fix,
+                    ", which opens that port on every host; network:host:HOST:%u opens one, "
+                    "through the broker",
+                    request->port);
+    answer_relying_on(answer, view, network_guarantee(&view->boundary));
+}
+
+const char *answer_network(struct answer *answer, const struct sandbox_view *view,
+                           const struct capability *request)
+{
+    const struct boundary *boundary = &view->boundary;
+    const struct capability *localhost = policy_find(boundary->policy, GRANT_LOCALHOST);
+    const struct ports *ports =
+        request->kind == GRANT_BIND ? &boundary->bind_ports : &boundary->connect_ports;
+
+    if (request->kind == GRANT_PRIVATE) {
+        struct range range;
+
+        if (!range_parse(request->scope, &range) || range.bits != 128)
+            return "does not name one address, like network:private:10.0.0.5";
+        answer_with(answer, EFFECT_ALLOW, "a granted host may resolve to it");
+        answer_address(answer, view, &range.first);
+    } else if (request->void_scope) {
+        return request->kind == GRANT_LOCALHOST ? "takes only the scope *" : "does not name a port";
+    } else if (boundary->network == NETWORK_OPEN ||
+               (request->port && ports_has(ports, request->port))) {
+        allow_port(answer, boundary->policy, request->kind, request->port);
+        if (boundary->guarded && request->kind == GRANT_CONNECT)
+            text_puts(&answer->note, "only on loopback, where the broker listens");
+    } else if (localhost && request->kind != GRANT_CONNECT) {
+        answer_granted(answer, localhost);
+        text_puts(&answer->note, "only the app's own processes can connect to it");
+    } else {
+        deny_port(answer, view, request);
+    }
+    return NULL;
+}

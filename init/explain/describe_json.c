@@ -1,0 +1,172 @@
+#include "init/confine/landlock.h"
+#include "init/explain/describe.h"
+
+static const char *kernel_if(bool held)
+{
+    return held ? "kernel" : "unenforced";
+}
+
+static bool holds_network(const struct boundary *boundary)
+{
+    return boundary->network == NETWORK_OPEN ||
+           guarantee_holds(boundary, boundary->network == NETWORK_PORTS ? GUARANTEE_TCP_PORTS
+                                                                        : GUARANTEE_BROKER_ONLY);
+}
+
+static const char *broker_tier(const struct boundary *boundary)
+{
+    return boundary->network < NETWORK_PORTS && holds_network(boundary) ? "broker" : "unenforced";
+}
+
+static const char *tier_of(const struct boundary *boundary, const struct capability *capability)
+{
+    if (boundary->containment == CONTAIN_NOTHING)
+        return "unenforced";
+    switch (capability->void_scope ? GRANT_UNKNOWN : capability->kind) {
+    case GRANT_READ:
+        return boundary_limits_reads(boundary)
+                   ? kernel_if(guarantee_holds(boundary, GUARANTEE_READS))
+                   : "recorded";
+    case GRANT_WRITE:
+    case GRANT_TERMINAL:
+        return kernel_if(guarantee_holds(boundary, GUARANTEE_WRITES));
+    case GRANT_CONNECT:
+        return kernel_if(holds_network(boundary));
+    case GRANT_BIND:
+    case GRANT_LOCALHOST:
+        return kernel_if(boundary->network != NETWORK_OPEN && holds_network(boundary));
+    case GRANT_INVOKE:
+        return kernel_if(boundary->identity.is_own || boundary->abi >= ABI_PATHNAME_SOCKETS);
+    case GRANT_HOST:
+    case GRANT_PRIVATE:
+    case GRANT_GITHUB:
+        return broker_tier(boundary);
+    default:
+        return "recorded";
+    }
+}
+
+static void write_capabilities(struct json *json, const struct boundary *boundary)
+{
+    const struct policy *policy = boundary->policy;
+
+    json_open_list(json, "capabilities");
+    for (const struct capability *c = policy->capabilities;
+         c < policy->capabilities + policy->capability_count; c++) {
+        json_open_map(json, NULL);
+        json_string(json, "capability", c->text);
+        json_string(json, "tier", tier_of(boundary, c));
+        json_bool(json, "extension", capability_is_extension(c));
+        json_string(json, "file", c->from_operator ? "--allow" : policy->source);
+        json_number(json, "line", c->line);
+        json_close(json);
+    }
+    json_close(json);
+}
+
+static void write_addition(struct json *json, const char *prefix, const char *scope,
+                           const char *reason)
+{
+    AUTO_FREE char *capability = xformat("%s%s", prefix, scope);
+
+    json_open_map(json, NULL);
+    json_string(json, "capability", capability);
+    json_string(json, "reason", reason);
+    json_close(json);
+}
+
+static void write_added_ports(struct json *json, const char *prefix, const struct ports *all,
+                              const struct ports *listed, const char *reason)
+{
+    for (size_t i = 0; i < all->count; i++) {
+        AUTO_FREE char *port = xformat("%u", all->items[i]);
+
+        if (all->items[i] && !ports_has(listed, all->items[i]))
+            write_addition(json, prefix, port, reason);
+    }
+}
+
+static void write_implicit(struct json *json, const struct boundary *boundary)
+{
+    const struct policy *policy = boundary->policy;
+
+    json_open_list(json, "implicit");
+    for (const struct grant *grant = boundary->grants;
+         grant < boundary->grants + boundary->grant_count; grant++)
+        if (grant->reason)
+            write_addition(json,
+                           grant->access == ACCESS_READ      ? "filesystem:read:"
+                           : grant->access == ACCESS_SOCKET  ? "socket:connect:"
+                           : grant->access == ACCESS_EXECUTE ? "exec:"
+                                                             : "filesystem:write:",
+                           grant->path, grant->reason);
+    write_added_ports(json, "network:connect:", &boundary->connect_ports, &policy->connect_ports,
+                      "the broker's port");
+    write_added_ports(json, "network:bind:", &boundary->bind_ports, &policy->bind_ports,
+                      "BERTH_HTTP_RPC_PORT");
+    json_close(json);
+}
+
+static void write_hidden(struct json *json, const struct boundary *boundary)
+{
+    static const char *const means[HIDDEN_NOT + 1] = { "rules on its siblings", "file permissions",
+                                                       "the operator's mount", "a private mount" };
+
+    json_open_list(json, "hidden");
+    for (size_t i = 0; i < boundary->hidden_count; i++) {
+        json_open_map(json, NULL);
+        json_string(json, "path", boundary->hidden[i].path);
+        json_string(json, "by", means[boundary->hidden[i].how]);
+        json_close(json);
+    }
+    json_close(json);
+}
+
+static void write_guarantees(struct json *json, const struct boundary *boundary)
+{
+    json_open_list(json, "guarantees");
+    for (enum guarantee guarantee = 0; guarantee < GUARANTEE_COUNT; guarantee++) {
+        struct standing standing = guarantee_standing(boundary, guarantee);
+
+        if (!standing.applies)
+            continue;
+        json_open_map(json, NULL);
+        json_string(json, "name", standing.name);
+        json_bool(json, "held", standing.held_by);
+        json_string(json, standing.held_by ? "by" : "needs",
+                    standing.held_by ? standing.held_by : standing.needs);
+        json_close(json);
+    }
+    json_close(json);
+}
+
+void describe_as_json(struct json *json, const struct sandbox_view *view)
+{
+    const struct boundary *boundary = &view->boundary;
+    AUTO_STRINGS struct strings sentences = { 0 };
+    AUTO_TEXT struct text words = { 0 };
+
+    describe_in_words(&sentences, view);
+    strings_join(&words, &sentences, "\n");
+    json_open_map(json, NULL);
+    json_string(json, "app", boundary->policy->name);
+    json_string(json, "containment",
+                boundary->containment == CONTAIN_BY_POLICY
+                    ? "policy"
+                    : containment_names[boundary->containment]);
+    json_bool(json, "booted", view->is_live);
+    json_number(json, "uid", boundary->identity.uid);
+    json_number(json, "landlockAbi", boundary->abi);
+    json_string(json, "networkClass",
+                network_class_names[boundary->containment == CONTAIN_NOTHING ? NETWORK_OPEN
+                                                                             : boundary->network]);
+    write_capabilities(json, boundary);
+    json_strings(json, "writePaths", &boundary->policy->write_paths);
+    json_strings(json, "readPaths", &boundary->policy->read_paths);
+    write_implicit(json, boundary);
+    write_hidden(json, boundary);
+    sandbox_write(json, "sandbox", &boundary->policy->sandbox);
+    write_guarantees(json, boundary);
+    json_string(json, "description", words.data);
+    json_close(json);
+}

@@ -1,0 +1,245 @@
+#include <inttypes.h>
+
+#include "init/explain/describe.h"
+#include "policy/decide.h"
+
+/* "a, b and c". Empties the list. */
+static void add_list(struct text *out, struct strings *items)
+{
+    strings_sort_unique(items);
+    for (size_t i = 0; i < items->count; i++)
+        text_printf(out, "%s%s",
+                    i == 0                 ? ""
+                    : i + 1 < items->count ? ", "
+                                           : " and ",
+                    items->items[i]);
+    strings_free(items);
+}
+
+/* Adds nothing if the list is empty. */
+static void add_sentence(struct text *out, const char *lead, struct strings *items, const char *end)
+{
+    if (items->count == 0)
+        return;
+    text_printf(out, "%s%s ", out->length ? " " : "", lead);
+    add_list(out, items);
+    text_puts(out, end);
+}
+
+static void list_paths(struct strings *out, const struct boundary *boundary, enum access access)
+{
+    for (const struct grant *grant = boundary->grants;
+         grant < boundary->grants + boundary->grant_count; grant++)
+        if (grant->access & access)
+            strings_add(out, grant->path);
+}
+
+static void list_scopes(struct strings *out, const struct policy *policy, enum grant_kind kind)
+{
+    for (const struct capability *c = policy->capabilities;
+         c < policy->capabilities + policy->capability_count; c++)
+        if (c->kind == kind && !c->void_scope)
+            strings_add(out, kind == GRANT_GITHUB ? c->text : c->scope);
+}
+
+static void list_ports(struct strings *out, const struct ports *ports)
+{
+    for (size_t i = 0; i < ports->count; i++)
+        strings_adopt(out, xformat("%u", ports->items[i]));
+}
+
+static void say_who(struct text *out, const struct sandbox_view *view)
+{
+    const struct boundary *boundary = &view->boundary;
+
+    if (boundary->containment == CONTAIN_BY_POLICY)
+        text_printf(out, "You are running in a sandbox, as the app \"%s\"", boundary->policy->name);
+    else
+        text_printf(out, "You are running in a sandbox, under %s containment",
+                    containment_names[boundary->containment]);
+    text_printf(out, " (uid %u, in %s).", boundary->identity.uid, boundary->folder);
+}
+
+static void say_writes(struct text *out, const struct sandbox_view *view)
+{
+    struct strings paths = { 0 };
+
+    list_paths(&paths, &view->boundary, ACCESS_WRITE | ACCESS_SHARED_MEMORY);
+    if (view->boundary.containment != CONTAIN_BY_POLICY && !view->is_live)
+        strings_add(&paths, "a private temporary folder ($TMPDIR)");
+    add_sentence(out, "You may write only to", &paths, ", where file permissions allow.");
+}
+
+static void say_reads(struct text *out, const struct sandbox_view *view)
+{
+    const struct boundary *boundary = &view->boundary;
+    struct strings paths = { 0 };
+
+    if (boundary_limits_reads(boundary))
+        list_paths(&paths, boundary, ACCESS_READ);
+    else
+        text_puts(out, "You may read any file that its permissions allow.");
+    add_sentence(out, "You may read only", &paths, ".");
+    for (size_t i = 0; i < boundary->hidden_count; i++)
+        if (boundary->hidden[i].how < HIDDEN_ABSENT)
+            strings_add(&paths, boundary->hidden[i].path);
+    add_sentence(out, "You cannot read", &paths, ".");
+}
+
+static void say_hosts(struct text *out, const struct policy *policy)
+{
+    struct strings items = { 0 };
+
+    list_scopes(&items, policy, GRANT_HOST);
+    add_sentence(out, "Through the proxy in $HTTPS_PROXY you may reach", &items,
+                 " (ports 80 and 443, unless one is given).");
+    list_scopes(&items, policy, GRANT_GITHUB);
+    add_sentence(out, "Through the proxy you may use the GitHub API for", &items, ".");
+    list_scopes(&items, policy, GRANT_PRIVATE);
+    add_sentence(out, "Those hosts may be in the private ranges", &items, ".");
+}
+
+static void say_network(struct text *out, const struct sandbox_view *view)
+{
+    const struct boundary *boundary = &view->boundary;
+    struct strings ports = { 0 };
+
+    if (boundary->network == NETWORK_OPEN) {
+        text_puts(out, "You may connect to any host and listen on any port.");
+    } else if (boundary->network == NETWORK_PORTS) {
+        list_ports(&ports, &boundary->connect_ports);
+        add_sentence(out, "You may connect to any host, but only on TCP port", &ports, ".");
+    } else {
+        text_puts(out, policy_needs_broker(boundary->policy)
+                           ? "Direct connections and DNS lookups fail."
+                           : "You have no network access to other machines.");
+    }
+    say_hosts(out, boundary->policy);
+    list_ports(&ports, &boundary->bind_ports);
+    add_sentence(out, "You may listen on TCP port", &ports, ".");
+    if (policy_find(boundary->policy, GRANT_LOCALHOST))
+        text_puts(out,
+                  " You may listen on any port of 127.0.0.1 and connect to your own listeners.");
+    if (boundary_denies_unix_sockets(boundary))
+        text_puts(
+            out,
+            " Unix sockets cannot be used at all, because this kernel cannot judge them by path.");
+}
+
+static void say_programs(struct text *out, const struct sandbox_view *view)
+{
+    const struct sandbox *sandbox = &view->boundary.policy->sandbox;
+    struct strings items = { 0 };
+
+    if (sandbox->limits_exec && sandbox->exec.count == 0)
+        text_puts(out, "You may start no program.");
+    else if (!sandbox->limits_exec && !sandbox->forbids_subprocess)
+        text_puts(out, "You may run any program that you can read; it gets the same limits.");
+    strings_add_all(&items, &sandbox->exec);
+    add_sentence(out, "You may start only", &items,
+                 "; this is a guard rail, since the loader can run any readable file.");
+    if (sandbox->forbids_subprocess)
+        text_printf(out, "%sYou may start threads, but no new processes.", out->length ? " " : "");
+    if (view->boundary.policy->resources.pids && view->boundary.identity.uid != 0)
+        text_printf(out, " At most %" PRId64 " processes and threads can run at once.",
+                    view->boundary.policy->resources.pids);
+    if (sandbox->ttl > 0) {
+        AUTO_FREE char *ttl = format_duration(sandbox->ttl);
+
+        text_printf(out, " The app is stopped %s after it starts.", ttl);
+    }
+    list_scopes(&items, view->boundary.policy, GRANT_INVOKE);
+    add_sentence(out, "You may call the exports of", &items, ".");
+}
+
+static void say_credentials(struct text *out, const struct sandbox_view *view)
+{
+    const struct sandbox *sandbox = &view->boundary.policy->sandbox;
+
+    for (const struct credential *c = sandbox->credentials;
+         c < sandbox->credentials + sandbox->credential_count; c++) {
+        AUTO_FREE char *lead =
+            xformat("$%s holds a stand-in, which works only in HTTPS request headers to", c->name);
+        struct strings hosts = { 0 };
+
+        strings_add_all(&hosts, &c->scopes);
+        add_sentence(out, lead, &hosts, ".");
+    }
+    if (view->boundary.containment != CONTAIN_BY_POLICY)
+        text_puts(out,
+                  "Variables that look like secrets are removed, except those named with --env.");
+}
+
+static void say_rules(struct text *out, const struct sandbox_view *view)
+{
+    static const char *const effects[] = { "allow", "ask the operator about", "deny" };
+    const struct sandbox *sandbox = &view->boundary.policy->sandbox;
+    bool judges_commands = false;
+
+    for (const struct rule *rule = sandbox->rules; rule < sandbox->rules + sandbox->rule_count;
+         rule++) {
+        text_printf(out, "%s%s %s \"%s\"",
+                    out->length ? "; " : "These rules apply too, and the last match wins: ",
+                    effects[rule->effect], subject_names[rule->subject], rule->pattern);
+        if (rule->message)
+            text_printf(out, " (%s)", rule->message);
+        judges_commands |= rule->subject == SUBJECT_EXEC_COMMAND;
+    }
+    text_puts(out, out->length ? "." : "");
+    if (judges_commands)
+        text_puts(
+            out,
+            " exec_command rules bind only agent-init --exec, not what the app starts itself.");
+}
+
+static void say_gaps(struct text *out, const struct sandbox_view *view)
+{
+    const struct boundary *boundary = &view->boundary;
+    const struct resources *resources = &boundary->policy->resources;
+    AUTO_STRINGS struct strings gaps = { 0 };
+    bool would_refuse = false;
+
+    for (enum guarantee guarantee = 0; guarantee < GUARANTEE_COUNT; guarantee++) {
+        struct standing standing = guarantee_standing(boundary, guarantee);
+
+        if (standing.applies && !standing.held_by) {
+            strings_add(&gaps, standing.loss);
+            would_refuse |= standing.is_declared && !view->runs_anyway;
+        }
+    }
+    for (size_t i = 0; i < boundary->hidden_count; i++)
+        if (boundary->hidden[i].how == HIDDEN_ABSENT)
+            strings_adopt(
+                &gaps, xformat("%s did not exist, so it is not hidden", boundary->hidden[i].path));
+    if (boundary->network >= NETWORK_PORTS && policy_needs_broker(boundary->policy))
+        strings_add(&gaps, "host, request and GitHub rules can be bypassed by connecting directly");
+    if (resources->cpu > 0 || resources->memory_mb || resources->gpu)
+        strings_add(&gaps, "limits on CPU, memory and GPUs are left to the container");
+    if (gaps.count == 0)
+        return;
+    text_puts(out, "Not enforced here: ");
+    strings_join(out, &gaps, "; ");
+    text_puts(out,
+              would_refuse ? ". Without --best-effort, agent-init would refuse to run this." : ".");
+}
+
+void describe_in_words(struct strings *out, const struct sandbox_view *view)
+{
+    static void (*const parts[])(struct text *, const struct sandbox_view *) = {
+        say_who,      say_writes,      say_reads, say_network,
+        say_programs, say_credentials, say_rules, say_gaps,
+    };
+
+    if (view->boundary.containment == CONTAIN_NOTHING) {
+        strings_add(out, "You are not confined at all (danger-full-access): you may write, read, "
+                         "reach and run whatever your user can.");
+        return;
+    }
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        AUTO_TEXT struct text line = { 0 };
+
+        parts[i](&line, view);
+        if (line.length)
+            strings_add(out, line.data);
+    }
+}

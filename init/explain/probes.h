@@ -1,0 +1,19 @@
+/* Finds out whether a guarantee holds by trying to break it, in a confined child, on files and
+ * loopback sockets of our own. */
+#pragma once
+
+#include "init/confine/guarantees.h"
+
+enum finding {
+    FOUND_HELD,
+    FOUND_OPEN,
+    FOUND_UNTESTED, /* The act fails here even unconfined, or confinement could not be set up. */
+};
+
+struct trial {
+    enum finding finding;
+    struct standing standing; /* what we would claim */
+    const char *obstacle;     /* for FOUND_UNTESTED */
+};
+
+void probes_run(struct trial out[GUARANTEE_COUNT]);
