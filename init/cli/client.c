@@ -1,0 +1,103 @@
+#include "init/cli/client.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "init/audit/refuse.h"
+#include "init/services/protocol.h"
+#include "init/system/sockets.h"
+#include "policy/file.h"
+
+#define PATIENCE   10
+#define ANSWER_MAX (64 * FILE_SIZE_MAX)
+
+/* Anyone can bind an abstract name that is free, so an answer counts only for its sender's uid. */
+static struct ucred server;
+static bool found_init;
+
+static bool read_token(struct control_request *request, int token_fd)
+{
+    AUTO_FREE char *path = xformat("/proc/%d/fd/%d", server.pid, token_fd);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+    return fd >= 0 &&
+           pread(fd, request->token, sizeof(request->token), 0) == sizeof(request->token);
+}
+
+static int open_session(struct control_request *request)
+{
+    AUTO_FREE char *name = control_socket_name();
+    AUTO_CLOSE int fd = unix_connect(name, SOCK_SEQPACKET);
+    struct timeval patience = { .tv_sec = PATIENCE };
+    struct control_greeting greeting;
+
+    found_init = fd != -ECONNREFUSED;
+    if (fd < 0 || unix_peer(fd, &server) < 0 || server.pid == 0 ||
+        (server.uid != 0 && server.uid != geteuid() && geteuid() != 0))
+        return -1;
+    must(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)), "set a time limit");
+    ssize_t n = message_receive(fd, &greeting, sizeof(greeting), NULL);
+    if (n == -EAGAIN)
+        refuse("look at the container's log", "init has not answered in %d s", PATIENCE);
+    if (n != sizeof(greeting) ||
+        (greeting.token_fd >= 0 && !read_token(request, greeting.token_fd)))
+        return -1;
+    patience.tv_sec += request->verb == CONTROL_EXEC ? (time_t)ASK_PATIENCE : 0;
+    must(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)), "set a time limit");
+    return take_fd(&fd);
+}
+
+struct node *client_try(const struct query *query)
+{
+    struct control_request request = { .verb = query->verb, .id = query->id };
+    AUTO_CLOSE int fd = open_session(&request), command = -1, file = -1;
+    AUTO_DIAGS struct diags ignored = { 0 };
+    AUTO_TEXT struct text body = { 0 };
+    struct control_reply reply;
+
+    if (fd < 0)
+        return NULL;
+    snprintf(request.app, sizeof(request.app), "%s", query->app ? query->app : "");
+    if (query->command)
+        command = must_succeed(memory_file("command", query->command, strlen(query->command)),
+                               "make a memory file");
+    if (message_send(fd, &request, sizeof(request), command) < 0 ||
+        message_receive(fd, &reply, sizeof(reply), &file) != sizeof(reply) ||
+        fd_read_all(file, ANSWER_MAX, &body) < 0)
+        refuse("look at the container's log", "init went away without an answer");
+    if (!reply.ok)
+        refuse(NULL, "%s", text_string(&body));
+    struct node *answer = node_parse_json(&body, &ignored);
+    if (!answer)
+        refuse("use the same agent-init that booted this container", "init's answer is malformed");
+    return answer;
+}
+
+bool client_found_init(void)
+{
+    return found_init;
+}
+
+struct node *client_ask(const struct query *query)
+{
+    struct node *answer = client_try(query);
+
+    if (!answer && found_init)
+        refuse("run this with docker exec, as the user that the container started as",
+               "init does not answer this process: only the operator may ask, from outside the "
+               "sandbox");
+    if (!answer)
+        refuse("run this inside the container, with docker exec", "no agent-init has booted here");
+    return answer;
+}
+
+void client_read_boundary(struct boundary *out, const struct node *answer)
+{
+    if (!boundary_import(out, node_get(answer, "boundary")))
+        refuse("use the same agent-init that booted this container", "init's answer is malformed");
+    if (server.uid != 0 && server.uid != geteuid())
+        out->identity = (struct identity){ .uid = server.uid, .gid = server.gid };
+}

@@ -1,0 +1,20 @@
+/* The operator's end of the control socket. */
+#pragma once
+
+#include "init/supervisor/control.h"
+
+struct query {
+    enum control_verb verb;
+    const char *app; /* NULL for the first */
+    uint64_t id;
+    const char *command; /* for CONTROL_EXEC */
+};
+
+/* These return init's answer for the caller to free, and refuse if init does. Where no init will
+ * talk to us, client_try() returns NULL and client_ask() refuses. */
+struct node *client_try(const struct query *query);
+struct node *client_ask(const struct query *query);
+bool client_found_init(void); /* whether one was listening at the last try */
+
+/* From the answer to CONTROL_DESCRIBE or CONTROL_EXEC. */
+void client_read_boundary(struct boundary *out, const struct node *answer);

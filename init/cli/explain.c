@@ -1,0 +1,180 @@
+/* --describe and --why: which boundary they are about, and how their answers are printed. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "init/audit/log.h"
+#include "init/audit/refuse.h"
+#include "init/cli/client.h"
+#include "init/cli/modes.h"
+#include "init/cli/page.h"
+#include "init/explain/describe.h"
+#include "policy/file.h"
+
+#define SNAPSHOT_MAX (64 * FILE_SIZE_MAX)
+
+static bool names_a_boundary(const struct settings *settings)
+{
+    return settings->containment != CONTAIN_BY_POLICY || settings->policy_path ||
+           settings->manifest_path || settings->allow.count || settings->hide.count ||
+           settings->has_user || settings->services_path || settings->command.count;
+}
+
+static void plan_view(struct sandbox_view *out, const struct invocation *invocation)
+{
+    const struct settings *settings = &invocation->settings;
+    bool contained = settings->containment != CONTAIN_BY_POLICY;
+    struct plan *plan = plan_new(contained ? RUN_CONTAINED : RUN_BOOT, settings);
+
+    if (contained) {
+        plan_containment(plan);
+        plan->site.egress_port = plan->site.github_port = 0; /* A run picks free ones. */
+        boundary_plan_network(&plan->apps[0].boundary, &plan->site, 0);
+    } else {
+        plan_apps(plan);
+        plan_daemons(plan);
+    }
+    struct app *app = invocation->app ? plan_find_app(plan, invocation->app) : plan->apps;
+    if (!app)
+        refuse("check --app and BERTH_APPS", "there is no app named %s", invocation->app);
+    plan_command(plan, app, false);
+    plan_implicit(plan, app);
+    *out = (struct sandbox_view){ .boundary = app->boundary, .runs_anyway = settings->best_effort };
+}
+
+/* No process in a sandbox may talk to init, so each is left a copy of its own boundary. */
+static bool read_snapshot(struct boundary *out, const char *app)
+{
+    const char *path = getenv("AGENT_INIT_BOUNDARY");
+    AUTO_DIAGS struct diags ignored = { 0 };
+    AUTO_TEXT struct text source = { 0 };
+
+    if (!path || !*path)
+        return false;
+    AUTO_NODE struct node *root =
+        file_read(path, SNAPSHOT_MAX, &source) < 0 ? NULL : node_parse_json(&source, &ignored);
+    if (!boundary_import(out, root))
+        refuse("unset AGENT_INIT_BOUNDARY, or name a manifest with --manifest",
+               "cannot read this sandbox's boundary from %s", path);
+    if (app && !streq(app, out->policy->name))
+        refuse("ask from outside the sandbox, with docker exec",
+               "from inside \"%s\", no other app can be described", out->policy->name);
+    return true;
+}
+
+static void find_view(struct sandbox_view *out, const struct invocation *invocation)
+{
+    bool is_named = names_a_boundary(&invocation->settings);
+
+    *out = (struct sandbox_view){ .is_live = true, .runs_anyway = true };
+    if (!is_named && read_snapshot(&out->boundary, invocation->app))
+        return;
+    AUTO_NODE struct node *answer =
+        is_named ? NULL
+                 : client_try(&(struct query){ .verb = CONTROL_DESCRIBE, .app = invocation->app });
+    if (answer)
+        client_read_boundary(&out->boundary, answer);
+    else if (!is_named && client_found_init())
+        refuse("run this with docker exec as the user that the container started as, or name a "
+               "manifest with --manifest",
+               "an init has booted here, but does not answer this process");
+    else
+        plan_view(out, invocation);
+}
+
+int mode_describe(const struct invocation *invocation)
+{
+    struct page page = { .fd = STDOUT_FILENO };
+    AUTO_STRINGS struct strings sentences = { 0 };
+    struct text document = { 0 };
+    struct sandbox_view view;
+
+    find_view(&view, invocation);
+    if (invocation->settings.json) {
+        describe_as_json(&(struct json){ .out = &document }, &view);
+        print_document(&document);
+        return EXIT_YES;
+    }
+    describe_in_words(&sentences, &view);
+    for (size_t i = 0; i < sentences.count; i++)
+        page_line(&page, starts_with(sentences.items[i], "Not enforced") ? CAUTION : PLAIN, "%s",
+                  sentences.items[i]);
+    page_print(&page);
+    return EXIT_YES;
+}
+
+static const char *const verdicts[] = { "allowed", "needs approval", "denied" };
+
+/* Returns the file, or NULL if no line decides. */
+static const char *deciding_place(const struct answer *answer, const struct policy *policy,
+                                  unsigned *line)
+{
+    *line = answer->rule ? answer->rule->line : answer->grant ? answer->grant->line : 0;
+    if (!answer->rule && !answer->grant)
+        return NULL;
+    return !answer->rule && answer->grant->from_operator ? "--allow" : policy->source;
+}
+
+static void print_answer_json(const struct answer *answer, const struct policy *policy,
+                              const char *request)
+{
+    struct text document = { 0 };
+    struct json json = { .out = &document };
+    unsigned line;
+
+    json_open_map(&json, NULL);
+    json_string(&json, "request", request);
+    json_bool(&json, "allowed", answer->effect == EFFECT_ALLOW);
+    json_string(&json, "effect", effect_names[answer->effect]);
+    json_string(&json, "reason", text_string(&answer->reason));
+    json_string(&json, "file", deciding_place(answer, policy, &line));
+    json_number(&json, "line", line);
+    json_string(&json, "note", answer->note.length ? answer->note.data : NULL);
+    json_string(&json, "add", answer->missing);
+    json_string(&json, "fix", answer->fix.length ? answer->fix.data : NULL);
+    json_close(&json);
+    print_document(&document);
+}
+
+static void print_answer(const struct answer *answer, const struct policy *policy,
+                         const char *request)
+{
+    static const enum style styles[] = { GOOD, CAUTION, BAD };
+    struct page page = { .fd = STDOUT_FILENO };
+    unsigned line;
+    const char *file = deciding_place(answer, policy, &line);
+
+    page_add(&page, styles[answer->effect], "%s", verdicts[answer->effect]);
+    page_line(&page, PLAIN, ": %s", request);
+    page_add(&page, PLAIN, "  why:  %s", text_string(&answer->reason));
+    if (file && line)
+        page_add(&page, PLAIN, " (%s:%u)", file, line);
+    else if (file)
+        page_add(&page, PLAIN, " (%s)", file);
+    page_break(&page);
+    if (answer->note.length)
+        page_line(&page, PLAIN, "  note: %s", answer->note.data);
+    if (answer->fix.length)
+        page_line(&page, PLAIN, "  fix:  %s", answer->fix.data);
+    page_print(&page);
+}
+
+int mode_why(const struct invocation *invocation)
+{
+    const char *request = invocation->operands.items[0];
+    CLEANUP(answer_free) struct answer answer = { 0 };
+    struct sandbox_view view;
+
+    find_view(&view, invocation);
+    const char *fault = answer_request(&answer, &view, request);
+    if (fault) {
+        log_error(
+            "write it as a capability, like filesystem:write:/etc/passwd or network:host:pypi.org",
+            "\"%s\" %s", request, fault);
+        return EXIT_USAGE;
+    }
+    if (invocation->settings.json)
+        print_answer_json(&answer, view.boundary.policy, request);
+    else if (!invocation->settings.quiet)
+        print_answer(&answer, view.boundary.policy, request);
+    return answer.effect == EFFECT_ALLOW ? EXIT_YES : EXIT_NO;
+}

@@ -1,0 +1,228 @@
+/* --learn: from what a command used to the smallest manifest that lets it. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "init/audit/log.h"
+#include "init/cli/modes.h"
+#include "init/cli/page.h"
+#include "init/supervisor/run.h"
+#include "init/supervisor/services.h"
+#include "init/supervisor/supervisor.h"
+#include "init/trace/act.h"
+#include "policy/file.h"
+
+#define WRITE "filesystem:write:"
+
+struct lesson {
+    struct strings capabilities;
+    struct strings flags; /* what a manifest may not name */
+    bool goes_direct;
+};
+
+/* A boot moves HOME and TMPDIR to the app's own folder, and grants these devices unasked. */
+static bool needs_no_grant(const char *path, const struct app *app)
+{
+    const char *home = getenv("HOME");
+    AUTO_FREE char *real_home = walk_resolve(home && home[0] == '/' ? home : "/");
+    AUTO_FREE char *dotfiles = path_join(real_home, ".");
+
+    return streq(path, "/dev/null") || streq(path, "/dev/tty") || path_within(path, "/dev/shm") ||
+           path_within(path, app->scratch) ||
+           (starts_with(path, dotfiles) && !path_within(path, app->boundary.folder));
+}
+
+static bool has_ancestor(const struct strings *writes, const char *capability)
+{
+    AUTO_FREE char *ancestor = xstrdup(capability);
+
+    for (char *slash; (slash = strrchr(ancestor, '/'));) {
+        *slash = '\0';
+        if (strings_has_sorted(writes, ancestor))
+            return true;
+    }
+    return false;
+}
+
+/* A path that no capability can spell, or that Berth's SDKs refuse, gives way to its parent. */
+static char *grantable_part(const char *path)
+{
+    const char *modules = strstr(path, "/node_modules");
+    size_t length =
+        smaller(strcspn(path, "*\r\n"), modules ? (size_t)(modules - path) + 1 : SIZE_MAX);
+    AUTO_FREE char *start = xstrndup(path, length);
+
+    return path[length] ? path_parent(start) : xstrdup(path);
+}
+
+static void learn_writes(struct lesson *lesson, const struct strings *used)
+{
+    AUTO_STRINGS struct strings writes = { 0 };
+
+    for (size_t i = 0; i < used->count; i++) {
+        if (!starts_with(used->items[i], WRITE))
+            continue;
+        AUTO_FREE char *path = grantable_part(used->items[i] + strlen(WRITE));
+        if (streq(path, "/dev/ptmx") || path_within(path, "/dev/pts"))
+            strings_add(&lesson->capabilities, "terminal:attach:*");
+        else if (!needs_no_grant(path, supervisor.plan->apps))
+            strings_adopt(&writes, xformat(WRITE "%s", path));
+    }
+    strings_sort_unique(&writes);
+    for (size_t i = 0; i < writes.count; i++)
+        if (!has_ancestor(&writes, writes.items[i]))
+            strings_add(path_is_declarable(writes.items[i] + strlen(WRITE)) ? &lesson->capabilities
+                                                                            : &lesson->flags,
+                        writes.items[i]);
+}
+
+/* Beside a direct port, host grants would be no boundary, and network:localhost is an error. */
+static void learn_network(struct lesson *lesson, const struct strings *used)
+{
+    bool has_localhost = strings_has(used, "network:localhost:*");
+
+    for (size_t i = 0; i < used->count; i++)
+        lesson->goes_direct |= starts_with(used->items[i], "network:connect:");
+    if (lesson->goes_direct && has_localhost) {
+        strings_add(&lesson->capabilities, "network:connect:*");
+        return;
+    }
+    for (size_t i = 0; i < used->count; i++) {
+        struct capability capability;
+
+        if (!starts_with(used->items[i], "network:") ||
+            !capability_parse(&capability, used->items[i]))
+            continue;
+        if (lesson->goes_direct && capability.kind == GRANT_HOST &&
+            capability.host.port == PORT_UNSTATED)
+            strings_split(&lesson->capabilities, "network:connect:80 network:connect:443", " ");
+        else if (lesson->goes_direct && capability.kind == GRANT_HOST)
+            strings_adopt(&lesson->capabilities,
+                          xformat("network:connect:%d", capability.host.port));
+        else if (!lesson->goes_direct || capability.kind != GRANT_PRIVATE)
+            strings_add(&lesson->capabilities, capability.text);
+        capability_free(&capability);
+    }
+}
+
+/* An app's runtime checks its exports against the manifest, so all but the grants is kept. */
+static struct node *read_existing(const struct settings *settings)
+{
+    AUTO_FREE char *policy_path = NULL, *manifest_path = NULL;
+    AUTO_DIAGS struct diags ignored = { 0 };
+    AUTO_TEXT struct text source = { 0 };
+
+    plan_default_files(settings, &supervisor.plan->env, &policy_path, &manifest_path);
+    if (!manifest_path || !file_read_source(manifest_path, &source, &ignored))
+        return NULL;
+    return node_parse_yaml(&source, &ignored);
+}
+
+/* A run shows nothing about these, so it is no reason to drop them. */
+static void keep_unobservable(struct lesson *lesson, const struct node *list)
+{
+    for (size_t i = 0; i < node_count(list); i++) {
+        struct capability capability;
+
+        if (!list->items[i]->text || !capability_parse(&capability, list->items[i]->text))
+            continue;
+        if (capability.kind == GRANT_UNKNOWN || capability.kind >= GRANT_PEER)
+            strings_add(&lesson->capabilities, capability.text);
+        capability_free(&capability);
+    }
+}
+
+/* JSON is YAML too, except that YAML has no surrogate pairs, so text stays as it is where it can.
+ */
+static void write_scalar(struct text *out, const char *string)
+{
+    AUTO_TEXT struct text safe = { 0 };
+
+    text_puts_safe(&safe, string);
+    if (made_of(string, LOWERCASE UPPERCASE DIGITS "_-./:*") && strchr(LOWERCASE, *string) &&
+        !ends_with(string, ":") &&
+        word_index(string,
+                   (const char *[]){ "true", "false", "null", "yes", "no", "on", "off", NULL }) < 0)
+        text_puts(out, string);
+    else if (streq(text_string(&safe), string) && !strpbrk(string, "\"\\"))
+        text_printf(out, "\"%s\"", string);
+    else
+        json_string(&(struct json){ .out = out }, NULL, string);
+}
+
+/* Follows a key's colon or a list's dash. */
+static void write_value(struct text *out, const struct node *node, int indent)
+{
+    if (node->count == 0) {
+        text_puts(out, " ");
+        if (node->type == NODE_STRING)
+            write_scalar(out, node->text);
+        else
+            node_write(&(struct json){ .out = out }, NULL, node);
+    }
+    for (size_t i = 0; i < node->count; i++) {
+        if (i == 0 && node->type == NODE_MAP && !node->key)
+            text_puts(out, " ");
+        else
+            text_printf(out, "\n%*s", indent, "");
+        if (node->items[i]->key)
+            write_scalar(out, node->items[i]->key);
+        text_puts(out, node->items[i]->key ? ":" : "-");
+        write_value(out, node->items[i], indent + 2);
+    }
+}
+
+static void write_manifest(struct text *out, const struct lesson *lesson,
+                           const struct node *existing)
+{
+    text_puts(
+        out,
+        "# Learned from one run. Reads stay open until you add a filesystem:read capability.\n");
+    if (lesson->goes_direct)
+        text_puts(out, "# The command went around the proxy, so only its ports can be granted, not "
+                       "its hosts.\n");
+    text_puts(out, node_get(existing, "name") ? "" : "name: app\n");
+    text_puts(out, node_get(existing, "version") ? "" : "version: 0.1.0\n");
+    for (size_t i = 0; existing && existing->type == NODE_MAP && i < existing->count; i++) {
+        if (streq(existing->items[i]->key, "capabilities"))
+            continue;
+        write_scalar(out, existing->items[i]->key);
+        text_puts(out, ":");
+        write_value(out, existing->items[i], 2);
+        text_puts(out, "\n");
+    }
+    text_puts(out, lesson->capabilities.count ? "capabilities:" : "capabilities: []");
+    for (size_t i = 0; i < lesson->capabilities.count; i++) {
+        text_puts(out, "\n  - ");
+        write_scalar(out, lesson->capabilities.items[i]);
+    }
+    if (lesson->flags.count)
+        text_puts(out, "\n# A manifest may not name these paths, so pass them to agent-init:");
+    for (size_t i = 0; i < lesson->flags.count; i++) {
+        text_puts(out, "\n#   --allow ");
+        text_puts_safe(out, lesson->flags.items[i]);
+    }
+}
+
+int mode_learn(const struct invocation *invocation)
+{
+    AUTO_STRINGS struct strings used = { 0 };
+    struct lesson lesson = { 0 };
+    struct text manifest = { 0 };
+
+    log_warning(NULL, "--learn runs this command unconfined; use it only on one that you trust");
+    int exit_code = run_contained(RUN_LEARN, &invocation->settings);
+    AUTO_NODE struct node *existing = read_existing(&invocation->settings);
+
+    usage_collect(&used);
+    strings_add_all(&used, services_used());
+    learn_writes(&lesson, &used);
+    learn_network(&lesson, &used);
+    keep_unobservable(&lesson, node_get(existing, "capabilities"));
+    strings_sort_unique(&lesson.capabilities);
+    write_manifest(&manifest, &lesson, existing);
+    print_document(&manifest);
+    if (exit_code != 0)
+        log_warning(NULL, "the command exited with status %d, so it may need more than this",
+                    exit_code);
+    return exit_code;
+}

@@ -1,0 +1,126 @@
+/* --status, and the modes that answer `ask` rules. */
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "init/audit/log.h"
+#include "init/cli/client.h"
+#include "init/cli/modes.h"
+#include "init/cli/page.h"
+
+static const char *field(const struct node *map, const char *key)
+{
+    const struct node *node = node_get(map, key);
+
+    return node && node->text ? node->text : "-";
+}
+
+static void print_as_json(const struct node *answer)
+{
+    struct text document = { 0 };
+
+    node_write(&(struct json){ .out = &document }, NULL, answer);
+    print_document(&document);
+}
+
+/* Name, state and pid, then the fields in the NULL-ended `keys`. */
+static void add_processes(struct page *page, const struct node *list, const char *titles,
+                          const char *const *keys)
+{
+    if (node_count(list) == 0)
+        return;
+    page_heading(page, titles);
+    for (size_t i = 0; i < list->count; i++) {
+        const struct node *process = list->items[i];
+
+        page_cell(page, PLAIN, "%s", field(process, "name"));
+        if (node_get(process, "pid"))
+            page_cell(page, GOOD, "%s", field(process, "state"));
+        else
+            page_cell(page, BAD, "%s (%s)", field(process, "state"), field(process, "exitCode"));
+        page_cell(page, PLAIN, "%s", field(process, "pid"));
+        for (const char *const *key = keys; *key; key++)
+            page_cell(page, PLAIN, "%s", field(process, *key));
+        page_end_row(page);
+    }
+    page_break(page);
+}
+
+static void add_counters(struct page *page, const struct node *counters)
+{
+    AUTO_TEXT struct text list = { 0 };
+
+    if (!counters)
+        return;
+    for (size_t i = 0; i < counters->count; i++)
+        text_printf(&list, "%s%s %s", i ? ", " : "", counters->items[i]->key,
+                    field(counters, counters->items[i]->key));
+    page_cell(page, STRONG, "%s", counters->key);
+    page_cell(page, PLAIN, "%s", text_string(&list));
+    page_end_row(page);
+}
+
+int mode_status(const struct invocation *invocation)
+{
+    AUTO_NODE struct node *status = client_ask(&(struct query){ .verb = CONTROL_STATUS });
+    bool healthy = node_number(status, "healthy");
+    struct page page = { .fd = STDOUT_FILENO };
+
+    if (invocation->settings.json) {
+        print_as_json(status);
+    } else if (!invocation->settings.quiet) {
+        add_processes(&page, node_get(status, "apps"), "APP,STATE,PID,UID,NETWORK",
+                      (const char *[]){ "uid", "network", NULL });
+        add_processes(&page, node_get(status, "services"), "SERVICE,STATE,PID,RESTARTS",
+                      (const char *[]){ "restarts", NULL });
+        add_counters(&page, node_get(status, "bus"));
+        add_counters(&page, node_get(status, "broker"));
+        page_break(&page);
+        if (node_number(status, "pending"))
+            page_line(&page, CAUTION, "%s waiting for approval; see --pending",
+                      field(status, "pending"));
+        page_line(&page, healthy ? GOOD : BAD, healthy ? "healthy" : "unhealthy");
+        page_print(&page);
+    }
+    return healthy ? EXIT_YES : EXIT_NO;
+}
+
+int mode_pending(const struct invocation *invocation)
+{
+    AUTO_NODE struct node *list = client_ask(&(struct query){ .verb = CONTROL_PENDING });
+    struct page page = { .fd = STDOUT_FILENO };
+
+    if (invocation->settings.json) {
+        print_as_json(list);
+        return EXIT_YES;
+    }
+    if (list->count)
+        page_heading(&page, "ID,APP,LEFT,REQUEST");
+    else
+        page_line(&page, PLAIN, "nothing is waiting");
+    for (size_t i = 0; i < list->count; i++) {
+        page_cell(&page, PLAIN, "%s", field(list->items[i], "id"));
+        page_cell(&page, PLAIN, "%s", field(list->items[i], "app"));
+        page_cell(&page, PLAIN, "%ss", field(list->items[i], "secondsLeft"));
+        page_cell(&page, CAUTION, "%s", field(list->items[i], "request"));
+        page_end_row(&page);
+    }
+    page_print(&page);
+    return EXIT_YES;
+}
+
+int mode_answer(const struct invocation *invocation)
+{
+    bool approves = invocation->mode == MODE_APPROVE;
+    struct query query = { .verb = !approves            ? CONTROL_REJECT
+                                   : invocation->always ? CONTROL_APPROVE_ALWAYS
+                                                        : CONTROL_APPROVE };
+
+    if (!parse_number(invocation->operands.items[0], UINT64_MAX, &query.id)) {
+        log_error("give a number from agent-init --pending", "\"%s\" is not an id",
+                  invocation->operands.items[0]);
+        return EXIT_USAGE;
+    }
+    node_free(client_ask(&query));
+    log_info("%s request %" PRIu64, approves ? "approved" : "rejected", query.id);
+    return EXIT_YES;
+}

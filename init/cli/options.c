@@ -1,0 +1,309 @@
+#include "init/cli/options.h"
+
+#include <stdlib.h>
+
+#include "init/cli/modes.h"
+
+#define USUAL_GRACE 8.0 /* inside Docker's 10 s */
+
+/* clang-format off */
+const struct mode modes[MODE_COUNT] = {
+    { NULL, "[--] [COMMAND...]", 0, 0, mode_boot, "Boot the app under its policy" },
+    { "--containment", "MODE -- COMMAND...", 1, 0, mode_containment, "Confine one command; no manifest, container or root" },
+    { "--exec", "-- COMMAND...", 0, 0, mode_exec, "Run a command under a running app's policy" },
+    { "--learn", "-- COMMAND...", 0, 0, mode_learn, "Run a trusted command; print the manifest it needs" },
+    { "--check-policy", "[FILE...]", 0, SIZE_MAX, mode_check, "Validate manifests and policies" },
+    { "--compile-policy", "[MANIFEST]", 0, 1, mode_compile, "Write capability-policy.json" },
+    { "--describe", "", 0, 0, mode_describe, "Say what may be written, read, reached and run" },
+    { "--why", "REQUEST", 1, 0, mode_why, "Say whether one request is allowed, and why" },
+    { "--doctor", "", 0, 0, mode_doctor, "Try each guarantee on this kernel" },
+    { "--status", "", 0, 0, mode_status, "Show apps and services; exit 0 when healthy" },
+    { "--rpc", "APP", 1, 0, mode_rpc, "Relay stdin and stdout to an app's RPC socket" },
+    { "--publish", "TOPIC JSON", 2, 0, mode_publish, "Send an event on the bus" },
+    { "--subscribe", "TOPIC", 1, 0, mode_subscribe, "Print a topic's events, one a line" },
+    { "--pending", "", 0, 0, mode_pending, "List what waits for approval" },
+    { "--approve", "ID", 1, 0, mode_answer, "Let a waiting request through" },
+    { "--reject", "ID", 1, 0, mode_answer, "Refuse a waiting request" },
+    { "--serve-egress", "SOCKET", 1, 0, mode_serve_egress, "Run the broker alone, outside the container" },
+    { "--help", "", 0, 0, mode_help, "Print this" },
+    { "--version", "", 0, 0, mode_version, "Print the version and the linked libraries" },
+};
+
+enum option_id {
+    OPTION_POLICY, OPTION_MANIFEST, OPTION_ALLOW, OPTION_HIDE, OPTION_USER, OPTION_ENV,
+    OPTION_BEST_EFFORT, OPTION_GRACE, OPTION_TIMEOUT, OPTION_MAX_OUTPUT, OPTION_SPILL,
+    OPTION_SERVICES, OPTION_AUDIT_LOG, OPTION_TRACE, OPTION_APP, OPTION_OUTPUT, OPTION_STRICT,
+    OPTION_ALWAYS, OPTION_QUIET, OPTION_JSON, OPTION_COUNT,
+};
+
+#define IN(mode)  (1u << MODE_##mode)
+#define EXPLAINS  (IN(DESCRIBE) | IN(WHY))
+#define CONFINES  (IN(BOOT) | IN(CONTAINMENT) | EXPLAINS)
+#define WRAPS     (IN(CONTAINMENT) | IN(EXEC))
+#define RUNS      (IN(BOOT) | WRAPS | IN(LEARN) | IN(SERVE_EGRESS))
+#define HAS_FILES (IN(BOOT) | IN(CHECK) | IN(COMPILE) | IN(SERVE_EGRESS) | EXPLAINS)
+#define REPORTS   (WRAPS | EXPLAINS | IN(CHECK) | IN(COMPILE) | IN(DOCTOR) | IN(STATUS) | IN(PENDING))
+
+const struct option options[OPTION_COUNT + 1] = {
+    { "--policy", "FILE", HAS_FILES, "In place of .berth/capability-policy.json" },
+    { "--manifest", "FILE", HAS_FILES | IN(LEARN), "In place of berth.yml" },
+    { "--allow", "CAPABILITY", CONFINES | IN(CHECK) | IN(SERVE_EGRESS), "Grant more; any absolute path; repeatable" },
+    { "--hide", "PATH", CONFINES, "Make a file or folder unreadable; repeatable" },
+    { "--user", "UID[:GID]", IN(BOOT) | EXPLAINS, "Run a single app as this user, not as 10000" },
+    { "--env", "NAME", IN(CONTAINMENT) | EXPLAINS, "Let a secret-looking variable in; repeatable" },
+    { "--best-effort", NULL, CONFINES | IN(SERVE_EGRESS), "Run on a weaker kernel, and print what is lost" },
+    { "--grace", "TIME", RUNS, "From TERM to KILL (8s)" },
+    { "--timeout", "TIME", RUNS, "End the run after this long, with exit 124" },
+    { "--max-output", "BYTES", WRAPS, "Pass on only this much of each stream" },
+    { "--spill", "FILE", WRAPS, "Keep all of the output in this file" },
+    { "--services", "FILE", IN(BOOT) | EXPLAINS, "In place of /etc/agent-init/services.yml" },
+    { "--audit-log", "FILE", IN(BOOT) | IN(CONTAINMENT) | IN(SERVE_EGRESS), "Append boots, exits and decisions as JSON lines" },
+    { "--trace-denials", NULL, IN(BOOT) | WRAPS, "Log each denied call, and what would allow it" },
+    { "--app", "NAME", IN(EXEC) | EXPLAINS, "Choose among several apps (the first)" },
+    { "-o", "FILE", IN(COMPILE), "Where the policy goes; - is stdout" },
+    { "--strict", NULL, IN(CHECK) | IN(COMPILE), "Fail on warnings too" },
+    { "--always", NULL, IN(APPROVE), "Approve the same request until the container stops" },
+    { "--quiet", NULL, ~0u, "Print only warnings and errors" },
+    { "--json", NULL, REPORTS, "Print the result as JSON" },
+};
+/* clang-format on */
+
+struct parser {
+    struct invocation *out;
+    char *const *next;
+    unsigned given; /* a bit for each option */
+};
+
+static PRINTF(3, 4) void fault(struct invocation *out, const char *fix, const char *format, ...)
+{
+    struct text cause = { 0 };
+    va_list args;
+
+    if (out->fault)
+        return;
+    va_start(args, format);
+    text_vprintf(&cause, format, args);
+    va_end(args);
+    out->fault = text_take(&cause);
+    out->fix = xstrdup(fix);
+}
+
+static void read_time(struct invocation *out, const char *flag, const char *value, double *seconds,
+                      bool may_be_zero)
+{
+    if (!parse_duration(value, seconds) || (*seconds == 0 && !may_be_zero))
+        fault(out, "write it like 500ms, 30s, 5m or 2h", "%s \"%s\" is not a length of time%s",
+              flag, value, may_be_zero ? "" : " above zero");
+}
+
+static void read_user(struct invocation *out, const char *value)
+{
+    struct settings *settings = &out->settings;
+
+    settings->has_user = true;
+    if (!parse_user(value, &settings->uid, &settings->gid))
+        fault(out, "write numbers, like 1000 or 1000:1000", "--user \"%s\" is not UID[:GID]",
+              value);
+    else if (settings->uid == 0 || settings->gid == 0)
+        fault(out, "choose another number, and chown the files to it",
+              "--user %s would give the app root's files", value);
+}
+
+static void apply(struct invocation *out, enum option_id id, const char *value)
+{
+    struct settings *settings = &out->settings;
+    const char **const names[OPTION_COUNT] = {
+        [OPTION_POLICY] = &settings->policy_path,
+        [OPTION_MANIFEST] = &settings->manifest_path,
+        [OPTION_SPILL] = &settings->spill_path,
+        [OPTION_SERVICES] = &settings->services_path,
+        [OPTION_AUDIT_LOG] = &settings->audit_path,
+        [OPTION_APP] = &out->app,
+        [OPTION_OUTPUT] = &out->output,
+    };
+    struct strings *const lists[OPTION_COUNT] = {
+        [OPTION_ALLOW] = &settings->allow,
+        [OPTION_HIDE] = &settings->hide,
+        [OPTION_ENV] = &settings->keep_env,
+    };
+    bool *const switches[OPTION_COUNT] = {
+        [OPTION_BEST_EFFORT] = &settings->best_effort,
+        [OPTION_TRACE] = &settings->trace,
+        [OPTION_QUIET] = &settings->quiet,
+        [OPTION_JSON] = &settings->json,
+        [OPTION_MAX_OUTPUT] = &settings->caps_output,
+        [OPTION_STRICT] = &out->strict,
+        [OPTION_ALWAYS] = &out->always,
+    };
+
+    if (names[id])
+        *names[id] = value;
+    if (lists[id])
+        strings_add(lists[id], value);
+    if (switches[id])
+        *switches[id] = true;
+    if (id == OPTION_USER)
+        read_user(out, value);
+    else if (id == OPTION_GRACE)
+        read_time(out, options[id].flag, value, &settings->grace, true);
+    else if (id == OPTION_TIMEOUT)
+        read_time(out, options[id].flag, value, &settings->timeout, false);
+    else if (id == OPTION_MAX_OUTPUT && !parse_number(value, INT64_MAX, &settings->max_output))
+        fault(out, "write a number of bytes, like 65536", "--max-output \"%s\" is not a number",
+              value);
+    else if (id == OPTION_ENV && !is_variable_name(value))
+        fault(out, "give just the name, and set the value in the environment",
+              "--env takes the name of a variable");
+}
+
+/* `attached` is what followed an = in the flag's own word, until it is used. */
+static const char *take_value(struct parser *parser, const char *flag, const char *names,
+                              const char **attached)
+{
+    const char *value = *attached;
+
+    *attached = NULL;
+    if (!value && *parser->next && !starts_with(*parser->next, "--"))
+        value = *parser->next++;
+    if (!value || !*value)
+        fault(parser->out, "see agent-init --help", "%s needs %s", flag, names);
+    return value ? value : "";
+}
+
+static void read_containment(struct invocation *out, const char *name)
+{
+    int index = word_index(name, containment_names);
+
+    if (index < 0)
+        fault(out, "use read-only, workspace-write or danger-full-access",
+              "\"%s\" is not a containment mode", name);
+    else if (out->settings.containment != CONTAIN_BY_POLICY)
+        fault(out, "keep one", "--containment is given twice");
+    else
+        out->settings.containment = (enum containment)index;
+}
+
+static bool explains(enum mode_id mode)
+{
+    return (1u << mode) & EXPLAINS;
+}
+
+static void read_mode(struct parser *parser, enum mode_id id, const char **attached)
+{
+    struct invocation *out = parser->out;
+    enum mode_id earlier = out->mode;
+
+    for (unsigned i = 0; i < modes[id].required; i++) {
+        const char *value = take_value(parser, modes[id].flag, modes[id].operands, attached);
+
+        if (id == MODE_CONTAINMENT)
+            read_containment(out, value);
+        else
+            strings_add(&out->operands, value);
+    }
+    if (earlier == MODE_HELP || (id == MODE_CONTAINMENT && explains(earlier)))
+        return;
+    if (earlier != MODE_BOOT && id != MODE_HELP && !(earlier == MODE_CONTAINMENT && explains(id)))
+        fault(out, "keep one", "%s cannot go with %s", modes[id].flag, modes[earlier].flag);
+    out->mode = id;
+}
+
+static void report_unknown(struct invocation *out, const char *flag)
+{
+    const char *known[MODE_COUNT + OPTION_COUNT] = { 0 };
+
+    for (size_t i = 1; i < COUNT_OF(known); i++)
+        known[i - 1] = i < MODE_COUNT ? modes[i].flag : options[i - MODE_COUNT].flag;
+    const char *meant = near_miss(flag, known);
+    AUTO_FREE char *fix =
+        meant ? xformat("did you mean %s?", meant) : xstrdup("see agent-init --help");
+    fault(out, fix, "unknown option %s", flag);
+}
+
+static void read_flag(struct parser *parser, const char *word)
+{
+    AUTO_FREE char *flag =
+        streq(word, "-h") ? xstrdup("--help") : xstrndup(word, strcspn(word, "="));
+    const char *attached = strchr(word, '=') ? strchr(word, '=') + 1 : NULL;
+    enum option_id option = 0;
+    enum mode_id mode = MODE_BOOT + 1;
+
+    while (option < OPTION_COUNT && !streq(flag, options[option].flag))
+        option++;
+    while (mode < MODE_COUNT && !streq(flag, modes[mode].flag))
+        mode++;
+    if (mode < MODE_COUNT) {
+        read_mode(parser, mode, &attached);
+    } else if (option < OPTION_COUNT) {
+        const char *name = options[option].value;
+
+        parser->given |= 1u << option;
+        apply(parser->out, option, name ? take_value(parser, flag, name, &attached) : "");
+    } else {
+        report_unknown(parser->out, flag);
+    }
+    if (attached)
+        fault(parser->out, "remove the =", "%s takes no value", flag);
+}
+
+/* An option that did nothing would leave its user believing in a limit that is not there. */
+static void check_combination(const struct parser *parser)
+{
+    struct invocation *out = parser->out;
+    const struct mode *mode = &modes[out->mode];
+    const char *name = mode->flag ? mode->flag : "a boot";
+    unsigned needed = 1u << out->mode;
+
+    if (explains(out->mode) && out->settings.containment != CONTAIN_BY_POLICY) {
+        name = "--containment";
+        needed = IN(CONTAINMENT);
+    }
+    for (enum option_id id = 0; id < OPTION_COUNT; id++)
+        if ((parser->given & 1u << id) && !(options[id].modes & needed))
+            fault(out, "remove it", "%s does not apply to %s", options[id].flag, name);
+    if (out->settings.containment == CONTAIN_NOTHING && out->settings.hide.count)
+        fault(out, "use workspace-write", "danger-full-access cannot hide anything");
+    if (out->mode > MODE_BOOT && out->mode <= MODE_LEARN && out->settings.command.count == 0)
+        fault(out, "add -- COMMAND", "%s needs a command", name);
+    if (out->operands.count > mode->required &&
+        out->operands.count - mode->required > mode->optional)
+        fault(out, "see agent-init --help", "%s does not take \"%s\"", mode->flag,
+              out->operands.items[out->operands.count - 1]);
+}
+
+static bool variable_is(const char *name, const char *digit, const char *word)
+{
+    const char *value = getenv(name);
+
+    return value && (streq(value, digit) || streq(value, word));
+}
+
+void options_parse(struct invocation *out, char *const *words)
+{
+    struct parser parser = { .out = out, .next = words };
+    bool options_ended = false;
+
+    *out = (struct invocation){ .settings = {
+                                    .containment = CONTAIN_BY_POLICY,
+                                    .grace = USUAL_GRACE,
+                                    .best_effort =
+                                        variable_is("BERTH_REQUIRE_ENFORCEMENT", "0", "false"),
+                                    .trace = variable_is("AGENT_INIT_TRACE_DENIALS", "1", "true"),
+                                } };
+    while (*parser.next) {
+        const char *word = *parser.next++;
+
+        if (!options_ended && streq(word, "--")) {
+            options_ended = true;
+        } else if (!options_ended && word[0] == '-' && word[1]) {
+            read_flag(&parser, word);
+        } else if (out->mode <= MODE_LEARN || (explains(out->mode) && options_ended)) {
+            options_ended = true;
+            strings_add(&out->settings.command, word);
+        } else {
+            strings_add(&out->operands, word);
+        }
+    }
+    if (out->mode != MODE_HELP)
+        check_combination(&parser);
+}

@@ -1,0 +1,70 @@
+/* The command line. The two tables in options.c drive both the parser and --help. */
+#pragma once
+
+#include "init/plan/plan.h"
+
+enum mode_id {
+    /* These run a command, and their options end where it starts. */
+    MODE_BOOT,
+    MODE_CONTAINMENT,
+    MODE_EXEC,
+    MODE_LEARN,
+
+    MODE_CHECK,
+    MODE_COMPILE,
+    MODE_DESCRIBE,
+    MODE_WHY,
+    MODE_DOCTOR,
+    MODE_STATUS,
+    MODE_RPC,
+    MODE_PUBLISH,
+    MODE_SUBSCRIBE,
+    MODE_PENDING,
+    MODE_APPROVE,
+    MODE_REJECT,
+    MODE_SERVE_EGRESS,
+    MODE_HELP,
+    MODE_VERSION,
+    MODE_COUNT,
+};
+
+/* Of the modes that run no command. */
+enum {
+    EXIT_YES,
+    EXIT_NO,
+    EXIT_USAGE
+};
+
+struct invocation {
+    enum mode_id mode;
+    struct settings settings;
+    struct strings operands;
+    const char *app, *output;
+    bool strict, always;
+    char *fault, *fix; /* the first thing wrong with the command line, or NULL */
+};
+
+struct mode {
+    const char *flag; /* NULL for a boot */
+    const char *operands;
+    unsigned required; /* operands, which follow the flag at once */
+    size_t optional;
+    int (*run)(const struct invocation *invocation);
+    const char *summary;
+};
+
+struct option {
+    const char *flag;
+    const char *value; /* its name, or NULL if it takes none */
+    unsigned modes;    /* a bit for each mode that it applies to */
+    const char *summary;
+};
+
+extern const struct mode modes[MODE_COUNT];
+extern const struct option options[]; /* A NULL flag ends it. */
+
+/* Borrows `words`, which end with NULL. */
+void options_parse(struct invocation *out, char *const *words);
+
+/* Runs the mode, or reports the fault. Returns the exit code. */
+int invocation_run(const struct invocation *invocation);
