@@ -1,0 +1,45 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import ABI, Box  # noqa: E402
+
+
+@cache
+def has_namespaces():
+    return (
+        subprocess.run(["unshare", "--mount", "--pid", "--net", "--fork", "true"]).returncode == 0
+    )
+
+
+@pytest.fixture
+def box():
+    if not has_namespaces():
+        pytest.skip("needs root, to make private namespaces")
+    if not ABI:
+        pytest.skip("needs Landlock")
+    os.umask(0o022)
+    folder = Path(tempfile.mkdtemp(prefix="box."))
+    (folder / "root").mkdir()
+    box = Box(folder / "root")
+    try:
+        yield box
+        box.close()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """scripts/test adds these counts to those of the other stages."""
+    count = {kind: len(reports) for kind, reports in terminalreporter.stats.items()}.get
+    if tally := os.environ.get("TEST_TALLY"):
+        with open(tally, "a") as file:
+            failed = count("failed", 0) + count("error", 0)
+            print(count("passed", 0), failed, count("skipped", 0), file=file)

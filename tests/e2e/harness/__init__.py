@@ -1,0 +1,21 @@
+"""What the end-to-end tests stand on: throwaway containers, a private network and mock hosts."""
+
+from .box import ABI, BINARY, REPO, SANITIZED, Box, needs_abi, sdk_environment, tool
+from .network import MOCK_RANGE, Network
+from .process import Result, Running, eventually
+
+__all__ = [
+    "ABI",
+    "BINARY",
+    "MOCK_RANGE",
+    "REPO",
+    "SANITIZED",
+    "Box",
+    "Network",
+    "Result",
+    "Running",
+    "eventually",
+    "needs_abi",
+    "sdk_environment",
+    "tool",
+]

@@ -1,0 +1,34 @@
+# make unit-tests   one sanitized cmocka program for each tests/unit/test_*.c
+# make test-tools   static helpers for the end-to-end tests, one for each tests/e2e/*.c
+
+UNIT_TESTS = $(patsubst %.c,$(OUT)/%,$(wildcard tests/unit/test_*.c))
+UNIT_SUPPORT = $(patsubst %.c,$(OUT)/%.o,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
+TEST_TOOLS = $(patsubst %.c,$(OUT)/%,$(wildcard tests/e2e/*.c))
+
+.PHONY: unit-tests test-tools tidy
+
+ifeq ($(VARIANT),sanitize)
+unit-tests: $(BINARY) $(UNIT_TESTS)
+else
+unit-tests:
+	$(Q)$(MAKE) VARIANT=sanitize unit-tests
+endif
+
+$(UNIT_TESTS): %: %.o $(UNIT_SUPPORT) $(ARCHIVES)
+	$(call step,LD)$(call link,$^ -lcmocka)
+
+test-tools: $(TEST_TOOLS)
+
+$(TEST_TOOLS): %: %.o $(ARCHIVES)
+	$(call step,LD)$(call link,$^)
+
+# Run it with VARIANT=sanitize, whose flags clang can use. A file is checked again once it changes.
+tidy: $(patsubst %.c,$(OUT)/%.tidy,$(wildcard policy/*.c bus/*.c init/*.c init/*/*.c tests/*/*.c))
+
+$(OUT)/%.tidy: %.c .clang-tidy $(wildcard policy/*.h bus/*.h init/*/*.h tests/*/*.h) | $(HEADERS)
+	@mkdir -p $(@D)
+	$(Q)clang-tidy --quiet $< -- $(filter-out $(TOOLCHAIN_FLAGS),$(COMMON_FLAGS)) 2>$@.log || \
+		{ grep -v 'warnings\? generated' $@.log; exit 1; }
+	@touch $@
+
+-include tests/fuzz/fuzz.mk tests/bench/bench.mk tests/kernel/kernel.mk
