@@ -96,5 +96,5 @@ sanitize:
 clean:
 	rm -rf build
 
--include scripts/package.mk tests/tests.mk
+-include scripts/package.mk scripts/docker.mk tests/tests.mk
 -include $(shell find $(OUT) -name '*.d' 2>/dev/null)
