@@ -1,0 +1,20 @@
+# make bench   measures the release binary beside its peers; ROWS="bus boot" chooses rows
+# make soak    ten minutes of mixed load, with flat memory and descriptors; MINUTES=2 is shorter
+
+LOAD_CLIENTS = $(addprefix build/bench/,origin pubsub relay stopwatch tunnels)
+
+.PHONY: bench soak
+
+bench: all $(LOAD_CLIENTS)
+	$(Q)tests/bench/run bench $(ROWS)
+
+soak: all $(LOAD_CLIENTS)
+	$(Q)tests/bench/run soak $(MINUTES)
+
+# With glibc, whose memcmp keeps up with the servers.
+$(LOAD_CLIENTS): build/bench/%: tests/bench/%.c tests/bench/load.c $(wildcard tests/bench/*.h)
+	@mkdir -p $(@D)
+	$(call step,CC)$(HOST_CC) -std=gnu11 -D_GNU_SOURCE -O2 -g -I. $(WARNINGS) -pthread \
+		$(filter %.c,$^) -o $@
+
+build/bench/pubsub: tests/bench/dialect.c

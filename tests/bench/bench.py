@@ -1,0 +1,47 @@
+"""Measures the rows that are named, or all of them, and prints a Markdown table."""
+
+import os
+import re
+import resource
+import sys
+from pathlib import Path
+
+import rows_bus
+from stage import PEERS
+from table import HEADING
+
+from harness import ABI
+
+ROWS = {
+    row.__name__: row
+    for row in (
+        rows_bus.bus,
+        rows_bus.latency,
+    )
+}
+
+
+def describe_machine():
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    versions = dict(line.split() for line in (PEERS / "versions").read_text().splitlines())
+    peers = [f"{name} {versions[name]}" for name in (PEERS / "names").read_text().split()]
+    return (
+        f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else os.uname().machine}; "
+        f"Linux {os.uname().release}; Landlock ABI {ABI}; "
+        f"load average {os.getloadavg()[0]:.1f} at the start.\n\nPeers: {', '.join(peers)}.\n"
+    )
+
+
+def main(names):
+    if unknown := [name for name in names if name not in ROWS]:
+        sys.exit(f"error: no such row: {' '.join(unknown)}\n  fix: choose from {' '.join(ROWS)}")
+    os.umask(0o022)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (8192, 8192))
+    print(describe_machine(), HEADING, sep="\n", flush=True)
+    for name in names or ROWS:
+        for line in ROWS[name]():
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

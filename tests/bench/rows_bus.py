@@ -1,0 +1,47 @@
+"""The context bus beside other publish-subscribe servers."""
+
+from functools import partial
+
+from stage import BUS, ONE_CORE, await_listener, confined, figure, peer, stage
+from table import Line, interleave
+
+NATS, REDIS, RELAY = "127.0.0.1:4222", "/tmp/redis.sock", "/tmp/relay.sock"
+
+
+def start_servers(box, prefix=()):
+    """Returns, for each, a function that runs the client with the given arguments."""
+    box.manifest()
+    ours = box.boot(prefix=prefix)
+    clients = {"agent-init": partial(figure, ours, *prefix, *confined("pubsub", "bus", BUS))}
+    redis = ["--port", "0", "--unixsocket", REDIS, "--save", ""]
+    for name, dialect, place, command in (
+        ("nats-server", "nats", NATS, [*peer("sbin/nats-server"), "--addr", "127.0.0.1"]),
+        ("redis", "redis", REDIS, [*peer("bin/redis-server"), *redis]),
+        ("bare relay", "relay", RELAY, ["relay", RELAY]),
+    ):
+        server = await_listener(box.start_plain(*prefix, *command), place)
+        clients[name] = partial(figure, server, *prefix, "pubsub", dialect, place)
+    return clients
+
+
+def bus():
+    peers = ("nats-server", "redis")
+    with stage() as box:
+        clients = start_servers(box)
+        for subscribers, count in ((1, 1_000_000), (8, 250_000)):
+            runs = {
+                name: partial(clients[name], "flood", count, subscribers)
+                for name in ("agent-init", *peers)
+            }
+            what = f"Bus, 1:{subscribers}, events delivered"
+            yield Line(what, "M/s", interleave(runs, 7), peers, at_least=1.5)
+
+
+def latency():
+    with stage() as box:
+        runs = {
+            name: partial(client, "ping", 10_000)
+            for name, client in start_servers(box, ONE_CORE).items()
+        }
+        samples = interleave(runs, 11)
+        yield Line("Bus round trip, one core", "µs", samples, ("bare relay",), at_most=1.25)
