@@ -155,7 +155,8 @@ void policy_export(struct json *json, const char *key, const struct policy *poli
     json_number(json, "gpu", policy->resources.gpu);
     json_number(json, "millicores",
                 policy->resources.cpu < 1e9 ? (int64_t)(policy->resources.cpu * 1000) : 0);
-    sandbox_write(json, "sandbox", &policy->sandbox);
+    if (policy->sandbox.present)
+        sandbox_write(json, "sandbox", &policy->sandbox);
     json_open_list(json, "ruleLines");
     for (size_t i = 0; i < policy->sandbox.rule_count; i++)
         json_number(json, NULL, policy->sandbox.rules[i].line);
