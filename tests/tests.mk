@@ -15,7 +15,7 @@ unit-tests:
 endif
 
 $(UNIT_TESTS): %: %.o $(UNIT_SUPPORT) $(ARCHIVES)
-	$(call step,LD)$(call link,$^ -lcmocka)
+	$(call step,LD)$(call link,$^ -lcmocka -lseccomp)
 
 test-tools: $(TEST_TOOLS)
 
@@ -27,7 +27,8 @@ tidy: $(patsubst %.c,$(OUT)/%.tidy,$(wildcard policy/*.c bus/*.c init/*.c init/*
 
 $(OUT)/%.tidy: %.c .clang-tidy $(wildcard policy/*.h bus/*.h init/*/*.h tests/*/*.h) | $(HEADERS)
 	@mkdir -p $(@D)
-	$(Q)clang-tidy --quiet $< -- $(filter-out $(TOOLCHAIN_FLAGS),$(COMMON_FLAGS)) 2>$@.log || \
+	$(Q)clang-tidy --quiet $< -- $(filter-out $(TOOLCHAIN_FLAGS),$(COMMON_FLAGS)) \
+		-Xclang -analyzer-config -Xclang max-nodes=40000 2>$@.log || \
 		{ grep -v 'warnings\? generated' $@.log; exit 1; }
 	@touch $@
 

@@ -171,19 +171,19 @@ static const char *after(const char *request, const char *name)
 
 const char *answer_request(struct answer *out, const struct sandbox_view *view, const char *request)
 {
-    const char *fault = NULL, *rest;
+    const char *fault = NULL, *rest = NULL;
     enum subject subject = SUBJECT_REQUEST;
     struct capability parsed;
 
     *out = (struct answer){ .effect = EFFECT_DENY };
-    while (subject_names[subject] && !after(request, subject_names[subject]))
+    while (subject_names[subject] && !(rest = after(request, subject_names[subject])))
         subject++;
-    if ((rest = after(request, "exec"))) {
+    if (rest && subject == SUBJECT_REQUEST) {
+        fault = answer_http(out, view, rest);
+    } else if (rest) {
+        answer_subject(out, view->boundary.policy, subject, rest);
+    } else if ((rest = after(request, "exec"))) {
         answer_program(out, view, rest);
-    } else if (subject == SUBJECT_REQUEST) {
-        fault = answer_http(out, view, after(request, subject_names[subject]));
-    } else if (subject_names[subject]) {
-        answer_subject(out, view->boundary.policy, subject, after(request, subject_names[subject]));
     } else if (capability_parse(&parsed, request)) {
         fault = answer_capability(out, view, &parsed);
         capability_free(&parsed);

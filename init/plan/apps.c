@@ -163,7 +163,7 @@ void plan_apps(struct plan *plan)
     text_puts(&source, listed && plan->kind == RUN_BOOT ? listed : "[]");
     AUTO_NODE struct node *list =
         source_check(&source, &diags) ? node_parse_json(&source, &diags) : NULL;
-    if (expect_type(list, NODE_LIST, &diags) && list->count > 0)
+    if (list && expect_type(list, NODE_LIST, &diags) && list->count > 0)
         plan_several(plan, list, &diags);
     if (diags.errors)
         refuse_for("unknown");

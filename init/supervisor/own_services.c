@@ -115,8 +115,8 @@ static void listen_for_apps(const struct plan *plan)
         const struct boundary *boundary = &app->boundary;
 
         for (size_t i = 0; boundary->guarded && i < boundary->bind_ports.count; i++) {
-            if (!devices)
-                must((devices = if_nameindex()) ? 0 : -1, "list the network devices");
+            if (!devices && !(devices = if_nameindex()))
+                refuse(NULL, "cannot list the network devices: %s", strerror(errno));
             listen_outside(boundary->bind_ports.items[i], boundary->fence.ttl, devices);
         }
     }

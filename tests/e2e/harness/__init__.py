@@ -1,6 +1,7 @@
 """What the end-to-end tests stand on: throwaway containers, a private network and mock hosts."""
 
-from .box import ABI, BINARY, REPO, SANITIZED, Box, needs_abi, sdk_environment, tool
+from .attempts import attempt, attempt_unconfined, attempts_command
+from .box import ABI, BINARY, REPO, SANITIZED, Box, at_abi, needs_abi, sdk_environment, tool
 from .network import MOCK_RANGE, Network
 from .process import Result, Running, eventually
 
@@ -14,6 +15,10 @@ __all__ = [
     "Network",
     "Result",
     "Running",
+    "at_abi",
+    "attempt",
+    "attempt_unconfined",
+    "attempts_command",
     "eventually",
     "needs_abi",
     "sdk_environment",

@@ -19,6 +19,13 @@ ABI = max(0, ctypes.CDLL(None).syscall(444, None, 0, 1))
 PATH = "/usr/local/bin:/usr/sbin:/usr/bin"
 
 
+def at_abi(level):
+    """The environment under which agent-init uses this Landlock ABI. Skips if there is none."""
+    if ABI < level:
+        pytest.skip(f"needs Landlock ABI {level}")
+    return {"AGENT_INIT_LANDLOCK_ABI": level}
+
+
 def needs_abi(level):
     return pytest.mark.skipif(ABI < level, reason=f"needs Landlock ABI {level}")
 

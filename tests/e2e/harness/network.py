@@ -93,7 +93,7 @@ class Namespace:
 
 
 class Network:
-    """The mock addresses are private, so a manifest needs MOCK_RANGE for the broker to dial them."""
+    """The mock addresses are private, so the broker dials them only under MOCK_RANGE."""
 
     INSIDE, OUTSIDE = "198.18.0.2", "198.18.0.1"
     INSIDE6, OUTSIDE6 = "fd00:18::2", "fd00:18::1"
