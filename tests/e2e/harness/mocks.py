@@ -61,7 +61,8 @@ class Authority:
         """The TLS context of a server with these names or addresses. `key` may be "rsa:2048"."""
         listed = ",".join(("IP:" if re.search(r":|^[\d.]+$", n) else "DNS:") + n for n in names)
         signer = ("-CA", self.certificate, "-CAkey", self._key)
-        certificate, secret = self._make(*signer, "-addext", f"subjectAltName={listed}", key=key)
+        options = ("-addext", f"subjectAltName={listed}", *(() if expired else signer))
+        certificate, secret = self._make(*options, key=key)
         if expired:
             pem = run("openssl", "x509", *signer, "-days", "-1", "-in", certificate)
             certificate.write_bytes(pem)
