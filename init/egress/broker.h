@@ -13,6 +13,7 @@
 #include "init/egress/dial.h"
 #include "init/egress/mask.h"
 #include "init/egress/tunnel.h"
+#include "init/egress/websocket.h"
 #include "init/services/service.h"
 
 struct caller {
@@ -67,6 +68,7 @@ struct exchange {
     bool closes; /* The client's connection ends with this reply. */
     enum framing reply_framing;
     struct mask mask;
+    struct frames frames; /* from the origin, once it has upgraded */
 };
 
 struct session {
@@ -99,11 +101,13 @@ void session_await_request(struct session *session);
 void session_drop_origin(struct session *session);
 
 /* judge.c. Each of these leaves the session in its next phase. */
+void judge_bad_host(struct session *session, const char *fault);
 void judge_tunnel(struct session *session);
 void judge_request(struct session *session);
 void judge_answer(struct session *session);
 void judge_dial(struct session *session, enum dial_status status);
 enum gate judge_hello(struct tunnel *tunnel, const struct text *first_bytes);
+void log_refusal(const struct caller *caller, const char *reason); /* of no known host */
 
 /* exchange.c */
 void exchange_begin(struct session *session);

@@ -171,7 +171,7 @@ static void write_response_head(struct session *session)
         text_puts(&head, exchange->closes ? "Connection: close\r\n" : "");
     }
     text_puts(&head, "\r\n");
-    mask_apply(&exchange->mask, &head, MASK_FLUSH);
+    mask_apply(&exchange->mask, &head, true);
     text_add(&session->client.out, head.data, head.length);
 }
 
@@ -232,7 +232,7 @@ static void forward_response(struct session *session)
 
     bool cut_off = event == PARSED_PART && session->origin.ending;
     exchange->response_done = event == PARSED_END || (cut_off && ends_properly(session));
-    mask_apply(&exchange->mask, &body, exchange->response_done ? MASK_FLUSH : MASK_HOLD);
+    mask_apply(&exchange->mask, &body, exchange->response_done);
     http_write_body(&session->client.out, exchange->reply_framing, &body, exchange->response_done);
     if (event > PARSED_END) {
         fail(session, 502, "its reply is malformed");
@@ -251,6 +251,9 @@ static void conclude(struct session *session)
     bool is_sent = exchange->request_done && origin->out.length == 0;
 
     if (exchange->response.parser.status_code == 101) {
+        /* The upstream proxy is done talking, and what follows need not be WebSocket. */
+        if (!host_takes_credentials(session->caller->policy, &session->host))
+            mask_free(&session->exchange->mask);
         session_enter(session, PHASE_UPGRADED);
         return;
     }
@@ -288,10 +291,8 @@ void exchange_advance(struct session *session)
 }
 
 /* Returns whether this direction has ended. */
-static bool pass_along(struct stream *from, struct stream *to, struct mask *mask)
+static bool pass_along(struct stream *from, struct stream *to)
 {
-    if (mask)
-        mask_apply(mask, &from->in, from->ending ? MASK_FLUSH : MASK_EAGER);
     text_add(&to->out, from->in.data, from->in.length);
     text_cut(&from->in, 0);
     if (from->ending == ENDING_BROKEN)
@@ -302,9 +303,12 @@ static bool pass_along(struct stream *from, struct stream *to, struct mask *mask
 void exchange_advance_upgraded(struct session *session)
 {
     struct stream *client = &session->client, *origin = &session->origin;
-    bool sent = pass_along(client, origin, NULL),
-         received = pass_along(origin, client, &session->exchange->mask);
+    struct exchange *exchange = session->exchange;
 
+    if (exchange->mask.values.count)
+        mask_apply(&exchange->mask, &origin->in,
+                   frames_follow(&exchange->frames, &origin->in) || origin->ending);
+    bool sent = pass_along(client, origin), received = pass_along(origin, client);
     if ((sent && client->ending == ENDING_BROKEN) || (received && origin->ending == ENDING_BROKEN))
         session_abort(session);
     else if (sent && received)

@@ -1,7 +1,6 @@
 #include "init/egress/mask.h"
 
-/* Beyond the prefix that a value shares with its stand-in. */
-#define EAGER_BYTES 2
+#define TOKEN_CHARACTERS UPPERCASE LOWERCASE DIGITS "-._~+/="
 
 size_t replace_all(struct text *text, const char *from, const char *to)
 {
@@ -16,63 +15,62 @@ size_t replace_all(struct text *text, const char *from, const char *to)
     return count;
 }
 
+static void swap_with_previous(struct strings *list, size_t index)
+{
+    char *item = list->items[index];
+
+    list->items[index] = list->items[index - 1];
+    list->items[index - 1] = item;
+}
+
 void mask_add(struct mask *mask, const char *value, const char *stand_in)
 {
-    if (!strings_has(&mask->values, value)) {
-        strings_add(&mask->values, value);
-        strings_add(&mask->stand_ins, stand_in);
+    if (strings_has(&mask->values, value))
+        return;
+    strings_add(&mask->values, value);
+    strings_add(&mask->stand_ins, stand_in);
+    mask->has_odd_characters |= !made_of(value, TOKEN_CHARACTERS);
+    for (size_t i = mask->values.count - 1;
+         i > 0 && strlen(mask->values.items[i - 1]) < strlen(value); i--) {
+        swap_with_previous(&mask->values, i);
+        swap_with_previous(&mask->stand_ins, i);
     }
 }
 
-/* The longest end of `text` that is a proper start of `value`. */
-static size_t overlap(const struct text *text, const char *value)
+static bool could_be_in_value(const struct mask *mask, char c)
 {
-    for (size_t length = smaller(text->length, strlen(value) - 1); length > 0; length--)
-        if (memcmp(text->data + text->length - length, value, length) == 0)
-            return length;
-    return 0;
+    return (uint8_t)c >= ' ' && (mask->has_odd_characters || strchr(TOKEN_CHARACTERS, c));
 }
 
-static size_t shared_prefix(const char *a, const char *b)
+/* The app sees how much is held. If that depended on a value's own bytes, an app that can have its
+ * guesses echoed would learn the value one byte at a time. */
+static size_t length_to_hold(const struct mask *mask)
 {
-    size_t length = 0;
+    const struct text *text = &mask->held;
+    size_t most = smaller(text->length, strlen(mask->values.items[0]) - 1), length = 0;
 
-    while (a[length] && a[length] == b[length])
+    while (length < most && could_be_in_value(mask, text->data[text->length - 1 - length]))
         length++;
     return length;
 }
 
-void mask_apply(struct mask *mask, struct text *piece, enum mask_mode mode)
+void mask_apply(struct mask *mask, struct text *piece, bool ends_message)
 {
-    struct text *all = &mask->tail;
-    size_t kept = 0, held = 0;
-
     if (mask->values.count == 0)
         return;
-    text_add(all, piece->data, piece->length);
+    text_add(&mask->held, piece->data, piece->length);
     for (size_t i = 0; i < mask->values.count; i++)
-        replace_all(all, mask->values.items[i], mask->stand_ins.items[i]);
-    for (size_t i = 0; i < mask->values.count && mode != MASK_FLUSH; i++) {
-        const char *value = mask->values.items[i];
-        size_t length = overlap(all, value);
-
-        kept = length > kept ? length : kept;
-        if (length > held &&
-            (mode == MASK_HOLD ||
-             length > shared_prefix(value, mask->stand_ins.items[i]) + EAGER_BYTES))
-            held = length;
-    }
-    size_t end = all->length - held > mask->released ? all->length - held : mask->released;
+        replace_all(&mask->held, mask->values.items[i], mask->stand_ins.items[i]);
+    size_t released = mask->held.length - (ends_message ? 0 : length_to_hold(mask));
     text_cut(piece, 0);
-    text_add(piece, all->data + mask->released, end - mask->released);
-    mask->released = end - (all->length - kept);
-    text_drop(all, all->length - kept);
+    text_add(piece, mask->held.data, released);
+    text_drop(&mask->held, released);
 }
 
 void mask_free(struct mask *mask)
 {
     strings_wipe(&mask->values);
     strings_free(&mask->stand_ins);
-    text_wipe(&mask->tail);
-    mask->released = 0;
+    text_wipe(&mask->held);
+    mask->has_odd_characters = false;
 }

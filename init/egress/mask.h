@@ -4,22 +4,17 @@
 
 #include "policy/lists.h"
 
-enum mask_mode {
-    MASK_HOLD,  /* Keep back whatever might be the start of a value. */
-    MASK_EAGER, /* On a live stream that would stall a message, so let the first few bytes go. */
-    MASK_FLUSH, /* This is the end. */
-};
-
 struct mask {
-    struct strings values, stand_ins;
-    struct text tail; /* the end of what came before, which starts like a value */
-    size_t released;  /* of `tail` */
+    struct strings values, stand_ins; /* the longest first, since one may hold another */
+    bool has_odd_characters;          /* that no usual token has */
+    struct text held;
 };
 
 void mask_add(struct mask *mask, const char *value, const char *stand_in);
 
-/* Rewrites the next piece of a stream in place. It may get longer or shorter by what is held. */
-void mask_apply(struct mask *mask, struct text *piece, enum mask_mode mode);
+/* Rewrites the next piece of a stream in place. Unless it ends a message, its last word is held for
+ * the next call, as the rest of a value may follow. */
+void mask_apply(struct mask *mask, struct text *piece, bool ends_message);
 void mask_free(struct mask *mask);
 
 /* Returns how many times `from` was there. `to` has the same length. */
