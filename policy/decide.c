@@ -9,13 +9,20 @@ struct question {
     const struct host *host;
     const char *method;
     const char *text; /* a topic, a command line, or a request's target */
+    bool is_lenient;  /* The target is in TARGET_LENIENT form. */
 };
 
 /* A rule sees the query only if its pattern has one. */
-static bool target_matches(const char *pattern, const char *target)
+static bool target_matches(const char *pattern, const struct question *question)
 {
+    const char *target = question->text;
     AUTO_FREE char *path = xstrndup(target, strcspn(target, "?"));
+    AUTO_TEXT struct text lenient = { 0 };
 
+    /* Both are read the same way, unless what that drops from a pattern would widen it. */
+    if (question->is_lenient && !strchr(pattern, ';') && !ends_with(pattern, "*/") &&
+        target_normalise(&lenient, pattern, TARGET_LENIENT))
+        pattern = lenient.data;
     return glob_match(pattern, strchr(pattern, '?') ? target : path);
 }
 
@@ -27,8 +34,8 @@ static bool rule_matches(const struct rule *rule, const struct question *questio
         return glob_match(rule->pattern, question->text);
     if (!host_pattern_covers(&rule->host, question->host))
         return false;
-    return !question->method || (glob_match(rule->method, question->method) &&
-                                 target_matches(rule->path, question->text));
+    return !question->method ||
+           (glob_match(rule->method, question->method) && target_matches(rule->path, question));
 }
 
 static struct verdict last_match(const struct policy *policy, const struct question *question)
@@ -90,7 +97,7 @@ struct verdict decide_subject(const struct policy *policy, enum subject subject,
 struct verdict decide_request(const struct policy *policy, const char *method,
                               const struct host *host, const char *target)
 {
-    struct question question = { SUBJECT_REQUEST, host, method, target };
+    struct question question = { SUBJECT_REQUEST, host, method, target, false };
     struct verdict as_sent = last_match(policy, &question);
     AUTO_TEXT struct text lenient = { 0 };
 
@@ -98,6 +105,7 @@ struct verdict decide_request(const struct policy *policy, const char *method,
     if (!target_normalise(&lenient, target, TARGET_LENIENT))
         return (struct verdict){ .effect = EFFECT_DENY };
     question.text = text_string(&lenient);
+    question.is_lenient = true;
     struct verdict as_read = last_match(policy, &question);
 
     /* With its final slash back, "/public/" must not fall to a blanket denial as "/public". */

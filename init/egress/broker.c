@@ -24,20 +24,23 @@ static struct caller *identify(int fd)
     return app ? &broker.callers[app - self->apps] : NULL;
 }
 
+static void turn_away(int fd, const struct caller *caller, unsigned status, const char *reason)
+{
+    log_refusal(caller, reason);
+    reply_and_close(fd, status, reason);
+}
+
 static void adopt(struct listener *listener, int fd)
 {
     struct caller *caller = identify(fd);
 
-    if (!caller) {
-        broker.counters->denied++;
-        reply_and_close(fd, 403,
-                        "this connection does not come from an app; use agent-init --exec");
-    } else if (caller->connections >= CONNECTIONS_MAX) {
-        broker.counters->denied++;
-        reply_and_close(fd, 503, "this app is at the limit of 2048 connections; close some");
-    } else {
+    if (!caller)
+        turn_away(fd, NULL, 403,
+                  "this connection does not come from an app; use agent-init --exec");
+    else if (caller->connections >= CONNECTIONS_MAX)
+        turn_away(fd, caller, 503, "this app is at the limit of 2048 connections; close some");
+    else
         session_start(fd, caller, listener->context);
-    }
 }
 
 static void on_note(const struct note *note)

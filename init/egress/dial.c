@@ -212,7 +212,9 @@ static enum dial_status await_upstream(struct dial *dial)
     enum http_event event = http_parse(&dial->reply, &stream->in, &no_body);
     if (event == PARSED_PART && !stream->ending)
         return DIAL_WAITING;
-    if (event != PARSED_HEAD || dial->reply.parser.status_code != 200)
+    if (event != PARSED_HEAD)
+        return fail(dial, "the upstream proxy gave no valid answer");
+    if (dial->reply.parser.status_code != 200)
         return fail(dial, "the upstream proxy answered %u", dial->reply.parser.status_code);
 
     /* The parser stops just short of the head's last byte. */

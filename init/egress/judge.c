@@ -39,6 +39,17 @@ static void log_host(const struct session *session, const struct host *host, boo
     (*(allowed ? &broker.counters->allowed : &broker.counters->denied))++;
 }
 
+void log_refusal(const struct caller *caller, const char *reason)
+{
+    struct event event;
+
+    json_string(audit_begin_from(&event, EGRESS_SOURCE, "connection_refused",
+                                 caller ? caller->policy->name : NULL),
+                "reason", reason);
+    audit_end(&event);
+    broker.counters->denied++;
+}
+
 static void note_denied(const struct session *session, const char *capability)
 {
     if (broker.notes_denied)
@@ -226,6 +237,14 @@ static void open_tunnel(struct session *session)
         connect_onward(session);
 }
 
+void judge_bad_host(struct session *session, const char *fault)
+{
+    AUTO_FREE char *reason = xformat("the host %s", fault);
+
+    log_refusal(session->caller, reason);
+    reply_refusal(session, 400, "%s", reason);
+}
+
 void judge_tunnel(struct session *session)
 {
     struct event event;
@@ -316,6 +335,21 @@ static bool passes_github(struct session *session)
     return false;
 }
 
+static bool passes_request_rules(struct session *session)
+{
+    struct exchange *exchange = session->exchange;
+    struct verdict verdict = { .effect = EFFECT_DENY };
+
+    if (normalise_target(exchange, TARGET_CANONICAL))
+        verdict = decide_request(policy_of(session), http_method(&exchange->request),
+                                 &session->host, exchange->target.data);
+    if (verdict.effect == EFFECT_ALLOW || verdict.rule)
+        return passes_rule(session, verdict);
+    deny_request(session,
+                 "the path has a bad escape or climbs past the root, so no rule can judge it");
+    return false;
+}
+
 static void forward(struct session *session)
 {
     const struct policy *policy = policy_of(session);
@@ -342,13 +376,7 @@ static void judge_path(struct session *session)
     }
     if (host_is_github(policy, &session->host) && !passes_github(session))
         return;
-    if (!host_has_request_rules(policy, &session->host))
-        forward(session);
-    else if (!normalise_target(exchange, TARGET_CANONICAL))
-        deny_request(session,
-                     "the path has a bad escape or climbs past the root, so no rule can judge it");
-    else if (passes_rule(session, decide_request(policy, http_method(&exchange->request),
-                                                 &session->host, exchange->target.data)))
+    if (!host_has_request_rules(policy, &session->host) || passes_request_rules(session))
         forward(session);
 }
 
@@ -359,14 +387,14 @@ static bool stays_inside(struct session *session)
     const char *target = text_string(&exchange->request.line),
                *named = http_header(&exchange->request, "Host");
     struct host host;
-    bool secure;
+    bool secure = false;
 
-    exchange->secure = session->client.tls;
     if (target[0] == '/')
         text_add(&exchange->target, target, strcspn(target, "#"));
     else if (http_parse_url(target, &host, &secure, &exchange->target) ||
              !host_equal(&host, &session->host))
         return false;
+    exchange->secure = secure || session->client.tls;
     if (!named)
         return true;
     return http_count_headers(&exchange->request, "Host") == 1 &&
@@ -394,7 +422,7 @@ void judge_request(struct session *session)
             http_parse_url(target, &session->host, &exchange->secure, &exchange->target);
 
         if (fault)
-            reply_refusal(session, 400, "the host %s", fault);
+            judge_bad_host(session, fault);
         else if (passes_host(session))
             judge_path(session);
     }

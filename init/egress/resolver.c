@@ -1,6 +1,8 @@
 #include "init/egress/resolver.h"
 
 #include <ares.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 
 #include "init/egress/tunnel.h"
@@ -72,6 +74,11 @@ static bool open_channel(struct ev_loop *loop)
         .sock_state_cb = on_socket_state,
     };
 
+    /* Short of descriptors, c-ares would settle for its default server for good. */
+    int configuration = open("/etc/resolv.conf", O_RDONLY | O_CLOEXEC);
+    if (configuration < 0 && (errno == EMFILE || errno == ENFILE))
+        return false;
+    close_fd(&configuration);
     resolver.loop = loop;
     ev_init(&resolver.timeout, on_timeout);
     return ares_init_options(&resolver.channel, &options,

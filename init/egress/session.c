@@ -151,6 +151,7 @@ static void read_socks(struct session *session)
     } else if (code == SOCKS_SUCCEEDED) {
         judge_tunnel(session);
     } else {
+        log_refusal(session->caller, "the SOCKS request is not CONNECT to a valid host and port");
         socks_write_reply(&client->out, code);
         session_enter(session, PHASE_CLOSING);
     }
@@ -180,7 +181,7 @@ static void read_connect(struct session *session)
     if (http_parse(request, &session->client.in, &no_body) != PARSED_END)
         reply_refusal(session, 400, "a CONNECT request has no body");
     else if (fault)
-        reply_refusal(session, 400, "the host %s", fault);
+        judge_bad_host(session, fault);
     else
         judge_tunnel(session);
 }
