@@ -78,6 +78,22 @@ static void replace_everywhere(struct strings *env, const struct swap *swap)
             memcpy(at, swap->stand_in, length);
 }
 
+/* Apps may share a value, and one value may hold another, so each variable gets its own stand-in
+ * before any value is searched for. */
+static void swap_own_credentials(struct app *app)
+{
+    const struct sandbox *sandbox = &app->boundary.policy->sandbox;
+
+    for (size_t i = 0; i < sandbox->credential_count; i++) {
+        const char *name = sandbox->credentials[i].name;
+
+        take_credential(&app->swaps[i], app, name);
+        env_set(&app->env, name, "%s", app->swaps[i].stand_in);
+    }
+    for (size_t i = 0; i < sandbox->credential_count; i++)
+        replace_everywhere(&app->env, &app->swaps[i]);
+}
+
 static void hide_credential(struct plan *plan, const struct swap *swap, const char *name)
 {
     for (size_t i = 0; i < plan->settings->command.count; i++)
@@ -100,29 +116,19 @@ void plan_secrets(struct plan *plan)
     struct app *end = plan->apps + plan->app_count;
 
     for (struct app *app = plan->apps; app < end; app++) {
-        const struct sandbox *sandbox = &app->boundary.policy->sandbox;
         AUTO_FREE char *path = folder ? xformat("%s/secrets.%s.env", folder, app->name) : NULL;
 
         strings_add_all(&app->env, &plan->env);
         if (path)
             load(&app->env, path, app);
-        app->swaps = xalloc(sandbox->credential_count * sizeof(*app->swaps));
-        for (size_t i = 0; i < sandbox->credential_count && !plan->egress.remote; i++)
-            take_credential(&app->swaps[i], app, sandbox->credentials[i].name);
+        app->swaps = xalloc(app->boundary.policy->sandbox.credential_count * sizeof(*app->swaps));
+        if (!plan->egress.remote)
+            swap_own_credentials(app);
     }
     for (struct app *app = plan->apps; app < end && !plan->egress.remote; app++)
         for (size_t i = 0; i < app->boundary.policy->sandbox.credential_count; i++)
             hide_credential(plan, &app->swaps[i],
                             app->boundary.policy->sandbox.credentials[i].name);
-
-    /* Two apps may share a value, and each needs the stand-in that the broker has for it. */
-    for (struct app *app = plan->apps; app < end && !plan->egress.remote; app++) {
-        for (size_t i = 0; i < app->boundary.policy->sandbox.credential_count; i++) {
-            free(app->swaps[i].stand_in);
-            app->swaps[i].stand_in =
-                xstrdup(env_get(&app->env, app->boundary.policy->sandbox.credentials[i].name));
-        }
-    }
     for (size_t i = 0; i < file_count; i++)
         strings_wipe(&files[i].entries);
 }
