@@ -43,7 +43,7 @@ int bus_receive(int fd, struct frame *out)
     uint8_t *body = bus_checked(malloc(length + 1));
     r = receive_exactly(fd, body, length);
     if (r == 0)
-        frame_decode(out, body, length);
+        frame_unpack(out, body, length);
     free(body);
     return r;
 }

@@ -42,10 +42,13 @@ struct connection {
     bool ended;        /* No more will be read. */
     bool waiting;      /* for room, with its next frame unread or unhandled */
     TAILQ_ENTRY(connection) waiting_link;
+    const struct connection *awaited; /* the subscriber that it waits for, if any */
+    bool sent_garbage;
 
     ev_io writer;
     struct queue queue;
-    bool deaf; /* No more will be written. */
+    size_t extra_acks; /* bytes of them, queued while there was no room for events */
+    bool deaf;         /* No more will be written. */
     bool dirty;
     TAILQ_ENTRY(connection) dirty_link;
 
@@ -69,17 +72,25 @@ struct bus {
     unsigned long last_number;
 };
 
-/* Returns false, having done nothing, if the frame has to wait for a subscriber. */
-bool request_handle(struct connection *connection, const uint8_t *body, size_t length);
+/* Whole frames, end to end, on their way to a queue. */
+struct parcel {
+    const uint8_t *bytes;
+    size_t length, frames;
+    struct block *shared; /* holds the bytes, if they are more than QUEUE_COPY_MAX */
+};
+
+/* Acts on the whole frame at `bytes`, and perhaps on some after it, which it may overwrite. Returns
+ * how many bytes that used: 0, having done nothing, if the frame has to wait for room. */
+size_t request_handle(struct connection *connection, uint8_t *bytes, size_t available);
 void request_forget(struct connection *connection);
 
 void delivery_init(struct connection *connection, int fd);
 bool delivery_has_room(const struct connection *connection, size_t length);
+bool delivery_has_room_for_acks(const struct connection *connection);
 
-/* Queues a frame, given as `shared` if it is above QUEUE_COPY_MAX. Returns false if it is dropped,
- * which happens only to a client that is not reading. */
-bool delivery_send(struct connection *connection, const uint8_t *bytes, size_t length,
-                   struct block *shared);
+/* Returns false if the parcel is dropped, which happens only to a client that is not reading. */
+bool delivery_send(struct connection *connection, const struct parcel *parcel);
+void delivery_send_acks(struct connection *connection, const struct parcel *parcel);
 void delivery_mark(struct connection *connection); /* to be flushed before the loop sleeps */
 void delivery_flush(struct connection *connection);
 void delivery_stop(struct connection *connection);

@@ -7,6 +7,10 @@
 /* With this much queued for a subscriber, its publishers wait. */
 #define HIGH_WATER ((size_t)256 << 10)
 
+/* The part of OUTBOUND_MAX that events leave for acks. */
+#define ACK_RESERVE ((size_t)512 << 10)
+
+#define CHAIN_MAX       16
 #define CHECK_INTERVAL  0.2
 #define CHECKS_TO_STALL 5
 
@@ -72,6 +76,8 @@ void delivery_flush(struct connection *connection)
         return;
     }
     connection->written += (size_t)written;
+    if (connection->queue.cost < HIGH_WATER)
+        connection->extra_acks = 0;
     if (connection->queue.cost == 0) {
         set_stalled(connection, false);
         ev_io_stop(loop, &connection->writer);
@@ -93,6 +99,17 @@ static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
     delivery_mark(connection);
 }
 
+/* A client that publishes from its reading thread cannot read while we make it wait, which is no
+ * fault of its own. But those that wait in a circle would wait for ever. */
+static bool is_excused(const struct connection *connection)
+{
+    const struct connection *link = connection->awaited;
+
+    for (int i = 0; link && i < CHAIN_MAX; i++)
+        link = link->awaited;
+    return connection->awaited && !link;
+}
+
 /* The socket turns writable only once it is mostly empty, which takes a slow reader many seconds.
  * So progress is judged by what the peer has consumed. */
 static void on_check(struct ev_loop *loop, ev_timer *watcher, int events)
@@ -102,7 +119,10 @@ static void on_check(struct ev_loop *loop, ev_timer *watcher, int events)
     size_t consumed = connection->written - bus->hooks.unread(connection->writer.fd);
 
     (void)loop, (void)events;
-    connection->idle_checks = consumed == connection->consumed ? connection->idle_checks + 1 : 0;
+    if (consumed != connection->consumed)
+        connection->idle_checks = 0;
+    else if (!is_excused(connection))
+        connection->idle_checks++;
     connection->consumed = consumed;
     if (connection->stalled == (connection->idle_checks >= CHECKS_TO_STALL))
         return;
@@ -129,30 +149,45 @@ bool delivery_has_room(const struct connection *connection, size_t length)
 {
     return connection->stalled || connection->deaf ||
            (connection->queue.cost < HIGH_WATER &&
-            connection->account->outbound + length <= OUTBOUND_MAX);
+            connection->account->outbound + length <= OUTBOUND_MAX - ACK_RESERVE);
 }
 
-bool delivery_send(struct connection *connection, const uint8_t *bytes, size_t length,
-                   struct block *shared)
+/* Acks do not compete with events: a client that is behind may have to publish before it reads on.
+ */
+bool delivery_has_room_for_acks(const struct connection *connection)
+{
+    return connection->stalled || connection->deaf ||
+           (connection->extra_acks < HIGH_WATER && connection->account->outbound < OUTBOUND_MAX);
+}
+
+bool delivery_send(struct connection *connection, const struct parcel *parcel)
 {
     size_t old_cost = connection->queue.cost;
 
     if (connection->deaf)
         return false;
-    if (connection->stalled && connection->account->neglected + length > NEGLECTED_MAX) {
-        if (connection->missed++ == 0)
+    if (connection->stalled && connection->account->neglected + parcel->length > NEGLECTED_MAX) {
+        if (connection->missed == 0)
             connection->bus->hooks.log("conn %lu (\"%s\") is not reading; dropping its frames",
                                        connection->number, connection->account->name);
-        connection->bus->hooks.counters->dropped++;
+        connection->missed += parcel->frames;
+        connection->bus->hooks.counters->dropped += parcel->frames;
         return false;
     }
-    if (shared)
-        queue_share(&connection->queue, shared);
+    if (parcel->shared)
+        queue_share(&connection->queue, parcel->shared);
     else
-        queue_copy(&connection->queue, bytes, length);
+        queue_copy(&connection->queue, parcel->bytes, parcel->length);
     if (connection->queue.cost != old_cost)
         charge(connection, old_cost);
     if (!ev_is_active(&connection->writer))
         delivery_mark(connection);
     return true;
+}
+
+void delivery_send_acks(struct connection *connection, const struct parcel *parcel)
+{
+    if (connection->queue.cost >= HIGH_WATER && !connection->stalled)
+        connection->extra_acks += parcel->length;
+    delivery_send(connection, parcel);
 }

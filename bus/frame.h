@@ -29,7 +29,7 @@ struct frame {
     struct slice name; /* the topic, the app's name, or an ack's error */
     struct slice payload;
     bool ok;
-    void *decoded; /* what the slices point into */
+    void *decoded; /* what the slices point into; NULL if that is the caller's body */
 };
 
 static inline size_t frame_body_length(const uint8_t header[FRAME_HEADER])
@@ -38,8 +38,18 @@ static inline size_t frame_body_length(const uint8_t header[FRAME_HEADER])
 }
 
 /* Anything malformed or empty is FRAME_INVALID. Release the frame in either case. */
-void frame_decode(struct frame *out, const uint8_t *body, size_t length);
+void frame_unpack(struct frame *out, const uint8_t *body, size_t length);
 void frame_release(struct frame *frame);
+
+/* The same, but a plain publish is left in `body`. */
+void frame_decode(struct frame *out, const uint8_t *body, size_t length);
+
+/* A publish is plain if it is a topic, a payload and no more, in the shortest encoding: what every
+ * SDK sends. Returns the size of the whole frame at `bytes` if it is one, on `topic`; or else 0. */
+size_t frame_match_plain(const uint8_t *bytes, size_t available, struct slice topic);
+
+/* Makes events of whole plain publishes, in place. They differ in one byte. */
+void frame_turn_into_events(uint8_t *bytes, size_t length);
 
 /* Returns the size of header and body, and writes them unless `out` is NULL. */
 size_t frame_encode(const struct frame *frame, uint8_t *out);

@@ -118,7 +118,9 @@ ssize_t queue_flush(struct queue *queue, int fd)
             offered += length;
             skip = 0;
         }
-        ssize_t n = sendmsg(fd, &message, MSG_NOSIGNAL);
+        /* send() spares the kernel two copies, which shows in the time of a single message. */
+        ssize_t n = message.msg_iovlen == 1 ? send(fd, vectors[0].iov_base, offered, MSG_NOSIGNAL)
+                                            : sendmsg(fd, &message, MSG_NOSIGNAL);
         if (n < 0)
             return errno == EAGAIN || errno == EINTR ? total : -1;
         total += n;

@@ -9,20 +9,26 @@
 /* For "%.*s". */
 #define LOGGED(slice) ((slice).length < LOGGED_MAX ? (int)(slice).length : LOGGED_MAX), (slice).data
 
-static void acknowledge(struct connection *connection, const char *error)
+static void accept_requests(struct connection *connection, size_t count)
 {
     static const uint8_t success[] = { 0, 0, 0, 4, 0x32, 2, 0x08, 1 };
+    uint8_t acks[QUEUE_COPY_MAX]; /* A plain publish is longer than its ack. */
+
+    for (size_t i = 0; i < count; i++)
+        memcpy(acks + i * sizeof(success), success, sizeof(success));
+    delivery_send_acks(connection, &(struct parcel){ acks, count * sizeof(success), count, NULL });
+}
+
+static void refuse_request(struct connection *connection, const char *error)
+{
+    struct frame ack = { .kind = FRAME_ACK };
     uint8_t encoded[ACK_ERROR_MAX + 16];
 
-    if (!error) {
-        delivery_send(connection, success, sizeof(success), NULL);
-        return;
-    }
-    struct frame ack = { .kind = FRAME_ACK };
     ack.name = (struct slice){ (const uint8_t *)error, strnlen(error, ACK_ERROR_MAX) };
     while (ack.name.length && (error[ack.name.length] & 0xc0) == 0x80)
         ack.name.length--; /* A cut must not split a character. */
-    delivery_send(connection, encoded, frame_encode(&ack, encoded), NULL);
+    delivery_send_acks(connection,
+                       &(struct parcel){ encoded, frame_encode(&ack, encoded), 1, NULL });
 }
 
 /* Only the kernel's word counts, except that root may go by any name. */
@@ -72,6 +78,7 @@ static void unsubscribe(struct connection *connection, struct subscription *subs
     connection->account->subscriptions--;
     connection->account->topic_bytes -= subscription->topic->length;
     connection->bus->hooks.counters->subscriptions--;
+    connection->bus->room_made = true;
     topics_unsubscribe(&connection->bus->topics, subscription);
 }
 
@@ -81,68 +88,113 @@ void request_forget(struct connection *connection)
         unsubscribe(connection, LIST_FIRST(&connection->subscriptions));
 }
 
-/* An event goes to all of its subscribers at once or waits, so that each sees the same order.
- * It is never larger than the publish that it came from. */
-static bool handle_publish(struct connection *publisher, struct frame *frame, size_t size_bound)
+/* Plain publishes that follow on the same topic have the same verdict and the same subscribers, so
+ * they travel together. */
+static void extend_run(struct parcel *run, size_t available, struct slice topic)
 {
-    struct bus *bus = publisher->bus;
-    struct topic *topic = topics_find(&bus->topics, frame->name);
-    struct subscription *first = topic ? LIST_FIRST(&topic->subscriptions) : NULL;
-    uint8_t small[QUEUE_COPY_MAX];
+    size_t limit = available < QUEUE_COPY_MAX ? available : QUEUE_COPY_MAX, size;
 
-    for (struct subscription *s = first; s; s = LIST_NEXT(s, of_topic))
-        if (s->connection != publisher && !delivery_has_room(s->connection, size_bound))
-            return false;
-    bus->hooks.counters->published++;
-    if (!first)
-        return true;
-
-    frame->kind = FRAME_EVENT;
-    struct block *shared =
-        size_bound > sizeof(small) ? block_new_shared(frame_encode(frame, NULL)) : NULL;
-    size_t length = frame_encode(frame, shared ? shared->data : small);
-    for (struct subscription *s = first; s; s = LIST_NEXT(s, of_topic))
-        if (s->connection != publisher)
-            bus->hooks.counters->delivered += delivery_send(s->connection, small, length, shared);
-    block_release(shared);
-    return true;
+    while (run->length < limit &&
+           (size = frame_match_plain(run->bytes + run->length, limit - run->length, topic))) {
+        run->length += size;
+        run->frames++;
+    }
 }
 
-static bool dispatch(struct connection *connection, struct frame *frame, size_t length)
+/* An event goes to all of its subscribers at once or waits, so that each sees the same order. */
+static const struct connection *find_full(const struct topic *topic,
+                                          const struct connection *publisher, size_t length)
+{
+    for (struct subscription *s = LIST_FIRST(&topic->subscriptions); s; s = LIST_NEXT(s, of_topic))
+        if (s->connection != publisher && !delivery_has_room(s->connection, length))
+            return s->connection;
+    return NULL;
+}
+
+static void fan_out(const struct topic *topic, const struct connection *publisher,
+                    struct parcel events)
+{
+    if (events.length > QUEUE_COPY_MAX) {
+        events.shared = block_new_shared(events.length);
+        memcpy(events.shared->data, events.bytes, events.length);
+    }
+    for (struct subscription *s = LIST_FIRST(&topic->subscriptions); s; s = LIST_NEXT(s, of_topic))
+        if (s->connection != publisher && delivery_send(s->connection, &events))
+            publisher->bus->hooks.counters->delivered += events.frames;
+    block_release(events.shared);
+}
+
+/* Events are written over the publishes that they come from, and are never longer. */
+static size_t handle_publish(struct connection *publisher, struct frame *frame, uint8_t *bytes,
+                             size_t available)
+{
+    const struct topic *topic = topics_find(&publisher->bus->topics, frame->name);
+    struct parcel run = { bytes, FRAME_HEADER + frame_body_length(bytes), 1, NULL };
+    bool is_plain = !frame->decoded;
+
+    if (is_plain)
+        extend_run(&run, available, frame->name);
+    size_t used = run.length;
+    if (topic) {
+        if ((publisher->awaited = find_full(topic, publisher, run.length)))
+            return 0;
+        frame->kind = FRAME_EVENT;
+        if (is_plain)
+            frame_turn_into_events(bytes, run.length);
+        else
+            run.length = frame_encode(frame, bytes);
+        fan_out(topic, publisher, run);
+    }
+    publisher->bus->hooks.counters->published += run.frames;
+    accept_requests(publisher, run.frames);
+    return used;
+}
+
+static size_t dispatch(struct connection *connection, struct frame *frame, uint8_t *bytes,
+                       size_t available)
 {
     struct bus *bus = connection->bus;
     const void *identity = connection->account->identity;
+    size_t size = FRAME_HEADER + frame_body_length(bytes);
     const char *error = NULL;
 
     if (frame->kind == FRAME_INVALID || frame->kind >= FRAME_EVENT) {
-        bus->hooks.log("conn %lu sent a frame that is no request; ignored", connection->number);
-        return true;
+        if (!connection->sent_garbage)
+            bus->hooks.log("conn %lu sent a frame that is no request; all such are ignored",
+                           connection->number);
+        connection->sent_garbage = true;
+        return size;
     }
     if (identity && (frame->kind == FRAME_PUBLISH || frame->kind == FRAME_SUBSCRIBE))
         error = bus->hooks.check(identity, frame->kind, frame->name);
 
     if (error)
         bus->hooks.counters->denied++;
+    else if (frame->kind == FRAME_PUBLISH)
+        return handle_publish(connection, frame, bytes, available);
     else if (frame->kind == FRAME_REGISTER)
         handle_register(connection, frame->name);
     else if (frame->kind == FRAME_SUBSCRIBE)
         error = handle_subscribe(connection, frame->name);
-    else if (frame->kind == FRAME_UNSUBSCRIBE)
+    else
         unsubscribe(connection, topics_find_subscription(&bus->topics, frame->name, connection));
-    else if (!handle_publish(connection, frame, FRAME_HEADER + length))
-        return false;
-    acknowledge(connection, error);
-    return true;
+
+    if (error)
+        refuse_request(connection, error);
+    else
+        accept_requests(connection, 1);
+    return size;
 }
 
-bool request_handle(struct connection *connection, const uint8_t *body, size_t length)
+size_t request_handle(struct connection *connection, uint8_t *bytes, size_t available)
 {
     struct frame frame;
 
-    if (!delivery_has_room(connection, 0))
-        return false; /* for the ack */
-    frame_decode(&frame, body, length);
-    bool handled = dispatch(connection, &frame, length);
+    connection->awaited = NULL;
+    if (!delivery_has_room_for_acks(connection))
+        return 0;
+    frame_decode(&frame, bytes + FRAME_HEADER, frame_body_length(bytes));
+    size_t used = dispatch(connection, &frame, bytes, available);
     frame_release(&frame);
-    return handled;
+    return used;
 }

@@ -51,9 +51,9 @@ static void wait_for_room(struct connection *connection)
 }
 
 /* Acts on each whole frame and keeps the rest. */
-static void consume(struct connection *connection, const uint8_t *bytes, size_t length)
+static void consume(struct connection *connection, uint8_t *bytes, size_t length)
 {
-    const uint8_t *at = bytes, *end = bytes + length;
+    uint8_t *at = bytes, *end = bytes + length;
     size_t assembling = 0;
 
     while (end - at >= FRAME_HEADER) {
@@ -72,11 +72,12 @@ static void consume(struct connection *connection, const uint8_t *bytes, size_t 
                 assembling = size;
             break;
         }
-        if (!request_handle(connection, at + FRAME_HEADER, body)) {
+        size_t used = request_handle(connection, at, (size_t)(end - at));
+        if (used == 0) {
             wait_for_room(connection);
             break;
         }
-        at += size;
+        at += used;
     }
     if (at != connection->input || assembling)
         keep_input(connection, at, (size_t)(end - at), assembling);
@@ -101,7 +102,7 @@ static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
         if (have)
             memcpy(scratch, connection->input, have);
     }
-    ssize_t n = read(watcher->fd, buffer + have, size - have);
+    ssize_t n = recv(watcher->fd, buffer + have, size - have, 0);
     if (n < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (n <= 0) {
