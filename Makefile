@@ -1,7 +1,7 @@
 # make            build/agent-init: static, hardened and stripped
 # make sanitize   build/sanitize/agent-init, with ASan and UBSan
 # make install    honours PREFIX and DESTDIR
-# The other targets are described in docs/CONTRIBUTING.md.
+# The other targets are described in docs/install.md and docs/CONTRIBUTING.md.
 
 VERSION = 0.1.0
 PREFIX ?= /usr/local
@@ -9,7 +9,9 @@ VARIANT ?= release
 HOST_CC ?= gcc
 HOST_ARCH := $(shell uname -m)
 AGENT_INIT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/agent-init
-SOURCES = $(AGENT_INIT_CACHE)/sources
+
+# sudo changes HOME. Without the link, `sudo make install` would fetch and build again as root.
+SOURCES := $(or $(if $(SUDO_USER),$(realpath build/sources)),$(AGENT_INIT_CACHE)/sources)
 
 ifeq ($(filter -j%,$(MAKEFLAGS))$(filter-out 0,$(MAKELEVEL)),)
 MAKEFLAGS += -j$(shell nproc)
@@ -23,7 +25,7 @@ LIB = $(OUT)/lib
 GENERATED = $(OUT)/generated
 BINARY = $(if $(filter release,$(VARIANT)),build,$(OUT))/agent-init
 
-.PHONY: all sanitize install clean
+.PHONY: all sanitize clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 all: $(BINARY)
@@ -31,8 +33,11 @@ all: $(BINARY)
 include scripts/toolchain.mk
 include scripts/libraries.mk
 
+ifneq ($(filter-out clean uninstall,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(strip $(MISSING)),)
+$(error the build needs more packages; as root, run: apt-get install $(strip $(MISSING)))
+endif
 # Make starts over once this exists, and then sees the libraries' files.
-ifneq ($(MAKECMDGOALS),clean)
 include $(SOURCES)/fetched.mk
 endif
 $(SOURCES)/fetched.mk:
@@ -75,6 +80,7 @@ $(GENERATED)/filters.h: $(OUT)/filter-generator
 
 $(GENERATED)/version.h: Makefile $(SOURCES)/versions
 	@mkdir -p $(@D)
+	$(Q)ln -sfn $(abspath $(SOURCES)) build/sources
 	$(Q){ echo '#define VERSION "$(VERSION)"'; printf '#define LIBRARIES '; \
 		sed 's/.*/"  &\\n"/' $(SOURCES)/versions | tr -d '\n'; echo; } >$@
 

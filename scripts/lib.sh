@@ -44,7 +44,8 @@ private_apt() {
     apt-get -qq -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts="$state/empty" \
         -o Dir::State::Lists="$state/lists" -o Dir::Cache="$state/cache" \
         -o Dir::State::Status=/dev/null -o Debug::NoLocking=1 -o Acquire::Languages=none \
-        -o Acquire::Retries=3 -o APT::Sandbox::User="$(id -un)" "$@"
+        -o Acquire::Retries=3 -o APT::Sandbox::User="$(id -un)" \
+        ${APT_ARCH:+-o "APT::Architecture=$APT_ARCH" -o "APT::Architectures=$APT_ARCH"} "$@"
 }
 
 # apt_sources DIR SUITE TYPE...: points a private apt at a suite and its security updates.
@@ -92,3 +93,28 @@ python_env() {
     fi
     echo "$env"
 }
+
+# unpack_packages NAME ARCH PACKAGE...: unpacks Debian 12's packages and all that they depend on
+# into the cache, and prints the folder. None of their scripts runs, and it needs no root.
+unpack_packages() (
+    folder=$cache/packages/$1-$2 arch=$2 state=$cache/packages/$1-$2.apt
+    shift 2
+    mkdir -p "$cache/packages"
+    exec 9>"$folder.lock"
+    flock 9
+    if [ "$(cat "$folder/packages" 2>/dev/null)" != "$*" ]; then
+        say "unpacking into $folder: $*"
+        rm -rf "$folder"
+        APT_ARCH=$arch apt_sources "$state" bookworm deb >&2 || return
+        APT_ARCH=$arch private_apt "$state" install -y --download-only --no-install-recommends \
+            "$@" >&2 || return
+        mkdir -p "$folder"/usr/{bin,sbin,lib,lib64}
+        ln -s usr/bin usr/sbin usr/lib usr/lib64 "$folder"
+        for file in "$state"/cache/archives/*.deb; do
+            dpkg-deb --fsys-tarfile "$file" | tar -x --keep-directory-symlink -C "$folder" || return
+        done
+        rm -rf "$state"
+        echo "$*" >"$folder/packages"
+    fi
+    echo "$folder"
+)

@@ -1,9 +1,22 @@
 # How each VARIANT is compiled and linked: release and arm64 with musl, sanitize and fuzz with glibc.
 
 ARCH = $(if $(filter arm64,$(VARIANT)),aarch64,$(HOST_ARCH))
+DEBIAN_ARCH = $(if $(filter aarch64,$(ARCH)),arm64,amd64)
 CROSS = $(if $(filter $(HOST_ARCH),$(ARCH)),,$(ARCH)-linux-gnu-)
 CC = $(if $(filter fuzz,$(VARIANT)),clang,$(CROSS)gcc)
 AR = $(CROSS)ar
+
+# Each gives the name of the Debian package if its program or file is missing.
+needs_program = $(if $(wildcard $(addsuffix /$(1),$(subst :, ,$(PATH))) $(filter /%,$(1))),,$(2))
+needs_file = $(if $(wildcard $(1)),,$(2))
+MISSING = $(call needs_program,$(firstword $(HOST_CC)),gcc) \
+	$(call needs_file,/usr/include/stdio.h,libc6-dev) \
+	$(call needs_file,/usr/include/seccomp.h,libseccomp-dev) \
+	$(call needs_program,protoc-c,protobuf-c-compiler)
+ifeq ($(wildcard $(SOURCES)/versions),)
+MISSING += $(call needs_program,dpkg-source,dpkg-dev) \
+	$(call needs_file,/usr/share/keyrings/debian-archive-keyring.gpg,debian-archive-keyring)
+endif
 
 ifneq ($(filter sanitize fuzz,$(VARIANT)),)
 
@@ -18,7 +31,9 @@ $(LIB)/%.o: TOOLCHAIN_FLAGS += -fno-sanitize=undefined
 
 else
 
-MUSL_ROOT ?=
+# Another architecture's musl is unpacked into the cache, so that dpkg need not know of it.
+FETCHED_MUSL = $(AGENT_INIT_CACHE)/packages/musl-$(DEBIAN_ARCH)
+MUSL_ROOT ?= $(if $(CROSS),$(FETCHED_MUSL))
 MUSL_LIB = $(MUSL_ROOT)/usr/lib/$(ARCH)-linux-musl
 KERNEL_HEADERS = $(if $(CROSS),/usr/$(ARCH)-linux-gnu/include,/usr/include)
 TOOLCHAIN = $(OUT)/borrowed-headers
@@ -26,8 +41,12 @@ TOOLCHAIN_FLAGS = -nostdinc -isystem $(MUSL_ROOT)/usr/include/$(ARCH)-linux-musl
 	-isystem $(TOOLCHAIN) -isystem $(GCC_INCLUDE) -ffile-prefix-map=$(SOURCES)/= \
 	-fPIE -fstack-protector-strong -fstack-clash-protection -fno-asynchronous-unwind-tables \
 	-fno-unwind-tables $(if $(filter aarch64,$(ARCH)),-mno-outline-atomics)
-GCC_INCLUDE := $(shell $(CC) -print-file-name=include)
+GCC_INCLUDE := $(shell $(CC) -print-file-name=include 2>/dev/null)
 finish = $(CROSS)strip --strip-all --remove-section=.comment $< -o $@
+
+MISSING += $(if $(filter $(FETCHED_MUSL),$(MUSL_ROOT)),,$(call needs_file,$(MUSL_LIB)/libc.a,musl-dev)) \
+	$(if $(CROSS),$(call needs_program,$(CC),gcc-$(subst _,-,$(ARCH))-linux-gnu) \
+		$(call needs_file,$(KERNEL_HEADERS)/linux,linux-libc-dev-$(DEBIAN_ARCH)-cross))
 
 # musl-gcc -static-pie would quietly make a dynamic binary, so the start files are named here.
 link = $(CC) -nostdlib -Wl,-static,-pie,--no-dynamic-linker,--gc-sections,--build-id \
@@ -37,8 +56,10 @@ link = $(CC) -nostdlib -Wl,-static,-pie,--no-dynamic-linker,--gc-sections,--buil
 
 # The kernel's headers and BSD's list macros, which musl lacks, without glibc's beside them.
 $(TOOLCHAIN):
-	@[ -f $(MUSL_LIB)/libc.a ] || { echo "error: musl is missing; install Debian's musl-dev," \
-		"or run scripts/demo, which installs all that the build needs" >&2; exit 1; }
+ifeq ($(MUSL_ROOT),$(FETCHED_MUSL))
+	$(Q)AGENT_INIT_CACHE=$(AGENT_INIT_CACHE) \
+		bash -c '. scripts/lib.sh && unpack_packages musl $(DEBIAN_ARCH) musl-dev' >/dev/null
+endif
 	@mkdir -p $@/sys
 	$(Q)ln -sf /usr/include/$(HOST_ARCH)-linux-gnu/sys/queue.h $@/sys
 	$(Q)ln -sf $(KERNEL_HEADERS)/linux $(KERNEL_HEADERS)/asm-generic \
