@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# Bash completion for agent-init.
+
+_agent_init() {
+    local flags='--containment --exec --learn --check-policy --compile-policy --describe --why
+        --doctor --status --rpc --publish --subscribe --pending --approve --reject --serve-egress
+        --help --version --policy --manifest --allow --hide --user --env --best-effort --grace
+        --timeout --max-output --spill --services --audit-log --trace-denials --app -o --strict
+        --always --quiet --json'
+    local kinds='filesystem:read: filesystem:write: network:host: network:connect: network:bind:
+        network:private: network:localhost:'
+    local words word previous offer before
+
+    # Bash splits COMP_WORDS at colons, which every capability has.
+    read -ra words <<<"${COMP_LINE:0:COMP_POINT}."
+    word=${words[-1]%.} previous=${words[-2]}
+    COMPREPLY=()
+
+    if [[ $previous == -- ]]; then
+        offer=(-c)
+    elif [[ " ${words[*]} " == *" -- "* ]]; then
+        return
+    else
+        case $previous in
+        --containment) offer=(-W 'read-only workspace-write danger-full-access') ;;
+        --env) offer=(-e) ;;
+        --allow | --why)
+            compopt -o nospace 2>/dev/null
+            offer=(-W "$kinds")
+            [[ $word =~ ^filesystem:(read|write): ]] && return # Bash completes the path.
+            ;;
+        --rpc | --publish | --subscribe | --approve | --reject | --user | --grace | --timeout | \
+            --max-output | --app)
+            compopt +o default 2>/dev/null
+            return
+            ;;
+        *)
+            [[ $word == -* || ($previous == "${words[0]}" && -z $word) ]] || return 0
+            offer=(-W "$flags")
+            ;;
+        esac
+    fi
+    mapfile -t COMPREPLY < <(compgen "${offer[@]}" -- "$word")
+
+    # Bash replaces only what follows the last colon.
+    before=${word%"${word##*:}"}
+    [[ $COMP_WORDBREAKS != *:* ]] || COMPREPLY=("${COMPREPLY[@]#"$before"}")
+}
+
+complete -o default -F _agent_init agent-init

@@ -1,0 +1,66 @@
+# make install, make uninstall   honour PREFIX and DESTDIR
+# make deb, make dist            a Debian package and a tarball in build/; VARIANT=arm64 works too
+
+MAINTAINER ?= agent-init developers <agent-init@example.com>
+DEB = build/agent-init_$(VERSION)_$(DEBIAN_ARCH).deb
+DIST = agent-init-$(VERSION)-linux-$(DEBIAN_ARCH)
+STAGE = $(OUT)/stage
+
+# The same commit gives the same bytes.
+deb dist: export SOURCE_DATE_EPOCH ?= $(or $(shell git log -1 --format=%ct 2>/dev/null),$(shell date +%s))
+
+.PHONY: install uninstall deb dist
+
+# The binary is static, so it carries the notices of all that is in it.
+print_licences = set -e; heading() { printf '\n======== %s ========\n\n' $$1; }; cat LICENSE; \
+	for library in $$(cut -d' ' -f1 $(SOURCES)/versions); do \
+		heading $$library; \
+		find $(SOURCES)/$$library -maxdepth 1 -iname 'license*' -exec cat {} +; \
+		cat $(SOURCES)/$$library/debian/copyright; \
+	done; \
+	heading sys/queue.h; sed '/\*\//q' $(TOOLCHAIN)/sys/queue.h; \
+	heading musl; cat $(MUSL_ROOT)/usr/share/doc/musl-dev/copyright
+
+# $(call install_into,PREFIX)
+define install_into
+install -D -m 755 $(BINARY) "$(1)/bin/agent-init"
+install -D -m 644 docs/agent-init.1 "$(1)/share/man/man1/agent-init.1"
+install -D -m 644 scripts/completion.bash "$(1)/share/bash-completion/completions/agent-init"
+install -D -m 644 -t "$(1)/share/agent-init" docs/berth.schema.json
+install -D -m 644 -t "$(1)/share/agent-init/example" docker/example/berth.yml
+install -D -m 644 -t "$(1)/share/agent-init/example/src" docker/example/src/app.py
+install -D -m 644 -t "$(1)/share/doc/agent-init" $(wildcard README.md) LICENSE
+install -D -m 644 -t "$(1)/share/doc/agent-init/docs" docs/*.md
+umask 022; ($(print_licences)) >"$(1)/share/doc/agent-init/copyright"
+endef
+
+install: all
+	$(Q)$(call install_into,$(DESTDIR)$(PREFIX))
+	@echo '  installed $(DESTDIR)$(PREFIX)/bin/agent-init'
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)"/bin/agent-init "$(DESTDIR)$(PREFIX)"/share/man/man1/agent-init.1 \
+		"$(DESTDIR)$(PREFIX)"/share/bash-completion/completions/agent-init
+	rm -rf "$(DESTDIR)$(PREFIX)"/share/agent-init "$(DESTDIR)$(PREFIX)"/share/doc/agent-init
+
+deb: all
+	$(Q)rm -rf $(STAGE)/deb && install -d -m 755 $(STAGE)/deb $(STAGE)/deb/DEBIAN
+	$(Q)$(call install_into,$(STAGE)/deb/usr)
+	$(Q)gzip -9n $(STAGE)/deb/usr/share/man/man1/agent-init.1
+	$(Q)cd $(STAGE)/deb && umask 022 && find usr -type f | sort | xargs md5sum >DEBIAN/md5sums
+	$(Q)cd $(STAGE)/deb && umask 022 && printf '%s\n' >DEBIAN/control \
+		'Package: agent-init' 'Version: $(VERSION)' 'Architecture: $(DEBIAN_ARCH)' \
+		'Maintainer: $(MAINTAINER)' "Installed-Size: $$(du -sk --apparent-size usr | cut -f1)" \
+		'Section: admin' 'Priority: optional' \
+		"Description: container init that confines the tools of AI agents" \
+		' It reads a capability policy, starts a context bus and an egress broker,' \
+		' confines the app with Landlock and seccomp, and supervises it as PID 1.'
+	$(Q)dpkg-deb --root-owner-group --build $(STAGE)/deb $(DEB) >/dev/null
+	@echo '  OUT $(DEB)'
+
+dist: all
+	$(Q)rm -rf $(STAGE)/$(DIST)
+	$(Q)$(call install_into,$(STAGE)/$(DIST))
+	$(Q)tar -czf build/$(DIST).tar.gz -C $(STAGE) --sort=name --owner=0 --group=0 --numeric-owner \
+		--mtime=@$$SOURCE_DATE_EPOCH $(DIST)
+	@echo '  OUT build/$(DIST).tar.gz'
