@@ -167,7 +167,7 @@ static void check_void_scope(const struct capability *capability, const struct n
     switch (capability->kind) {
     case GRANT_CONNECT:
     case GRANT_BIND:
-        node_warning(diags, place, "\"%s\" is not a port and grants nothing", scope);
+        node_warning(diags, place, "\"%s\" is not a port, and compiles to nothing", scope);
         diag_fix(diags, "write a port from 1 to 65535; for a host use network:host:NAME, and for "
                         "any loopback port network:localhost:*");
         break;

@@ -58,6 +58,20 @@ void diag_fix(struct diags *diags, const char *format, ...)
     diags->items[diags->count - 1].fix = text_take(&fix);
 }
 
+void diags_sort(struct diags *diags, size_t first)
+{
+    for (size_t i = first + 1; i < diags->count; i++) {
+        struct diag moved = diags->items[i], *at = &diags->items[i];
+
+        for (; at > diags->items + first && at[-1].line > moved.line &&
+               streq(at[-1].file, moved.file);
+             at--)
+            *at = at[-1];
+        *at = moved;
+    }
+    diags->last_kept = false;
+}
+
 void diag_format(struct text *out, const struct diag *diag)
 {
     text_puts(out, diag->file);
@@ -127,8 +141,11 @@ const char *near_miss(const char *word, const char *const *words)
     const char *best = NULL;
 
     for (; *words && length <= WORD_MAX; words++) {
-        size_t distance = edit_distance(word, length, *words, smaller(strlen(*words), WORD_MAX));
+        size_t other = smaller(strlen(*words), WORD_MAX);
 
+        if (other >= length + limit || length >= other + limit)
+            continue;
+        size_t distance = edit_distance(word, length, *words, other);
         if (distance < limit) {
             limit = distance;
             best = *words;

@@ -31,6 +31,9 @@ void diag_warning(struct diags *diags, unsigned line, const char *path, const ch
     PRINTF(4, 5);
 void diag_fix(struct diags *diags, const char *format, ...) PRINTF(2, 3); /* of the last entry */
 
+/* Puts each file's entries from `first` on in the order of their lines. */
+void diags_sort(struct diags *diags, size_t first);
+
 /* "file:line: path: cause", not yet made safe for a terminal. */
 void diag_format(struct text *out, const struct diag *diag);
 void diags_write(struct json *json, const char *key, const struct diags *diags, bool errors);

@@ -121,6 +121,16 @@ bool path_within(const char *path, const char *root)
     return strncmp(path, root, length) == 0 && (path[length] == '/' || path[length] == '\0');
 }
 
+bool paths_cover(const struct strings *sorted, const char *path)
+{
+    AUTO_FREE char *ancestor = xstrdup(path);
+
+    for (char *slash; !strings_has_sorted(sorted, ancestor); *slash = '\0')
+        if (!(slash = strrchr(ancestor, '/')))
+            return strings_has_sorted(sorted, "/");
+    return true;
+}
+
 char *path_join(const char *folder, const char *name)
 {
     if (name[0] == '/')

@@ -24,6 +24,7 @@ int file_replace(const char *path, const struct text *contents, mode_t mode, uid
 
 /* Whether `path` is `root` or lies below it. Both are canonical. */
 bool path_within(const char *path, const char *root);
+bool paths_cover(const struct strings *sorted, const char *path); /* within any of them */
 
 /* These return a string for the caller to free. */
 char *path_join(const char *folder, const char *name);

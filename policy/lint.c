@@ -11,8 +11,7 @@ struct linter {
 static PRINTF(4, 5) void report(const struct linter *linter, const struct capability *capability,
                                 bool is_error, const char *format, ...)
 {
-    const char *list =
-        ends_with(linter->policy->source, ".json") ? "declaredCapabilities" : "capabilities";
+    const char *list = linter->policy->from_manifest ? "capabilities" : "declaredCapabilities";
     AUTO_FREE char *path = xformat("%s.%zu", list, capability->index);
     va_list args;
 
@@ -24,14 +23,37 @@ static PRINTF(4, 5) void report(const struct linter *linter, const struct capabi
     linter->diags->file = linter->policy->source;
 }
 
-static bool is_readable(const struct policy *policy, const char *path)
+/* The key whose value fails to give what a capability declares, or NULL. */
+static const char *lacking_key(const struct policy *policy, const struct capability *capability)
 {
-    AUTO_FREE char *ancestor = xstrdup(path);
+    if (capability->void_scope)
+        return NULL;
+    if (capability->kind == GRANT_WRITE && !paths_cover(&policy->write_paths, capability->path))
+        return "writePaths";
+    if (capability->kind == GRANT_READ && !paths_cover(&policy->read_paths, capability->path))
+        return "readPaths";
+    if (capability->kind != GRANT_CONNECT || policy->unrestricted)
+        return NULL;
+    if (capability->port == 0)
+        return "networkUnrestricted";
+    return ports_has(&policy->connect_ports, capability->port) ? NULL : "networkPorts";
+}
 
-    for (char *slash; !strings_has_sorted(&policy->read_paths, ancestor); *slash = '\0')
-        if (!(slash = strrchr(ancestor, '/')))
-            return strings_has_sorted(&policy->read_paths, "/");
-    return true;
+/* Only a policy file can bring this about. */
+static void lint_lists(const struct linter *linter)
+{
+    for (size_t i = 0; i < linter->policy->capability_count; i++) {
+        const struct capability *capability = &linter->policy->capabilities[i];
+        const char *key = lacking_key(linter->policy, capability);
+
+        if (key) {
+            report(linter, capability, false,
+                   "\"%s\" has no effect: the policy file's %s decides, and leaves it out",
+                   capability->text, key);
+            diag_fix(linter->diags, "put it in %s too, or compile the policy from a berth.yml",
+                     key);
+        }
+    }
 }
 
 static void lint_writes(const struct linter *linter)
@@ -43,7 +65,7 @@ static void lint_writes(const struct linter *linter)
 
         if (capability->kind != GRANT_WRITE || capability->void_scope)
             continue;
-        if (policy->read_paths.count && !is_readable(policy, capability->path)) {
+        if (policy->read_paths.count && !paths_cover(&policy->read_paths, capability->path)) {
             report(linter, capability, false,
                    "%s can be written but not read: reads are confined, and write does not "
                    "imply read",
@@ -149,6 +171,7 @@ void policy_lint(const struct policy *policy, const struct site *site, struct di
     struct linter linter = { policy, diags, policy_network_class(policy, site) };
 
     diags->file = policy->source;
+    lint_lists(&linter);
     lint_writes(&linter);
     lint_reads(&linter);
     lint_network(&linter);

@@ -1,6 +1,7 @@
 #include "policy/load.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #include "policy/file.h"
 #include "policy/manifest.h"
@@ -41,16 +42,22 @@ static bool implies_port(const struct policy *manifest, uint16_t port)
         return true;
     for (size_t i = 0; i < manifest->capability_count; i++) {
         const char *scope = manifest->capabilities[i].scope;
-        int base = starts_with(scope, "0o") ? 8 : starts_with(scope, "0b") ? 2 : 0;
+        scope += strspn(scope, " \t");
+        int base = !strncasecmp(scope, "0o", 2) ? 8 : !strncasecmp(scope, "0b", 2) ? 2 : 0;
         char *end;
 
         if (manifest->capabilities[i].kind != GRANT_CONNECT)
             continue;
         double number = base ? (double)strtoul(scope + 2, &end, base) : strtod(scope, &end);
-        if (!*end && number == port)
+        if (!end[strspn(end, " \t")] && number == port)
             return true;
     }
     return false;
+}
+
+static bool reads_everything(const struct policy *policy)
+{
+    return policy->read_paths.count == 0 || strings_has_sorted(&policy->read_paths, "/");
 }
 
 /* NULL, or a right that `file` gives and the manifest does not. The caller frees it. */
@@ -64,7 +71,7 @@ static char *excess_right(const struct policy *file, const struct policy *manife
             return xformat("connecting to port %u", file->connect_ports.items[i]);
     if (file->unrestricted && !manifest->unrestricted)
         return xstrdup("connecting anywhere");
-    if (manifest->read_paths.count && !file->read_paths.count)
+    if (reads_everything(file) && !reads_everything(manifest))
         return xstrdup("reading everything");
     return NULL;
 }
@@ -108,13 +115,27 @@ static struct policy *load_file(const char *path, bool is_manifest, const struct
     return is_manifest ? manifest_parse(&source, site, diags) : policy_parse(&source, diags);
 }
 
+/* The policy file beside a manifest. Its warnings would only repeat the manifest's, so it is read
+ * aloud only if it has errors. */
+static struct policy *load_companion(const char *path, struct diags *diags)
+{
+    AUTO_DIAGS struct diags own = { 0 };
+    struct policy *policy = load_file(path, false, NULL, &own);
+
+    if (own.errors == 0)
+        return policy;
+    policy_free(policy);
+    return load_file(path, false, NULL, diags);
+}
+
 struct policy *policy_load(const char *policy_path, const char *manifest_path,
                            const struct strings *grants, const struct site *site,
                            struct diags *diags)
 {
-    size_t errors = diags->errors;
+    size_t errors = diags->errors, first = diags->count;
     struct policy *policy = load_file(manifest_path, true, site, diags);
-    AUTO_POLICY struct policy *file = load_file(policy_path, false, site, diags);
+    AUTO_POLICY struct policy *file =
+        policy ? load_companion(policy_path, diags) : load_file(policy_path, false, site, diags);
 
     if (policy && file && diags->errors == errors)
         adopt_file(policy, file, diags);
@@ -129,6 +150,7 @@ struct policy *policy_load(const char *policy_path, const char *manifest_path,
         policy_allow(policy, grants, site, diags);
         policy_lint(policy, site, diags);
     }
+    diags_sort(diags, first);
     diags->file = NULL;
     if (diags->errors > errors)
         policy_release(&policy);

@@ -27,6 +27,7 @@ static void read_capabilities(struct policy *policy, const struct node *list, st
 {
     if (!expect_entries(list, diags))
         return;
+    warn_of_slips(list, diags);
     for (size_t i = 0; i < list->count; i++) {
         const struct capability *capability = policy_declare(policy, list->items[i], diags);
 
@@ -128,12 +129,7 @@ static const char *blank_fault(const char *command)
     return command[strspn(command, " \t\r\n")] ? NULL : "is blank";
 }
 
-static const char *variable_fault(const char *name)
-{
-    return is_variable_name(name) ? NULL : "is not the name of a variable";
-}
-
-/* Indented one level too little, these would be dropped as unknown and restrict nothing. */
+/* Indented wrongly, these would be dropped as unknown and restrict nothing. */
 static void warn_of_stray_restrictions(const struct node *root, struct diags *diags)
 {
     static const char *const keys[] = {
@@ -144,6 +140,16 @@ static void warn_of_stray_restrictions(const struct node *root, struct diags *di
         if (node_get(root, keys[i])) {
             node_warning(diags, node_get(root, keys[i]), "has no effect outside sandbox:");
             diag_fix(diags, "indent it under sandbox:");
+        }
+    }
+    if (node_get(root, "sandbox"))
+        return;
+    for (size_t i = 0; i < root->count; i++) {
+        const struct node *nested = node_get(root->items[i], "sandbox");
+
+        if (nested) {
+            node_warning(diags, nested, "has no effect except at the top level");
+            diag_fix(diags, "remove the indentation before sandbox:");
         }
     }
 }
@@ -166,6 +172,7 @@ struct policy *manifest_parse(const struct text *source, const struct site *site
 
     struct policy *policy = policy_new(diags->file);
     const struct node *name = require_key(root, "name", "name: my-app", diags);
+    policy->from_manifest = true;
     policy->name = xstrdup(policy_check_name(name, diags) ? name->text : "unknown");
     check_version(require_key(root, "version", "version: 0.1.0", diags), diags);
     expect_type(node_get(root, "description"), NODE_STRING, diags);
@@ -174,8 +181,7 @@ struct policy *manifest_parse(const struct text *source, const struct site *site
     read_governance(policy, root, check_exports(node_get(root, "exports"), diags), diags);
     expect_strings(node_get(root, "on_install"), NULL, blank_fault, "remove the entry", diags);
     expect_strings(node_get(root, "on_agent_ready"), NULL, NULL, NULL, diags);
-    expect_strings(node_get(root, "secrets"), NULL, variable_fault,
-                   "use letters, digits and _, and no digit first", diags);
+    expect_variables(node_get(root, "secrets"), NULL, diags);
     check_expose(root, diags);
     read_resources(&policy->resources, node_get(root, "resources"), diags);
     sandbox_read(&policy->sandbox, node_get(root, "sandbox"), diags);

@@ -18,10 +18,11 @@ struct node {
     enum node_type type;
     unsigned line;
     struct node *parent;
-    size_t index;  /* among the parent's items */
-    char *key;     /* when the parent is a map */
-    char *text;    /* of a scalar, as written */
-    double number; /* a boolean is 0 or 1 */
+    size_t index;   /* among the parent's items */
+    char *key;      /* when the parent is a map */
+    char *text;     /* of a scalar, as written */
+    double number;  /* a boolean is 0 or 1 */
+    bool is_folded; /* a YAML scalar without quotes that runs over several lines */
     struct node **items;
     size_t count;
 };

@@ -93,7 +93,10 @@ static struct node *convert(struct cursor *cursor, struct node *parent, const cJ
 struct node *node_parse_json(const struct text *source, struct diags *diags)
 {
     const char *start = text_string(source), *end = start;
-    cJSON *root = cJSON_ParseWithLengthOpts(start, source->length + 1, &end, false);
+    /* cJSON would skip a byte-order mark, and the cursor would then be out of step. */
+    cJSON *root = starts_with(start, "\ufeff")
+                      ? NULL
+                      : cJSON_ParseWithLengthOpts(start, source->length + 1, &end, false);
     struct cursor cursor = { start, 1, diags };
     struct node *node = NULL;
 

@@ -7,8 +7,10 @@
 #include "policy/file.h"
 #include "policy/schema.h"
 
-#define ANCHORS_MAX 4096
-#define TAG_PREFIX  "tag:yaml.org,2002:"
+#define ANCHORS_MAX      4096
+#define DIRECTIVES_MAX   64
+#define LOOKUPS_PER_BYTE 64
+#define TAG_PREFIX       "tag:yaml.org,2002:"
 
 struct anchor {
     char *name;
@@ -41,6 +43,28 @@ static bool fail(struct loader *loader, const char *cause, const char *fix)
     return false;
 }
 
+/* What is usually behind libyaml's complaint, going by the lines about it. */
+static const char *likely_fix(const char *source, unsigned first_line, unsigned last_line)
+{
+    AUTO_TEXT struct text lines = { 0 };
+
+    for (unsigned line = 1; *source && line <= last_line; line++) {
+        size_t length = strcspn(source, "\n");
+
+        if (line >= first_line)
+            text_add(&lines, source, length);
+        source += length + (source[length] != '\0');
+    }
+    if (strstr(text_string(&lines), "```"))
+        return "remove the ``` lines, which are Markdown";
+    if (strstr(text_string(&lines), "\u00a0"))
+        return "replace the no-break space (U+00A0) here with a plain space";
+    if (strchr(text_string(&lines), '\t'))
+        return "indent with spaces, not tabs";
+    return "check the indentation and the brackets, and quote values that start with * or hold "
+           "\": \"";
+}
+
 static bool next_event(struct loader *loader)
 {
     const yaml_parser_t *parser = &loader->parser;
@@ -54,21 +78,24 @@ static bool next_event(struct loader *loader)
     diag_error(loader->diags, line, "", "not valid YAML: %s%s%s",
                parser->problem ? parser->problem : "out of memory", parser->context ? " " : "",
                parser->context ? parser->context : "");
-    diag_fix(loader->diags, "indent with spaces, not tabs, and quote values that start with * or "
-                            "hold \": \"");
+    diag_fix(loader->diags, "%s",
+             likely_fix((const char *)parser->input.string.start, line - 1, line));
     loader->failed = true;
     return false;
 }
 
-static bool charge(struct loader *loader, const struct node *node, unsigned depth)
+/* Bounds both the memory and the time that aliases can cost. */
+static bool charge(struct loader *loader, size_t cost)
 {
-    loader->weight +=
-        1 + (node->text ? strlen(node->text) : 0) + (node->key ? strlen(node->key) : 0);
-    if (loader->weight > FILE_SIZE_MAX + FILE_SIZE_MAX / 2)
-        return fail(loader, "aliases expand past the limit of 1 MiB", "use fewer aliases");
-    if (depth >= NODE_DEPTH_MAX && (node->type == NODE_LIST || node->type == NODE_MAP))
-        return fail(loader, "nested deeper than the limit of 32", "flatten it");
-    return true;
+    loader->weight += cost;
+    return loader->weight <= FILE_SIZE_MAX ||
+           fail(loader, "aliases expand past the limit of 1 MiB", "use fewer aliases");
+}
+
+static bool check_depth(struct loader *loader, const struct node *node, unsigned depth)
+{
+    return depth < NODE_DEPTH_MAX || (node->type != NODE_LIST && node->type != NODE_MAP) ||
+           fail(loader, "nested deeper than the limit of 32", "flatten it");
 }
 
 static bool parse_core_number(const char *text, double *number)
@@ -134,15 +161,16 @@ static void load_scalar(struct loader *loader, struct node *node)
 {
     const char *value = (const char *)loader->event.data.scalar.value;
     const char *tag = (const char *)loader->event.data.scalar.tag;
+    bool plain = loader->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
 
     node->type = NODE_STRING;
+    node->is_folded = plain && loader->event.end_mark.line > loader->event.start_mark.line;
     node->text = xstrdup(value);
     if (strlen(value) != loader->event.data.scalar.length) {
         node_error(loader->diags, node, "a string has a NUL");
         diag_fix(loader->diags, "remove the \\0");
     }
-    if (tag ? !streq(tag, "!") && !streq(tag, TAG_PREFIX "str")
-            : loader->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE)
+    if (tag ? !streq(tag, "!") && !streq(tag, TAG_PREFIX "str") : plain)
         resolve_plain(node);
     check_tag(loader, node, loader->event.data.scalar.tag);
 }
@@ -152,8 +180,10 @@ static void copy_into(struct loader *loader, struct node *to, const struct node 
 {
     to->type = from->type;
     to->number = from->number;
+    to->is_folded = from->is_folded;
     to->text = from->text ? xstrdup(from->text) : NULL;
-    if (!charge(loader, to, depth))
+    size_t size = (to->text ? strlen(to->text) : 0) + (to->key ? strlen(to->key) : 0);
+    if (!charge(loader, size + strlen(", ")) || !check_depth(loader, to, depth))
         return;
     for (size_t i = 0; i < from->count && !loader->failed; i++) {
         const struct node *item = from->items[i];
@@ -166,7 +196,8 @@ static void load_alias(struct loader *loader, struct node *node, unsigned depth)
 {
     for (size_t i = loader->anchor_count; i-- > 0;) {
         if (streq(loader->anchors[i].name, (const char *)loader->event.data.alias.anchor)) {
-            copy_into(loader, node, loader->anchors[i].node, depth);
+            if (charge(loader, (loader->anchor_count - i) / LOOKUPS_PER_BYTE))
+                copy_into(loader, node, loader->anchors[i].node, depth);
             return;
         }
     }
@@ -181,10 +212,9 @@ static void merge(struct loader *loader, struct node *map, const struct node *fr
     for (size_t i = 0; i < from->count && !loader->failed; i++) {
         const struct node *item = from->items[i];
 
-        loader->weight += map->count / 16; /* The lookup is not free. */
         if (from->type == NODE_LIST)
             merge(loader, map, item, depth);
-        else if (charge(loader, item, 0) && !node_get(map, item->key))
+        else if (charge(loader, map->count / LOOKUPS_PER_BYTE) && !node_get(map, item->key))
             copy_into(loader, node_new(map, item->key, NODE_NULL, item->line), item, depth + 1);
     }
 }
@@ -237,7 +267,7 @@ static void load(struct loader *loader, struct node *node, unsigned depth)
         check_tag(loader, node,
                   is_list ? event->data.sequence_start.tag : event->data.mapping_start.tag);
     }
-    if (!charge(loader, node, depth))
+    if (!check_depth(loader, node, depth))
         return;
 
     /* An anchor counts only once its node is whole, so that nothing can contain itself. */
@@ -252,9 +282,38 @@ static void load(struct loader *loader, struct node *node, unsigned depth)
         fail(loader, "more anchors than the limit of 4096", "use fewer");
 }
 
+/* libyaml breaks lines at three characters where YAML 1.2 and most editors do not, so what looks
+ * like the rest of a comment could be a grant. It also takes quadratic time over directives. */
+static bool screen(const char *source, struct diags *diags)
+{
+    unsigned line = 1, directives = 0;
+
+    for (const char *at = source; *at; line += *at++ == '\n') {
+        if ((uint8_t)*at >= 0xc2 && (starts_with(at, "\xc2\x85") || starts_with(at, "\u2028") ||
+                                     starts_with(at, "\u2029"))) {
+            diag_error(diags, line, "",
+                       "YAML readers disagree on the line break U+0085, U+2028 or U+2029 here");
+            diag_fix(diags, "remove it, or write it as an escape inside double quotes");
+            return false;
+        }
+        if (*at == '%' && (at == source || strchr("\r\n", at[-1])) && starts_with(at, "%TAG") &&
+            ++directives > DIRECTIVES_MAX) {
+            diag_error(diags, line, "", "more %%TAG lines than the limit of %d", DIRECTIVES_MAX);
+            diag_fix(diags, "remove them");
+            return false;
+        }
+    }
+    return true;
+}
+
 struct node *node_parse_yaml(const struct text *source, struct diags *diags)
 {
-    struct loader loader = { .diags = diags, .spares = node_new(NULL, NULL, NODE_LIST, 0) };
+    if (!screen(text_string(source), diags))
+        return NULL;
+
+    struct loader loader = { .diags = diags,
+                             .weight = source->length,
+                             .spares = node_new(NULL, NULL, NODE_LIST, 0) };
     struct node *root = node_new(NULL, NULL, NODE_NULL, 1);
     bool loaded = false;
 

@@ -37,6 +37,7 @@ struct site {
 
 struct policy {
     char *source; /* the file that the line numbers refer to */
+    bool from_manifest;
     char *name;
     struct capability *capabilities;
     size_t capability_count;

@@ -56,6 +56,8 @@ static const char *parse_request_pattern(struct rule *rule)
 
 static void read_subject(struct rule *rule, const struct node *node, struct diags *diags)
 {
+    static const char *const examples[] = { "*.example.com", "DELETE api.example.com/*",
+                                            "git push*", "admin.*", "admin.*" };
     const char *fault = NULL;
 
     if (!expect_type(node, NODE_STRING, diags))
@@ -67,8 +69,7 @@ static void read_subject(struct rule *rule, const struct node *node, struct diag
         fault = parse_request_pattern(rule);
     if (fault || !*rule->pattern) {
         node_error(diags, node, "\"%s\" %s", node->text, fault ? fault : "is empty");
-        diag_fix(diags, "write it like \"%s\"",
-                 rule->subject == SUBJECT_REQUEST ? "DELETE api.example.com/*" : "*.example.com");
+        diag_fix(diags, "write it like \"%s\"", examples[rule->subject]);
     }
     if (rule->effect == EFFECT_ASK && rule->subject > SUBJECT_EXEC_COMMAND) {
         node_error(diags, node, "ask applies only to host, request and exec_command");
@@ -142,6 +143,7 @@ void sandbox_read(struct sandbox *out, const struct node *block, struct diags *d
     if (!expect_type(block, NODE_MAP, diags))
         return;
     reject_unknown_keys(block, keys, diags);
+    warn_of_slips(block, diags);
     out->present = true;
     expect_strings(node_get(block, "hide"), &out->hide, hidden_path_fault,
                    "give the full path of one file or folder, like /workspace/.env", diags);

@@ -74,6 +74,8 @@ bool expect_type(const struct node *node, enum node_type type, struct diags *dia
     node_error(diags, node, "must be %s, but is %s", names[type], names[node->type]);
     if (type == NODE_STRING && node->type == NODE_MAP)
         diag_fix(diags, "remove the space after the colon, or put the whole value in quotes");
+    else if (node->type == NODE_NULL && type < NODE_LIST)
+        diag_fix(diags, "give it a value, or remove it");
     else
         diag_fix(diags, "%s", fixes[type]);
     return false;
@@ -113,7 +115,7 @@ bool expect_duration(const struct node *node, double *seconds, struct diags *dia
         return false;
     if (node->text && parse_duration(node->text, seconds) && *seconds >= 0.001)
         return true;
-    node_error(diags, node, "is not a length of time above zero");
+    node_error(diags, node, "is not a length of time from 1 ms to 10 years");
     diag_fix(diags, "write it like 500ms, 30s, 5m or 2h");
     return false;
 }
@@ -159,6 +161,44 @@ void expect_strings(const struct node *list, struct strings *out, const char *(*
             diag_fix(diags, "%s", fix);
         } else if (out) {
             strings_add(out, item->text);
+        }
+    }
+}
+
+static const char *variable_fault(const char *name)
+{
+    return is_variable_name(name) ? NULL : "is not the name of a variable";
+}
+
+void expect_variables(const struct node *list, struct strings *out, struct diags *diags)
+{
+    expect_strings(list, out, variable_fault, "use letters, digits and _, and no digit first",
+                   diags);
+}
+
+void warn_of_slips(const struct node *node, struct diags *diags)
+{
+    static const struct {
+        const char *bytes, *name;
+    } lookalikes[] = {
+        { "\u00a0", "a no-break space" },   { "\u200b", "a zero-width space" },
+        { "\ufeff", "a zero-width space" }, { "\u201c", "a curly quote" },
+        { "\u201d", "a curly quote" },      { "\u2018", "a curly quote" },
+    };
+
+    for (size_t i = 0; i < node->count; i++)
+        if (!node->items[i]->key || !streq(node->items[i]->key, "message"))
+            warn_of_slips(node->items[i], diags);
+    if (node->is_folded) {
+        node_warning(diags, node, "\"%s\" is one value, joined from several lines", node->text);
+        diag_fix(diags, "start each entry with a dash, and line the dashes up");
+    }
+    for (size_t i = 0; node->text && i < COUNT_OF(lookalikes); i++) {
+        if (strstr(node->text, lookalikes[i].bytes)) {
+            node_warning(diags, node, "\"%s\" holds %s, which is taken literally", node->text,
+                         lookalikes[i].name);
+            diag_fix(diags, "retype it with plain spaces and quotes");
+            return;
         }
     }
 }

@@ -27,6 +27,11 @@ int expect_word(const struct node *node, const char *const *words, struct diags 
  * what is wrong with one, or NULL; `fix` is then the advice. */
 void expect_strings(const struct node *list, struct strings *out, const char *(*vet)(const char *),
                     const char *fix, struct diags *diags);
+void expect_variables(const struct node *list, struct strings *out, struct diags *diags);
+
+/* Characters that come with pasted text, and lines that YAML joins, make a path or pattern match
+ * nothing. This looks at all that is below `node`, but for messages. */
+void warn_of_slips(const struct node *node, struct diags *diags);
 
 /* An unknown key is an error. */
 void reject_unknown_keys(const struct node *map, const char *const *known, struct diags *diags);
