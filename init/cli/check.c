@@ -129,6 +129,16 @@ int mode_check(const struct invocation *invocation)
     return passes(&check) ? EXIT_YES : EXIT_NO;
 }
 
+static int make_folders(const char *folder)
+{
+    AUTO_FREE char *parent = path_parent(folder);
+
+    if (access(folder, F_OK) == 0 || streq(parent, folder))
+        return 0;
+    int r = make_folders(parent);
+    return r == 0 && mkdir(folder, 0755) < 0 && errno != EEXIST ? -errno : r;
+}
+
 static int write_policy(const char *path, const struct text *contents, const char *manifest_path)
 {
     AUTO_FREE char *folder = path_parent(path);
@@ -141,13 +151,12 @@ static int write_policy(const char *path, const struct text *contents, const cha
 
         return fd < 0 ? -errno : fd_write_all(fd, contents->data, contents->length);
     }
-    if (lstat(path, &target) == 0 && stat(manifest_path, &manifest) == 0 &&
+    if (stat(path, &target) == 0 && stat(manifest_path, &manifest) == 0 &&
         target.st_dev == manifest.st_dev && target.st_ino == manifest.st_ino)
         return -EEXIST;
     umask(022); /* The app reads it under another uid. */
-    if (mkdir(folder, 0755) < 0 && errno != EEXIST)
-        return -errno;
-    return file_replace(path, contents, 0644, (uid_t)-1, (gid_t)-1);
+    int r = make_folders(folder);
+    return r < 0 ? r : file_replace(path, contents, 0644, (uid_t)-1, (gid_t)-1);
 }
 
 /* Berth's tests look for this line. */
@@ -194,6 +203,11 @@ int mode_compile(const struct invocation *invocation)
     bool to_stdout = streq(output, "-");
     if (passes(&check))
         policy_format(&contents, policy);
+    if (contents.length + to_stdout > FILE_SIZE_MAX) {
+        check.diags.file = manifest;
+        diag_error(&check.diags, 0, "", "its policy would be larger than the limit of 1 MiB");
+        diag_fix(&check.diags, "use fewer or shorter capabilities and rules");
+    }
     int r = passes(&check) && !to_stdout ? write_policy(output, &contents, manifest) : 0;
     if (r < 0) {
         check.diags.file = output;
