@@ -13,6 +13,30 @@ static char *optional_string(const struct node *node, struct diags *diags)
     return expect_type(node, NODE_STRING, diags) ? xstrdup(node->text) : NULL;
 }
 
+/* In [sleep, 5] or [true], a number or a boolean is the word as it was written. */
+static char *optional_word(const struct node *node, struct diags *diags)
+{
+    if (node && (node->type == NODE_NUMBER || node->type == NODE_BOOL))
+        return xstrdup(node->text);
+    return optional_string(node, diags);
+}
+
+static void read_command(struct strings *out, const struct node *list, struct diags *diags)
+{
+    if (!expect_type(list, NODE_LIST, diags))
+        return;
+    if (list->count == 0) {
+        node_error(diags, list, "is empty");
+        diag_fix(diags, "list the program and its arguments");
+    }
+    for (size_t i = 0; i < list->count; i++) {
+        char *word = optional_word(list->items[i], diags);
+
+        if (word)
+            strings_adopt(out, word);
+    }
+}
+
 static void read_readiness(struct daemon *daemon, const struct node *map, struct diags *diags)
 {
     static const char *const keys[] = { "socket", "file", "mount", "timeout", NULL };
@@ -52,20 +76,15 @@ static void read_daemon(struct daemon *daemon, const struct node *map, struct di
 
     reject_unknown_keys(map, keys, diags);
     daemon->name = optional_string(require_key(map, "name", "name: my-daemon", diags), diags);
-    expect_strings(command, &daemon->command, NULL, NULL, diags);
-    if (command && command->type == NODE_LIST && command->count == 0) {
-        node_error(diags, command, "is empty");
-        diag_fix(diags, "list the program and its arguments");
-    }
-    daemon->user =
-        user && user->type == NODE_NUMBER ? xstrdup(user->text) : optional_string(user, diags);
+    read_command(&daemon->command, command, diags);
+    daemon->user = optional_word(user, diags);
     daemon->when = optional_string(node_get(map, "when"), diags);
     daemon->unless = optional_string(unless, diags);
     if (daemon->unless && !strchr(daemon->unless, '=')) {
         node_error(diags, unless, "is not NAME=value");
         diag_fix(diags, "write it like BERTH_TEST_MODE=1");
     }
-    expect_strings(node_get(map, "env"), &daemon->env, NULL, NULL, diags);
+    expect_variables(node_get(map, "env"), &daemon->env, diags);
     read_readiness(daemon, node_get(map, "ready"), diags);
     daemon->restart = restart < 0 ? RESTART_ALWAYS : (enum restart)restart;
 }

@@ -22,8 +22,19 @@ static bool at_line_end(const char *at)
     return !*at || *at == '\n' || (*at == '\r' && (at[1] == '\n' || !at[1]));
 }
 
+static void fail_lone_return(struct scanner *scanner)
+{
+    fail(scanner, "the line has a carriage return that ends no line",
+         "save the file with LF or CRLF line ends");
+}
+
 static void skip_line(struct scanner *scanner)
 {
+    scanner->at += strcspn(scanner->at, "\r\n");
+    if (!at_line_end(scanner->at)) {
+        fail_lone_return(scanner);
+        return;
+    }
     scanner->at = strchrnul(scanner->at, '\n');
     scanner->at += *scanner->at != '\0';
     scanner->line++;
@@ -51,10 +62,12 @@ static void scan_quoted(struct scanner *scanner, struct text *value)
             fail_expansion(scanner);
             return;
         }
-        if (quote == '"' && *c == '\\' && c[1] && strchr("$`\"\\", c[1]))
+        bool escape = quote == '"' && *c == '\\' && c[1] && strchr("$`\"\\\n", c[1]);
+        if (escape)
             c = ++scanner->at;
         lines += *c == '\n';
-        text_add(value, c, 1);
+        if (!escape || *c != '\n')
+            text_add(value, c, 1);
     }
     scanner->at++;
     scanner->line += lines;
@@ -67,6 +80,12 @@ static void scan_value(struct scanner *scanner, struct text *value)
             scan_quoted(scanner, value);
         } else if (*scanner->at == '$' || *scanner->at == '`') {
             fail_expansion(scanner);
+        } else if (*scanner->at == '\r') {
+            fail_lone_return(scanner);
+        } else if (starts_with(scanner->at, "\u201c") || starts_with(scanner->at, "\u2018") ||
+                   starts_with(scanner->at, "\u00a0")) {
+            fail(scanner, "the value has a curly quote or a no-break space outside quotes",
+                 "retype it in plain single quotes");
         } else if (*scanner->at == '\\' && at_line_end(scanner->at + 1)) {
             fail(scanner, "the line ends with a backslash", "put the value in single quotes");
         } else {
@@ -102,15 +121,16 @@ void secrets_parse(const struct text *source, struct strings *out, struct diags 
 {
     struct scanner scanner = { .at = text_string(source), .line = 1 };
 
-    for (; *scanner.at; skip_line(&scanner)) {
+    while (*scanner.at && !scanner.fault) {
         scanner.at += strspn(scanner.at, BLANKS);
         if (*scanner.at != '#' && !at_line_end(scanner.at))
             scan_assignment(&scanner, out);
-        if (scanner.fault) {
-            diag_error(diags, scanner.line, "", "%s", scanner.fault);
-            diag_fix(diags, "%s", scanner.fix);
-            return;
-        }
+        if (!scanner.fault)
+            skip_line(&scanner);
+    }
+    if (scanner.fault) {
+        diag_error(diags, scanner.line, "", "%s", scanner.fault);
+        diag_fix(diags, "%s", scanner.fix);
     }
 }
 
