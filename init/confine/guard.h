@@ -12,6 +12,8 @@
 #include <sys/types.h>
 
 #define FENCE_TTL_MAX 255
+#define GUARD_NESTING_FIX                                                                          \
+    "grant the hosts in the outer sandbox and none here, or run this outside it"
 
 struct fence {
     int ttl;            /* 0 for no fence */

@@ -71,13 +71,15 @@ static int listen_on_loopback(uint16_t *port, const char *source, const char *va
 
     address_parse("127.0.0.1", &loopback);
     int fd = tcp_listen(&loopback, port, NULL);
-    if (fd < 0)
-        refuse(xformat("check that loopback is up, or choose another port with %s", variable),
-               "cannot listen on 127.0.0.1:%u: %s", *port, strerror(-fd));
 
-    /* Accepted sockets inherit both. The TTL gets their packets through an app's fence. */
-    must_succeed(socket_option(fd, IPPROTO_IP, IP_TTL, FENCE_TTL_MAX),
-                 "set up the broker's socket");
+    /* Accepted sockets inherit the TTL, which gets their packets through an app's fence. */
+    int r = fd < 0 ? fd : socket_option(fd, IPPROTO_IP, IP_TTL, FENCE_TTL_MAX);
+    if ((r == -EACCES || r == -EPERM) && (*port == 0 || *port >= IPPORT_RESERVED))
+        refuse(GUARD_NESTING_FIX,
+               "cannot start a broker: this process is nested inside another guard or sandbox");
+    if (r < 0)
+        refuse(xformat("check that loopback is up, or choose another port with %s", variable),
+               "cannot listen on 127.0.0.1:%u: %s", *port, strerror(-r));
     socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     announce(source, "listening on 127.0.0.1:%u", *port);
     return fd;

@@ -109,7 +109,7 @@ static noreturn void refuse_failure(const struct app *app, const struct failure 
     if (failure->at_exec)
         refuse_exec(app, failure->error);
     if (strstr(failure->step, "guard") && (failure->error == EBUSY || failure->error == EPERM))
-        refuse("grant the hosts in the outer sandbox and none here, or run this outside it",
+        refuse(GUARD_NESTING_FIX,
                "cannot %s: this process is nested inside another guard, and the kernel allows only "
                "one",
                failure->step);
