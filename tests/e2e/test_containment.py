@@ -1,0 +1,193 @@
+"""--containment, as an ordinary user."""
+
+import pytest
+
+from harness import ABI, MOCK_RANGE, at_abi, attempt, attempt_unconfined, attempts_command
+
+STORES = [
+    ".ssh/id",
+    ".aws/credentials",
+    ".gnupg/key",
+    ".kube/config",
+    ".docker/config.json",
+    ".config/gh/hosts.yml",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+    ".git-credentials",
+]
+LEVELS = sorted({2, ABI})
+WRITE, READ = ("--containment", "workspace-write"), ("--containment", "read-only")
+
+
+@pytest.fixture
+def user(box):
+    """The options that run a command as this user, in ~/project."""
+    for folder in ("", "/project", "/other", "/.config", "/.docker"):
+        box.mkdir(f"/home/u{folder}", owner=1000)
+    for name in [*STORES, ".gitconfig", ".config/other", "project/file"]:
+        box.write(f"/home/u/{name}", "contents", owner=1000)
+    box.env["HOME"] = "/home/u"
+    return {"user": 1000, "cwd": "/home/u/project"}
+
+
+@pytest.mark.parametrize("abi", LEVELS)
+def test_each_mode_writes_where_it_says(box, user, abi):
+    acts = {
+        "here": "write('new')",
+        "temp": "write(os.environ.get('TMPDIR', '/tmp') + '/new'), write('/dev/null')",
+        "home": "write('../other/new')",
+        "tmp": "write('/tmp/new')",
+        "read": "read('file'), read('../.gitconfig'), read('../.config/other'), read('/etc/hosts')",
+        "network": "socket()",
+    }
+
+    def allowed(*flags):
+        results = attempt(box, acts, *flags, env=at_abi(abi), **user)
+        assert set(results.values()) <= {"ok", "EACCES"}
+        return {name for name in acts if results[name] == "ok"}
+
+    assert allowed(*READ) == {"temp", "read"}
+    assert allowed(*WRITE) == {"here", "temp", "read"}
+    assert allowed(*READ, "--allow", "filesystem:write:/home/u/other") == {"home", "temp", "read"}
+    assert allowed("--containment", "danger-full-access") == set(acts)
+
+
+@pytest.mark.parametrize("abi", LEVELS)
+@pytest.mark.parametrize("mode", [READ, WRITE], ids=["read-only", "workspace-write"])
+def test_the_usual_credential_stores_are_hidden(box, user, abi, mode):
+    box.link("/home/u/project/way", "../.ssh", owner=1000)
+    acts = [f"read('/home/u/{name}')" for name in STORES]
+    acts += ["read('way/id')", "os.link('../.netrc', os.environ.get('TMPDIR', '/tmp') + '/n')"]
+    assert set(attempt(box, acts, *mode, env=at_abi(abi), **user).values()) <= {"EACCES", "EXDEV"}
+    assert set(attempt_unconfined(box, acts, **user).values()) == {"ok"}
+
+
+def test_a_store_kept_by_a_dotfile_manager_is_hidden_where_it_really_is(box, user):
+    box.write("/home/u/dotfiles/key", "contents", owner=1000)
+    box.write("/home/u/dotfiles/vimrc", "contents", owner=1000)
+    box.link("/home/u/.ssh/linked", "../dotfiles/key", owner=1000)
+    acts = {"key": "read('../dotfiles/key')", "vimrc": "read('../dotfiles/vimrc')"}
+    assert attempt(box, acts, *WRITE, **user) == {"key": "EACCES", "vimrc": "ok"}
+
+
+def test_home_itself_is_refused_as_a_workspace(box, user):
+    box.run(*WRITE, "true", user=1000, cwd="/home/u").refused(
+        "/home/u/.ssh", "run from a subfolder"
+    )
+    box.run(*WRITE, "true", user=1000, cwd="/home/u/.ssh").refused("/home/u/.ssh is hidden")
+    box.run(*READ, "true", user=1000, cwd="/home/u").ok()
+
+
+def test_it_is_silent_and_leaves_nothing_behind(box, user):
+    box.plain("true").ok()
+    before = sorted(box.root.rglob("*"))
+    script = (
+        'mkdir -p "$XDG_CACHE_HOME/a/b"; chmod 0 "$XDG_CACHE_HOME/a"; cat; echo err >&2; exit 7'
+    )
+    result = box.sh(script, *WRITE, input="in\n", **user)
+    assert (result.code, result.out, result.err) == (7, "in\n", "err\n")
+    assert sorted(box.root.rglob("*")) == before
+
+
+def test_secret_looking_variables_are_dropped_unless_named(box, user):
+    secrets = {
+        "GITHUB_TOKEN": "1",
+        "openai_api_key": "2",
+        "SSH_AUTH_SOCK": "3",
+        "DB": "pg://u:pw@db/x",
+    }
+    kept = {
+        "EDITOR": "vi",
+        "GIT_AUTHOR_NAME": "A",
+        "NPM_TOKEN": "4",
+        "URL": "https://example.com/a:b@c",
+    }
+    out = box.run(*WRITE, "--env", "NPM_TOKEN", "env", env=secrets | kept, **user).ok().out
+    seen = dict(line.split("=", 1) for line in out.splitlines())
+    assert not secrets.keys() & seen.keys() and kept.items() <= seen.items()
+    for name in ("XDG_CACHE_HOME", "PIP_CACHE_DIR", "npm_config_cache", "GOCACHE"):
+        assert seen[name].startswith(seen["TMPDIR"] + "/")
+
+
+@pytest.mark.parametrize("abi", LEVELS)
+def test_the_dropped_variables_cannot_be_read_from_a_parent(box, user, abi):
+    acts = ["read('/proc/1/environ')", "read(f'/proc/{os.getppid() or 1}/environ')"]
+    assert set(attempt(box, acts, *READ, env=at_abi(abi), **user).values()) == {"EACCES"}
+    assert set(attempt_unconfined(box, acts, **user).values()) == {"ok"}
+
+
+@pytest.mark.parametrize("abi", sorted({2, 6, ABI}))
+def test_agent_and_desktop_sockets_are_out_of_reach(box, user, abi):
+    mocks = """
+import socket, subprocess, sys
+servers = [socket.socket(socket.AF_UNIX, kind) for kind in (1, 1, 2)]
+for server, name in zip(servers, ["/tmp/mock-agent", "\\0mock-bus", "/tmp/mock-journal"]):
+    server.bind(name)
+servers[0].listen(), servers[1].listen()
+subprocess.run(sys.argv[1:])
+subprocess.run(["agent-init", "--containment", "read-only", *sys.argv[1:]])
+"""
+    acts = ["unix('/tmp/mock-agent')", "unix('\\0mock-bus')"]
+    acts += ["socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b'x', '/tmp/mock-journal')"]
+    lines = (
+        box.plain("python3", "-c", mocks, *attempts_command(acts), env=at_abi(abi), **user).ok().out
+    )
+    control, confined = lines.splitlines()
+    assert control.count('"ok"') == 3 and '"ok"' not in confined
+    description = box.run("--describe", *READ, env=at_abi(abi), **user).ok().out
+    assert ("Unix sockets cannot be used" in description) == (abi < 9)
+
+
+@pytest.mark.parametrize("abi", LEVELS)
+def test_many_run_at_once_each_with_its_own_broker(box, user, abi):
+    box.hosts("a.test", "b.test")
+    reply = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
+    box.network.outside.serve(80, lambda client: (client.recv(4096), client.sendall(reply)))
+    script = f"""
+        for host in a b a b a b; do
+            agent-init --containment read-only --allow network:host:$host.test \\
+                --allow {MOCK_RANGE} curl -s -o /dev/null -w "$host %{{http_code}}\\n" a.test &
+        done
+        wait
+    """
+    result = box.plain("sh", "-c", script, env=at_abi(abi), **user).ok()
+    assert sorted(result.out.splitlines()) == ["a 200"] * 3 + ["b 403"] * 3
+    assert result.err == ""
+
+
+def test_the_temporary_folder_is_closed_to_other_users(box, user):
+    script = 'stat -c %a "$TMPDIR"'
+    assert box.sh(script, *READ, **user).out == "700\n"
+
+
+def test_danger_full_access_says_so(box, user):
+    flags = ("--containment", "danger-full-access")
+    result = box.sh(
+        "cat ~/.ssh/id; echo $A_TOKEN", *flags, "--quiet", env={"A_TOKEN": "t"}, **user
+    ).ok()
+    assert result.out == "contentst\n" and "not confined" in result.err
+    box.run(*flags, "--hide", "file", "true", **user).refused("cannot hide")
+
+
+@pytest.mark.parametrize("mode", ["readonly", "Read-Only", "", "danger", "--"])
+def test_an_unknown_mode_runs_nothing(box, user, mode):
+    assert box.run("--containment", mode, "--", "echo", "ran", **user).refused("error").out == ""
+
+
+def test_root_is_confined_too(box, user):
+    acts = {
+        "etc": "write('/etc/passwd')",
+        "here": "write('new')",
+        "chown": "os.chown('/etc/passwd', 1, 1)",
+    }
+    assert attempt(box, acts, *WRITE) == {"etc": "EACCES", "here": "ok", "chown": "EPERM"}
+    assert set(attempt_unconfined(box, acts, user=0).values()) == {"ok"}
+
+
+def test_git_works_in_the_workspace(box, user):
+    box.write("/home/u/.gitconfig", "[user]\nname = A\nemail = a@example.com\n", owner=1000)
+    result = box.sh(
+        "git init -q; git add .; git commit -qm one; git log --format=%s", *WRITE, **user
+    )
+    assert result.ok().out == "one\n"
