@@ -6,8 +6,12 @@ import socket
 import threading
 from pathlib import Path
 
-from harness import MOCK_RANGE
+import pytest
+
+from harness import MOCK_RANGE, SANITIZED
 from harness.mocks import Authority, Origin
+
+pytestmark = pytest.mark.skipif(SANITIZED, reason="sanitized services have no filter")
 
 SERVICES = {"egress-broker", "context-bus", "port-relay"}
 APP = """
@@ -64,6 +68,6 @@ def test_no_call_of_a_working_service_is_refused(box, tmp_path):
     assert container.finish("\n").ok().out.count("hello from api.example.com") == 2
     assert secure.requests[0].headers["Authorization"] == f"Bearer {env['KEY']}"
 
-    failures = re.findall(r"^\d+<(.*?)> +(.*)", box.read("/trace"), re.MULTILINE)
-    assert SERVICES & {name for name, _ in failures}
-    assert [each for each in failures if each[0] in SERVICES and " EPERM " in each[1]] == []
+    # Each proves that it cannot become root again, which shows that the trace sees them all.
+    refused = re.findall(r"^\d+<(.*?)> +(.*\)) += -1 EPERM ", box.read("/trace"), re.MULTILINE)
+    assert {each for each in refused if each[0] in SERVICES} == {(s, "setuid(0)") for s in SERVICES}
