@@ -1,9 +1,9 @@
 #include "init/egress/broker.h"
 
-#include <unistd.h>
-
 #include "init/audit/refuse.h"
 #include "init/egress/authority.h"
+#include "init/egress/judge.h"
+#include "init/egress/record.h"
 #include "init/system/sock_diag.h"
 #include "policy/policy_json.h"
 
@@ -41,18 +41,6 @@ static void adopt(struct listener *listener, int fd)
         turn_away(fd, caller, 503, "this app is at the limit of 2048 connections; close some");
     else
         session_start(fd, caller, listener->context);
-}
-
-static void on_note(const struct note *note)
-{
-    struct session *session = LIST_FIRST(&broker.asking);
-
-    while (session && session->ticket != note->ticket)
-        session = LIST_NEXT(session, asking_link);
-    if (session) {
-        session->answer = (enum note_kind)note->kind;
-        ev_feed_event(broker.loop, &session->client.io, EV_CUSTOM);
-    }
 }
 
 static void load_callers(const struct service *service)
@@ -116,7 +104,7 @@ void broker_service(struct service *service)
     int github_listener = (int)node_number(config, "githubListener");
 
     self = service;
-    service->on_note = on_note;
+    service->on_note = question_take_answer;
     broker = (struct broker){
         .loop = service->loop,
         .counters = &service->counters->broker,
@@ -124,7 +112,6 @@ void broker_service(struct service *service)
         .can_ask = node_number(config, "canAsk"),
         .notes_denied = node_number(config, "notesDenied"),
         .notes_used = node_number(config, "notesUsed"),
-        .last_ticket = (uint64_t)getpid() << 32, /* No answer meant for an earlier broker fits. */
     };
     broker.counters->connections = 0;
     load_callers(service);

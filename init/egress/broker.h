@@ -2,7 +2,8 @@
  *
  *   broker.c    accepts, and asks the kernel which app is calling
  *   session.c   moves a session through its phases
- *   judge.c     decides on hosts and requests, and writes the audit lines
+ *   judge_*.c   decide on hosts, requests and addresses
+ *   record.c    writes the audit lines
  *   exchange.c  forwards one HTTP request and its reply
  *   replies.c   what the broker itself says to a client
  */
@@ -32,8 +33,6 @@ struct broker {
     char *bypass;
     struct host *github; /* where api.github.com is really dialled, or NULL */
     char *boot_answer;   /* for containers, under --serve-egress */
-    LIST_HEAD(, session) asking;
-    uint64_t last_ticket;
 };
 
 extern struct broker broker;
@@ -71,6 +70,15 @@ struct exchange {
     struct frames frames; /* from the origin, once it has upgraded */
 };
 
+struct question {
+    uint64_t ticket;
+    const struct rule *rule;
+    char *text;
+    bool is_put;           /* Init has it. */
+    enum note_kind answer; /* NOTE_ASK until there is one */
+    TAILQ_ENTRY(session) link;
+};
+
 struct session {
     struct tunnel tunnel; /* first, so that its callbacks can find the session */
     struct caller *caller;
@@ -86,12 +94,13 @@ struct session {
     struct exchange *exchange;
     struct dial *dial;
     ev_timer timer;
-
-    uint64_t ticket;
-    enum note_kind answer;
-    const struct rule *asking_rule;
-    LIST_ENTRY(session) asking_link;
+    struct question question; /* in PHASE_ASKING */
 };
+
+static inline const struct policy *policy_of(const struct session *session)
+{
+    return session->caller->policy;
+}
 
 /* session.c */
 void session_start(int fd, struct caller *caller, bool at_github_port);
@@ -99,15 +108,6 @@ void session_enter(struct session *session, enum phase phase);
 void session_abort(struct session *session); /* with a reset */
 void session_await_request(struct session *session);
 void session_drop_origin(struct session *session);
-
-/* judge.c. Each of these leaves the session in its next phase. */
-void judge_bad_host(struct session *session, const char *fault);
-void judge_tunnel(struct session *session);
-void judge_request(struct session *session);
-void judge_answer(struct session *session);
-void judge_dial(struct session *session, enum dial_status status);
-enum gate judge_hello(struct tunnel *tunnel, const struct text *first_bytes);
-void log_refusal(const struct caller *caller, const char *reason); /* of no known host */
 
 /* exchange.c */
 void exchange_begin(struct session *session);

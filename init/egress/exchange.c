@@ -64,7 +64,7 @@ static const char *upgrade_to_offer(const struct session *session)
     const char *protocol = request->upgrades ? http_header(request, "Upgrade") : NULL;
 
     if (protocol && strcasecmp(protocol, "websocket") != 0 &&
-        host_is_inspected(session->caller->policy, &session->host))
+        host_is_inspected(policy_of(session), &session->host))
         return NULL;
     return protocol;
 }
@@ -73,7 +73,7 @@ static void write_request_head(struct session *session, const struct upstream *u
 {
     struct exchange *exchange = session->exchange;
     struct http *request = &exchange->request;
-    bool masks = host_takes_credentials(session->caller->policy, &session->host);
+    bool masks = host_takes_credentials(policy_of(session), &session->host);
     const char *upgrade = upgrade_to_offer(session);
     AUTO_TEXT struct text authority = { 0 };
     struct text *out = &session->origin.out;
@@ -252,7 +252,7 @@ static void conclude(struct session *session)
 
     if (exchange->response.parser.status_code == 101) {
         /* The upstream proxy is done talking, and what follows need not be WebSocket. */
-        if (!host_takes_credentials(session->caller->policy, &session->host))
+        if (!host_takes_credentials(policy_of(session), &session->host))
             mask_free(&session->exchange->mask);
         session_enter(session, PHASE_UPGRADED);
         return;

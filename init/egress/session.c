@@ -1,7 +1,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "init/egress/broker.h"
+#include "init/egress/judge.h"
+#include "init/egress/record.h"
 #include "init/egress/socks.h"
 
 #define HEAD_PATIENCE    10.0
@@ -39,11 +40,8 @@ void session_drop_origin(struct session *session)
 
 void session_enter(struct session *session, enum phase phase)
 {
-    if (session->phase == PHASE_ASKING) {
-        LIST_REMOVE(session, asking_link);
-        if (session->answer == NOTE_ASK)
-            service_send_note(NOTE_WITHDRAW, session->caller->index, session->ticket, "");
-    }
+    if (session->phase == PHASE_ASKING)
+        question_close(session);
     if (phase != PHASE_DIALING) {
         dial_free(session->dial);
         session->dial = NULL;
@@ -333,7 +331,7 @@ static void on_timer(struct ev_loop *loop, ev_timer *watcher, int events)
     if (is_flowing)
         session_abort(session);
     else if (session->phase == PHASE_ASKING)
-        session->answer = NOTE_UNANSWERED;
+        session->question.answer = NOTE_UNANSWERED;
     else if (session->phase == PHASE_HEAD && session->exchange)
         reply_refusal(session, 408, "the request's head did not arrive within %g s", HEAD_PATIENCE);
     else
