@@ -7,6 +7,9 @@ import sys
 from pathlib import Path
 
 import rows_bus
+import rows_egress
+import rows_size
+import rows_start
 from stage import PEERS
 from table import HEADING
 
@@ -15,8 +18,15 @@ from harness import ABI
 ROWS = {
     row.__name__: row
     for row in (
+        rows_start.boot,
+        rows_start.containment,
+        rows_size.idle,
         rows_bus.bus,
         rows_bus.latency,
+        rows_egress.throughput,
+        rows_egress.tunnels,
+        rows_start.work,
+        rows_size.scale,
     )
 }
 

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -20,6 +21,7 @@ ORIGIN = f"{ORIGIN_NAME}:{ORIGIN_PORT}"
 ORIGIN_ADDRESS = f"{Network.OUTSIDE}:{ORIGIN_PORT}"
 USUAL_GRANTS = ("filesystem:write:/workspace", f"network:host:{ORIGIN_NAME}", MOCK_RANGE)
 DISK, MEMORY = "/var/tmp", "/dev/shm"
+WAIT = ("sh", "-c", "echo up; exec sleep 1d")
 ONE_CORE = ("taskset", "-c", str(max(os.sched_getaffinity(0))))
 
 
@@ -45,15 +47,19 @@ class Stage(Box):
 
     def boot(self, *flags, prefix=(), **options):
         """Boots apps that only wait. The audit log goes to a file, where no reader slows it."""
-        command = [*prefix, "agent-init", *flags, "--", "sh", "-c", "echo up; exec sleep 1d"]
+        command = [*prefix, "agent-init", *flags, "--", *WAIT]
         with open(self.path("/stderr"), "ab") as log:
             return self.start_plain(*command, stderr=log, **options).wait_for("up")
 
     def several_apps(self, count):
-        """Writes their manifests, and returns the environment that boots them."""
+        """Writes their manifests, and returns the environment that boots them.
+
+        Several apps can only be Berth runtimes, so `node` is made a program that just waits.
+        """
+        self.write("/usr/local/bin/node", f"#!/bin/sh\n{WAIT[-1]}\n", mode=0o755)
         apps = [{"name": f"app{n}", "workingDir": f"/app/app{n}"} for n in range(count)]
         for app in apps:
-            self.manifest(*USUAL_GRANTS, name=app["name"], folder=app["workingDir"])
+            self.manifest(*USUAL_GRANTS, name=app["name"], folder=app["workingDir"], runtime="node")
         return {"BERTH_APPS": json.dumps(apps)}
 
     def start_origin(self):
@@ -64,6 +70,13 @@ class Stage(Box):
         argv = [REPO / "scripts/throwaway", "-n", self.network.outside.path, self.root]
         self._started.append(Running([*argv, "origin", ORIGIN_ADDRESS], self.env, 0))
         self._started[-1].wait_for("listening")
+
+    def close(self):
+        """A peer that has changed its uid no longer dies with its parent."""
+        for running in self._started:
+            for pid in children_of(running.popen.pid) if running.popen.poll() is None else ():
+                os.kill(pid, signal.SIGKILL)
+        super().close()
 
 
 @contextlib.contextmanager
@@ -111,7 +124,3 @@ def own_processes(container):
     """Init and its services, by name."""
     services = {name: container.child(name) for name in ("context-bus", "egress-broker")}
     return {"init": container.pid} | services
-
-
-def descendants(pid):
-    return [each for child in children_of(pid) for each in (child, *descendants(child))]

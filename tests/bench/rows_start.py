@@ -1,0 +1,105 @@
+"""What it costs to start under agent-init, and to work under it."""
+
+import subprocess
+
+from stage import AGENT_INIT, DISK, MEMORY, ONE_CORE, USUAL_GRANTS, confined, stage
+from table import Line, in_turn, interleave
+
+from harness import REPO
+
+BUBBLEWRAP = "/opt/peers/usr/bin/bwrap --unshare-pid --unshare-net --ro-bind / / --dev /dev"
+AS_BUILT = "rm -rf /run/* /tmp/* /workspace; cp /opt/passwd /opt/group /etc"
+TREE_FOLDERS, TREE_FILES = 500, 40
+
+
+def race(box, commands, rounds, before=":"):
+    """Times each command once a round, after a round to warm up. `before` is not timed."""
+    order = in_turn(commands, 1 + rounds)
+    box.write("/race", "".join(f"{before}; {commands[name]}\n" for name in order))
+    lines = box.start_plain("sh", "-e", "/race", privileged=True).wait(300).ok().out.splitlines()
+    samples = {name: [] for name in commands}
+    for name, line in zip(order, lines, strict=True):
+        samples[name].append(float(line.split()[0]))
+    return {name: values[1:] for name, values in samples.items()}
+
+
+def as_pid1(command):
+    return f"stopwatch --pid1 {command} /bin/true"
+
+
+def filesystem_of(path):
+    command = ["findmnt", "--first-only", "--noheadings", "--output", "FSTYPE", "--target", path]
+    return subprocess.check_output(command, text=True).strip()
+
+
+def boot():
+    for parent in (MEMORY, DISK):
+        with stage(parent) as box:
+            box.manifest(*USUAL_GRANTS)
+            for name in ("passwd", "group"):
+                box.write(f"/opt/{name}", box.read(f"/etc/{name}"))
+            commands = {
+                "agent-init": as_pid1(f"{AGENT_INIT} --"),
+                "tini-static": as_pid1("/opt/peers/usr/bin/tini-static --"),
+                "catatonit": as_pid1("/opt/peers/usr/bin/catatonit --"),
+                "bubblewrap": as_pid1(f"{BUBBLEWRAP} --proc /proc"),
+            }
+            for which, before in (("first", AS_BUILT), ("repeated", ":")):
+                what = f"Boot as PID 1, {which}, on {filesystem_of(parent)}"
+                samples = race(box, commands, 100, before)
+                yield Line(what, "ms", samples, ("tini-static",), at_most=2)
+
+
+def containment():
+    with stage() as box:
+        box.env["HOME"] = box.mkdir("/root")
+        commands = {
+            "agent-init": f"stopwatch {AGENT_INIT} --containment workspace-write -- /bin/true",
+            "bubblewrap": f"stopwatch {BUBBLEWRAP} --proc /proc --tmpfs /tmp --bind /app /app "
+            "--die-with-parent /bin/true",
+        }
+        what = f"`--containment workspace-write`, on {filesystem_of(DISK)}"
+        yield Line(what, "ms", race(box, commands, 200), ("bubblewrap",), at_most=0.5)
+
+
+def plant_tree(box):
+    for folder in range(TREE_FOLDERS):
+        path = box.path(box.mkdir(f"/workspace/src/part{folder // 25}/module{folder}"))
+        for file in range(TREE_FILES):
+            (path / f"file{file}.c").touch()
+    for source in (REPO / "tests/bench").glob("*.[ch]"):
+        box.write(f"/workspace/tests/bench/{source.name}", source.read_bytes())
+    script = """
+        git init -q . && git add . && git -c user.name=b -c user.email=b@example.com commit -qm b
+        echo changed >src/part0/module0/file0.c && chown -R 10000:10000 .
+    """
+    box.plain("sh", "-ec", script, cwd="/workspace").ok()
+
+
+def work():
+    """Reads are confined too, which is Landlock's dearest case. Only the work itself is timed."""
+    compiler = "/usr/bin/gcc -D_GNU_SOURCE -O2 -I/workspace -S -o - /workspace/tests/bench/load.c"
+    status = "/usr/bin/git -C /workspace status --porcelain"
+    with stage() as box:
+        plant_tree(box)
+        box.env["HOME"] = "/workspace"
+        box.manifest(*USUAL_GRANTS, "filesystem:read:/workspace")
+        container = box.boot()
+        for what, command in (
+            ("Compiling a C file, confined", compiler),
+            (f"`git status` of {TREE_FOLDERS * TREE_FILES:,} files, confined", status),
+        ):
+            timed, outputs = [*ONE_CORE, "stopwatch", *command.split()], set()
+
+            def run(words, user, outputs=outputs):
+                seconds, output = container.exec(*words, user=user).ok().out.split()
+                outputs.add(output)
+                return float(seconds)
+
+            runs = {
+                "agent-init": lambda timed=timed: run(confined(*timed), 0),
+                "unconfined": lambda timed=timed: run(timed, 10000),
+            }
+            samples = interleave(runs, 50)
+            assert len(outputs) == 1 and outputs != {"0"}, f"{command} gave different outputs"
+            yield Line(what, "ms", samples, ("unconfined",), at_most=1.03)
