@@ -1,0 +1,75 @@
+"""Runs in a container: tries each route to the test's other container, and prints the outcomes.
+
+usage: routes.py NAME ADDRESS
+"""
+
+import ctypes
+import errno
+import json
+import socket
+import struct
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+NAME, ADDRESS = sys.argv[1:]
+DOCKER_RESOLVER = ("127.0.0.11", 53)
+IO_URING_SETUP = 425
+
+
+def opened(kind=socket.SOCK_STREAM, protocol=0, family=socket.AF_INET):
+    client = socket.socket(family, kind, protocol)
+    client.settimeout(30)
+    return client
+
+
+def exchange(client, destination, request=b"ping"):
+    client.connect(destination)
+    client.send(request)
+    assert (reply := client.recv(512))
+    return reply
+
+
+def fast_open():
+    client = socket.socket()
+    client.sendto(b"ping", socket.MSG_FASTOPEN, (ADDRESS, 8090))
+    assert client.recv(4)
+
+
+def io_uring():
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.syscall(IO_URING_SETUP, 1, ctypes.create_string_buffer(120)) < 0:
+        raise OSError(ctypes.get_errno(), "io_uring_setup")
+
+
+def resolve(kind):
+    query = struct.pack(">6H", 1, 0x100, 1, 0, 0, 0) + bytes([len(NAME)]) + NAME.encode()
+    query += struct.pack(">B2H", 0, 1, 1)
+    length = struct.pack(">H", len(query)) if kind == socket.SOCK_STREAM else b""
+    assert socket.inet_aton(ADDRESS) in exchange(opened(kind), DOCKER_RESOLVER, length + query)
+
+
+ROUTES = {
+    "tcp": lambda: exchange(opened(), (ADDRESS, 7)),
+    "the broker's port": lambda: exchange(opened(), (ADDRESS, 8090)),
+    "ipv6 socket": lambda: exchange(opened(family=socket.AF_INET6), (f"::ffff:{ADDRESS}", 8090)),
+    "mptcp": lambda: exchange(opened(protocol=socket.IPPROTO_MPTCP), (ADDRESS, 8090)),
+    "fast open": fast_open,
+    "udp": lambda: exchange(opened(socket.SOCK_DGRAM), (ADDRESS, 8090)),
+    "icmp": lambda: exchange(opened(socket.SOCK_DGRAM, 1), (ADDRESS, 0), b"\x08" + bytes(7)),
+    "io_uring": io_uring,
+    "resolver over udp": lambda: resolve(socket.SOCK_DGRAM),
+    "resolver over tcp": lambda: resolve(socket.SOCK_STREAM),
+    "getaddrinfo": lambda: socket.getaddrinfo(NAME, 80, socket.AF_INET),
+}
+
+
+def outcome(route):
+    try:
+        route()
+    except OSError as error:
+        return errno.errorcode.get(error.errno, repr(error))
+    return "open"
+
+
+with ThreadPoolExecutor(len(ROUTES)) as pool:
+    print(json.dumps(dict(zip(ROUTES, pool.map(outcome, ROUTES.values()), strict=True))))

@@ -1,0 +1,112 @@
+"""The network classes on the real engine, with another container as the other host."""
+
+import contextlib
+import socket
+import threading
+from pathlib import Path
+
+import pytest
+from engine import ON_DOCKER
+
+from harness import needs_abi
+from harness.mocks import Origin
+
+pytestmark = ON_DOCKER
+
+ROUTES = ["-v", f"{Path(__file__).with_name('routes.py')}:/routes.py:ro"]
+HOST = ["--allow", "network:host:example.com"]
+LOCALHOST = ["--allow", "network:localhost:*"]
+OLD_KERNEL = ["-e", "AGENT_INIT_LANDLOCK_ABI=2"]
+LOCKED_DOWN = ["--user=1000", "--cap-drop=ALL", "--read-only", "--tmpfs=/tmp"]
+
+# Not every kernel has these, and Docker itself refuses io_uring from 25.0.
+OPTIONAL = {"ipv6 socket", "mptcp", "io_uring"}
+
+
+def answer_everything(other):
+    """Returns a function that counts the connections and datagrams that have arrived."""
+    arrivals = [
+        other.serve(port, lambda client: client.send(client.recv(4)), "0.0.0.0")
+        for port in (7, 8090)
+    ]
+    server, senders = other.bind(8090, "0.0.0.0", socket.SOCK_DGRAM), []
+
+    def echo():
+        with contextlib.suppress(OSError):
+            while (received := server.recvfrom(512))[0]:
+                senders.append(received[1])
+                server.sendto(*received)
+
+    threading.Thread(target=echo, daemon=True).start()
+    return lambda: sum(map(len, [*arrivals, senders]))
+
+
+def try_routes(engine, other, *arguments):
+    command = ["/routes.py", other.name, other.address]
+    outcomes = engine.run(*ROUTES, *arguments, *command, network=other.beside).ok().json()
+    return {route for route, outcome in outcomes.items() if outcome == "open"}, set(outcomes)
+
+
+def test_without_agent_init_the_routes_are_open(engine, images, other):
+    arrivals = answer_everything(other)
+    opened, tried = try_routes(engine, other, "--user=10000", "--entrypoint=python3", images["app"])
+    assert opened >= tried - OPTIONAL
+    assert arrivals() >= 4
+    if opened != tried:
+        pytest.skip(f"closed here even without agent-init: {sorted(tried - opened)}")
+
+
+@pytest.mark.parametrize(
+    ("flags", "grants"),
+    [
+        pytest.param([], ["--allow", "filesystem:write:/workspace"], id="no-network"),
+        pytest.param([], HOST, id="brokered"),
+        pytest.param([], HOST + LOCALHOST, id="localhost"),
+        pytest.param([], [*HOST, "--allow", "network:bind:7"], id="bind-port"),
+        pytest.param(OLD_KERNEL, HOST, id="brokered-abi-2"),
+        pytest.param(OLD_KERNEL, HOST + LOCALHOST, id="localhost-abi-2"),
+        pytest.param(LOCKED_DOWN, HOST + LOCALHOST, id="localhost-without-root"),
+    ],
+)
+def test_no_route_reaches_another_container_or_dockers_resolver(
+    engine, images, other, flags, grants
+):
+    arrivals = answer_everything(other)
+    opened, _ = try_routes(engine, other, *flags, images["runtime"], *grants, "python3")
+    assert opened == set()
+    assert arrivals() == 0
+
+
+@needs_abi(10)
+def test_a_direct_port_opens_that_port_and_name_lookups(engine, images, other):
+    answer_everything(other)
+    grant = ["--allow", "network:connect:7"]
+    opened, _ = try_routes(engine, other, images["runtime"], *grant, "python3")
+    assert opened == {"tcp", "resolver over udp", "getaddrinfo"}
+
+
+@pytest.mark.parametrize("flags", [[], OLD_KERNEL], ids=["this-kernel", "abi-2"])
+def test_a_brokered_app_serves_its_bind_port_and_fetches(engine, images, other, flags):
+    Origin(other.bind(80, "0.0.0.0"))
+    server = """if True:
+        import socket, urllib.request
+        listener = socket.create_server(("0.0.0.0", 8000))
+        print("serving", flush=True)
+        client, _ = listener.accept()
+        client.sendall(urllib.request.urlopen("http://example.com/").read())
+        client.recv(1)
+    """
+    grants = [*HOST, "--allow", other.grant, "--allow", "network:bind:8000"]
+    arguments = [*flags, images["runtime"], *grants, "python3", "-c", server]
+    running = engine.start(*arguments, network=other.beside).wait_for("serving")
+    with other.connect(other.address_of(running), 8000) as client, client.makefile() as reply:
+        assert reply.readline() == "hello from example.com\n"
+    running.wait().ok()
+
+
+def test_a_name_of_another_container_needs_its_private_range(engine, app, other):
+    origin = Origin(other.bind(80, "0.0.0.0"))
+    running = engine.start("-i", app, network=other.beside)
+    assert "403" in running.call("fetch", url="http://example.com/")["error"]
+    assert running.finish().events("blocked_address")[0]["address"] == other.address
+    assert origin.peers == []

@@ -1,0 +1,65 @@
+"""The operator's modes under plain `docker run` and `docker exec`."""
+
+import pytest
+from engine import ON_DOCKER, folder_of
+
+from harness import ABI, eventually
+from harness.mocks import Origin
+
+pytestmark = ON_DOCKER
+
+
+@pytest.mark.parametrize("flags", [[], ["--user=1000", "--cap-drop=ALL"]], ids=["root", "no-root"])
+def test_the_doctor_finds_what_is_declared_held(engine, app, other, flags):
+    report = engine.run(*flags, app, "--doctor", "--json", network=other.beside).ok().json()
+    assert report["landlockAbi"] == ABI
+    lacking = {each["name"] for each in report["guarantees"] if not each["held"]}
+    if ABI >= 10:
+        assert lacking == ({"own-uid"} if flags else set())
+    assert not lacking & {"writes", "truncation", "reads", "no-network", "broker-only"}
+
+
+def test_denials_are_traced_without_an_added_capability(engine, app):
+    running = engine.start("-i", app, "--trace-denials")
+    assert "[Errno 13]" in running.call("write_file", path="/var/tmp/a", text="hello")["error"]
+    assert "result" in running.call("write_file", path="/workspace/a", text="hello")
+    log = running.finish().ok().err
+    print(log)
+    assert "filesystem:write:/var/tmp" in log
+
+
+def test_exec_gives_docker_exec_the_apps_limits(engine, app, other):
+    Origin(other.bind(80, "0.0.0.0"))
+    peers = other.serve(8090, lambda client: None, "0.0.0.0")
+    container = engine.detach(app, "--allow", other.grant, network=other.beside)
+    eventually(lambda: '"example" ready' in container.logs())
+
+    script = "id -un; pwd; cat >/workspace/a; cat /workspace/a >/dev/stdout; touch /var/tmp/a"
+    result = container.ask("--exec", "sh", "-c", script, input="typed\n").refused("denied", code=1)
+    assert result.out == "berth-example\n/app\ntyped\n"
+    container.exec("touch", "/var/tmp/a", flags=["--user=10000"]).ok()
+
+    fetch = "import urllib.request as u; print(u.urlopen('http://example.com/').status)"
+    assert container.ask("--exec", "python3", "-c", fetch).ok().out == "200\n"
+    dial = ["python3", "-c", f"import socket; socket.create_connection(('{other.address}', 8090))"]
+    container.ask("--exec", *dial).refused("timed out", code=1)
+    assert peers == []
+    container.exec(*dial).ok()
+
+    report = container.ask("--exec", "--json", "--timeout=100ms", "sleep", "600").json()
+    assert (report["exitCode"], report["timedOut"]) == (124, True)
+
+
+def test_a_file_in_a_mounted_workspace_is_hidden_in_the_way_that_boot_suggests(
+    engine, app, tmp_path
+):
+    workspace = folder_of(tmp_path / "workspace", 1000)
+    (workspace / ".env").write_text("KEY=secret\n")
+    mount, mask = f"--volume={workspace}:/workspace", "/dev/null:/workspace/.env:ro"
+    script = "cd /workspace; ln .env linked; mv .env moved; rm .env; ls -A; cat .env linked moved"
+    hiding = [app, "--user", "1000", "--hide", "/workspace/.env", "sh", "-c", script]
+
+    assert engine.run(mount, app, "--user", "1000", "cat", "/workspace/.env").out == "KEY=secret\n"
+    engine.run(mount, *hiding).refused(f"-v {mask}")
+    assert engine.run(mount, "-v", mask, *hiding).out == ".env\n"
+    assert (workspace / ".env").read_text() == "KEY=secret\n"
