@@ -143,6 +143,8 @@ const char *near_miss(const char *word, const char *const *words)
     for (; *words && length <= WORD_MAX; words++) {
         size_t other = smaller(strlen(*words), WORD_MAX);
 
+        if (starts_with(*words, word) && (*words)[length] == '_')
+            return *words;
         if (other >= length + limit || length >= other + limit)
             continue;
         size_t distance = edit_distance(word, length, *words, other);

@@ -90,6 +90,37 @@ static struct node *convert(struct cursor *cursor, struct node *parent, const cJ
     return node;
 }
 
+/* cJSON says only where it stopped. */
+static void report_fault(struct cursor *cursor, const char *end, bool is_whole)
+{
+    const char *cause = "not valid JSON";
+    const char *fix = "look for a stray comma, a comment, or a missing quote or bracket";
+    int depth = 0;
+
+    if (!cursor->at[strspn(cursor->at, " \t\r\n")]) {
+        cause = "not valid JSON: it is empty";
+        fix = "write it again";
+    }
+    while (cursor->at < end) {
+        depth +=
+            (*cursor->at == '[' || *cursor->at == '{') - (*cursor->at == ']' || *cursor->at == '}');
+        cursor->line += *cursor->at == '\n';
+        if (*cursor->at == '"')
+            skip_string(cursor);
+        else
+            cursor->at++;
+    }
+    if (is_whole) {
+        cause = "text follows the end of the JSON";
+        fix = "remove it";
+    } else if (depth == NODE_DEPTH_MAX && (*end == '[' || *end == '{')) {
+        cause = "nested deeper than the limit of 32";
+        fix = "flatten it";
+    }
+    diag_error(cursor->diags, cursor->line, "", "%s", cause);
+    diag_fix(cursor->diags, "%s", fix);
+}
+
 struct node *node_parse_json(const struct text *source, struct diags *diags)
 {
     const char *start = text_string(source), *end = start;
@@ -102,20 +133,10 @@ struct node *node_parse_json(const struct text *source, struct diags *diags)
 
     if (root)
         end += strspn(end, " \t\r\n");
-    if (root && end == start + source->length) {
+    if (root && end == start + source->length)
         node = convert(&cursor, NULL, root);
-    } else {
-        for (; cursor.at < end; cursor.at++)
-            cursor.line += *cursor.at == '\n';
-        if (root) {
-            diag_error(diags, cursor.line, "", "text follows the end of the JSON");
-            diag_fix(diags, "remove it");
-        } else {
-            diag_error(diags, cursor.line, "", "not valid JSON, or nested more than %d deep",
-                       NODE_DEPTH_MAX);
-            diag_fix(diags, "look for a stray comma, a comment, or a missing quote or bracket");
-        }
-    }
+    else
+        report_fault(&cursor, end, root);
     cJSON_Delete(root);
     return node;
 }

@@ -1,5 +1,6 @@
 #include "policy/policy_json.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 #include "policy/file.h"
@@ -47,9 +48,38 @@ static void read_write_paths(struct policy *policy, const struct node *list, str
     }
 }
 
-static const char *relative_fault(const char *path)
+static const char *read_path_fault(const char *path)
 {
-    return path[0] == '/' ? NULL : "is relative";
+    return path[0] == '/' && strlen(path) < PATH_MAX ? NULL : path_fault(path);
+}
+
+/* Generators pass some read paths on unchecked, and "/usr/.." must be known for what it is. */
+static char *path_tidy(const char *path)
+{
+    AUTO_STRINGS struct strings segments = { 0 };
+    struct text tidy = { 0 };
+
+    strings_split(&segments, path, "/");
+    for (size_t i = 0; i < segments.count; i++) {
+        if (streq(segments.items[i], ".."))
+            text_cut(&tidy, tidy.length
+                                ? (size_t)((char *)memrchr(tidy.data, '/', tidy.length) - tidy.data)
+                                : 0);
+        else if (!streq(segments.items[i], "."))
+            text_printf(&tidy, "/%s", segments.items[i]);
+    }
+    text_puts(&tidy, tidy.length ? "" : "/");
+    return text_take(&tidy);
+}
+
+static void read_read_paths(struct policy *policy, const struct node *list, struct diags *diags)
+{
+    AUTO_STRINGS struct strings given = { 0 };
+
+    expect_strings(list, &given, read_path_fault, "give a full path", diags);
+    for (size_t i = 0; i < given.count; i++)
+        strings_adopt(&policy->read_paths, path_tidy(given.items[i]));
+    strings_sort_unique(&policy->read_paths);
 }
 
 static void read_ports(struct ports *out, const struct node *list, struct diags *diags)
@@ -96,9 +126,7 @@ struct policy *policy_parse(const struct text *source, struct diags *diags)
                   require_key(root, "declaredCapabilities", "\"declaredCapabilities\": []", diags),
                   diags);
     read_write_paths(policy, require_key(root, "writePaths", "\"writePaths\": []", diags), diags);
-    expect_strings(node_get(root, "readPaths"), &policy->read_paths, relative_fault,
-                   "give a full path", diags);
-    strings_sort_unique(&policy->read_paths);
+    read_read_paths(policy, node_get(root, "readPaths"), diags);
     read_ports(&policy->connect_ports, node_get(root, "networkPorts"), diags);
     policy->unrestricted = expect_true(node_get(root, "networkUnrestricted"), diags);
     expect_strings(node_get(root, "meshPeers"), &policy->mesh_peers, NULL, NULL, diags);

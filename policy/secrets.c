@@ -7,6 +7,7 @@
 struct scanner {
     const char *at;
     unsigned line;
+    bool is_crlf;
     const char *fault;
     const char *fix;
 };
@@ -46,13 +47,19 @@ static void fail_expansion(struct scanner *scanner)
          "put the value in single quotes");
 }
 
+/* The character at `at`, where a CRLF file's line end counts as one. */
+static const char *past_return(const struct scanner *scanner, const char *at)
+{
+    return at + (scanner->is_crlf && starts_with(at, "\r\n"));
+}
+
 static void scan_quoted(struct scanner *scanner, struct text *value)
 {
     char quote = *scanner->at++;
     unsigned lines = 0;
 
     for (; *scanner->at != quote; scanner->at++) {
-        const char *c = scanner->at;
+        const char *c = scanner->at = past_return(scanner, scanner->at);
 
         if (!*c) {
             fail(scanner, "a quote is never closed", "close it; write a ' inside quotes as '\\''");
@@ -62,9 +69,10 @@ static void scan_quoted(struct scanner *scanner, struct text *value)
             fail_expansion(scanner);
             return;
         }
-        bool escape = quote == '"' && *c == '\\' && c[1] && strchr("$`\"\\\n", c[1]);
+        const char *next = past_return(scanner, c + 1);
+        bool escape = quote == '"' && *c == '\\' && *next && strchr("$`\"\\\n", *next);
         if (escape)
-            c = ++scanner->at;
+            c = scanner->at = next;
         lines += *c == '\n';
         if (!escape || *c != '\n')
             text_add(value, c, 1);
@@ -117,9 +125,20 @@ static void scan_assignment(struct scanner *scanner, struct strings *out)
     text_wipe(&entry);
 }
 
+/* Then an editor put the returns there, inside quotes too. Berth ends its lines with LF alone. */
+static bool is_all_crlf(const char *source)
+{
+    for (const char *at = source; (at = strchr(at, '\n')); at++)
+        if (at == source || at[-1] != '\r')
+            return false;
+    return true;
+}
+
 void secrets_parse(const struct text *source, struct strings *out, struct diags *diags)
 {
-    struct scanner scanner = { .at = text_string(source), .line = 1 };
+    struct scanner scanner = { .at = text_string(source),
+                               .line = 1,
+                               .is_crlf = is_all_crlf(text_string(source)) };
 
     while (*scanner.at && !scanner.fault) {
         scanner.at += strspn(scanner.at, BLANKS);
