@@ -10,6 +10,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import ABI, Box  # noqa: E402
+from harness.checker import Folder  # noqa: E402
 
 
 @cache
@@ -34,6 +35,11 @@ def box():
         box.close()
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path)
 
 
 def pytest_terminal_summary(terminalreporter):
