@@ -1,4 +1,5 @@
 /* --publish and --subscribe: the bus from a shell. */
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -31,18 +32,33 @@ static struct slice slice_of(const char *string)
     return (struct slice){ (const uint8_t *)string, strlen(string) };
 }
 
+static void must_fit(int result, const char *what)
+{
+    if (result == -EFBIG || result == -EMSGSIZE)
+        refuse("put it in a file, and publish the file's name", "the event is over 8 MiB");
+    must_succeed(result, what);
+}
+
+static bool is_utf8(const char *text)
+{
+    uint32_t character;
+
+    for (size_t left = strlen(text), size; left > 0; text += size, left -= size)
+        if (!(size = utf8_decode(text, left, &character)))
+            return false;
+    return true;
+}
+
 /* Returns the connection once the bus has accepted the request. */
 static int request(enum frame_kind kind, const char *topic, const char *payload)
 {
     struct frame frame = { .kind = kind, .name = slice_of(topic), .payload = slice_of(payload) };
-    uint32_t character;
 
     /* The bus would ignore the frame, and we would wait for ever. */
-    for (size_t at = 0, size; at < frame.name.length; at += size)
-        if (!(size = utf8_decode(topic + at, frame.name.length - at, &character)))
-            refuse("write it in UTF-8", "the topic is not UTF-8");
+    if (!is_utf8(topic))
+        refuse("write it in UTF-8", "the topic is not UTF-8");
     int fd = connect_to_bus();
-    must_succeed(bus_send(fd, &frame), "send to the bus");
+    must_fit(bus_send(fd, &frame), "send to the bus");
     must_succeed(bus_receive(fd, &frame), "hear from the bus");
     if (frame.kind != FRAME_ACK || !frame.ok)
         refuse(NULL, "the bus refused: %.*s", (int)frame.name.length, frame.name.data);
@@ -50,13 +66,16 @@ static int request(enum frame_kind kind, const char *topic, const char *payload)
     return fd;
 }
 
+/* Strictly so, since a payload that an SDK cannot read ends its reading thread. */
 static bool is_json(const struct text *text)
 {
     AUTO_DIAGS struct diags diags = { 0 };
     AUTO_NODE struct node *tree = node_parse_json(text, &diags);
 
-    return tree && diags.errors == 0 && strlen(text->data) == text->length &&
-           (uint8_t)text->data[0] < 0x80;
+    for (size_t i = 0; i < text->length; i++)
+        if ((uint8_t)text->data[i] < ' ' && !memchr("\t\r\n", text->data[i], 3))
+            return false;
+    return tree && diags.errors == 0 && is_utf8(text->data);
 }
 
 int mode_publish(const struct invocation *invocation)
@@ -65,7 +84,7 @@ int mode_publish(const struct invocation *invocation)
     AUTO_TEXT struct text payload = { 0 };
 
     if (streq(given, "-"))
-        must_succeed(fd_read_all(STDIN_FILENO, FRAME_BODY_MAX, &payload), "read the payload");
+        must_fit(fd_read_all(STDIN_FILENO, FRAME_BODY_MAX, &payload), "read the payload");
     else
         text_puts(&payload, given);
     if (!is_json(&payload)) {

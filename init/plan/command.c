@@ -2,6 +2,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "init/audit/log.h"
 #include "init/audit/refuse.h"
 #include "init/confine/programs.h"
 #include "init/plan/plan.h"
@@ -81,6 +82,10 @@ void plan_command(const struct plan *plan, struct app *app, bool required)
     const struct strings *env = app->env.count ? &app->env : &plan->env;
 
     refuse_for(app->name);
+    if (plan->multi_app && app == plan->apps && given->count && !is_image_default(given))
+        log_warning("unset BERTH_APPS to run it",
+                    "the command %s is ignored: each app of BERTH_APPS runs its own runtime",
+                    given->items[0]);
     if (plan->kind == RUN_BOOT &&
         (plan->multi_app || given->count == 0 ||
          (is_image_default(given) && named_runtime(plan, app) == RUNTIME_PYTHON)))

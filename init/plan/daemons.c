@@ -1,20 +1,54 @@
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "init/audit/refuse.h"
+#include "init/confine/programs.h"
 #include "init/plan/plan.h"
 #include "init/system/env.h"
 #include "policy/file.h"
 
 #define SERVICES_FILE "/etc/agent-init/services.yml"
 
+const struct app *plan_daemon_caller(const struct plan *plan, const struct daemon *daemon)
+{
+    EACH_APP (app, plan)
+        if (daemon->when && policy_declares(app->boundary.policy, daemon->when))
+            return app;
+    return NULL;
+}
+
 static bool is_called_for(const struct plan *plan, const struct daemon *daemon)
 {
     if (daemon->unless && strings_has(&plan->env, daemon->unless))
         return false;
-    for (size_t i = 0; daemon->when && i < plan->app_count; i++)
-        if (policy_declares(plan->apps[i].boundary.policy, daemon->when))
-            return true;
-    return !daemon->when;
+    return !daemon->when || plan_daemon_caller(plan, daemon);
+}
+
+/* Daemons run unconfined, so this is an escape, not a hazard to warn of. */
+static void refuse_if_replaceable(const struct plan *plan, const char *what, const char *path)
+{
+    const struct app *writer = plan_who_can_replace(plan, path);
+
+    if (writer)
+        refuse("move it out of the write grants", "\"%s\" could rewrite %s %s", writer->name, what,
+               path);
+}
+
+/* Once and for all: at a restart, PATH could lead to a program that an app has made since. */
+static void settle_program(const struct plan *plan, struct daemon *daemon)
+{
+    struct boundary as_init = { .folder = "/", .identity = identity_current() };
+    char **name = &daemon->command.items[0];
+    char *program = program_find(&as_init, *name, env_get(&plan->env, "PATH"));
+
+    free(as_init.identity.groups);
+    if (!program || access(program, X_OK) < 0)
+        refuse("install it, or take the entry out of the services file",
+               "the service %s cannot run %s: %s", daemon->name, *name,
+               program ? "it is not executable" : "not found");
+    refuse_if_replaceable(plan, "a service's program", program);
+    free(*name);
+    *name = program;
 }
 
 void plan_daemons(struct plan *plan)
@@ -28,12 +62,7 @@ void plan_daemons(struct plan *plan)
     if (!path && access(SERVICES_FILE, F_OK) < 0)
         return;
     path = path ? path : SERVICES_FILE;
-
-    /* Its commands run unconfined, so this is an escape, not a hazard to warn of. */
-    const struct app *writer = plan_who_can_replace(plan, path);
-    if (writer)
-        refuse("move it out of the write grants", "\"%s\" could rewrite the services file %s",
-               writer->name, path);
+    refuse_if_replaceable(plan, "the services file", path);
     if (file_read_source(path, &source, &diags))
         daemons_parse(&source, daemons, &diags);
     refuse_on_errors(&diags);
@@ -41,4 +70,6 @@ void plan_daemons(struct plan *plan)
         if (is_called_for(plan, &daemons->items[i]))
             daemons->items[kept++] = daemons->items[i];
     daemons->count = kept;
+    for (size_t i = 0; i < kept; i++)
+        settle_program(plan, &daemons->items[i]);
 }

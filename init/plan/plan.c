@@ -98,6 +98,15 @@ bool plan_may_call(const struct plan *plan, const struct app *caller, const stru
     return target->boundary.policy->governs && !policy->exempt;
 }
 
+const char *plan_shared_workspace(const struct plan *plan)
+{
+    const char *root = env_get(&plan->env, "BERTH_WORKSPACE_ROOT");
+
+    return root && plan->privileged && root[0] == '/' && ends_with(root, "/.berth/dev-workspace")
+               ? root
+               : NULL;
+}
+
 /* A file that was named with a flag must exist, and one that cannot be examined is not absent. */
 static char *choose_file(const char *flag, const char *variable, const char *usual)
 {

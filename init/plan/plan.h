@@ -99,6 +99,9 @@ bool plan_needs_broker(const struct plan *plan);
 const struct app *plan_governor(const struct plan *plan);
 bool plan_may_call(const struct plan *plan, const struct app *caller, const struct app *target);
 
+/* The folder that set-up opens to every app's group, with all that is in it; or NULL. */
+const char *plan_shared_workspace(const struct plan *plan);
+
 /* The files that a single app would boot from. A path is NULL if that file does not exist. */
 void plan_default_files(const struct settings *settings, const struct strings *env,
                         char **policy_path, char **manifest_path);
@@ -133,6 +136,9 @@ void plan_remote_egress(struct plan *plan); /* after plan_secrets() */
 
 /* daemons.c: keeps those of the services file that this boot calls for. */
 void plan_daemons(struct plan *plan);
+
+/* The first app with a capability that the daemon's `when` matches, or NULL. */
+const struct app *plan_daemon_caller(const struct plan *plan, const struct daemon *daemon);
 
 /* warnings.c: what is allowed, but is probably not what the operator thinks. */
 void plan_warn(const struct plan *plan);

@@ -35,6 +35,22 @@ static bool can_replace(const struct boundary *boundary, const char *path)
     return false;
 }
 
+/* Whoever owns these folders now, set-up gives them to the app. */
+static bool will_be_given(const struct plan *plan, const struct app *app, const char *real)
+{
+    AUTO_FREE char *run = xformat(RUN_FOLDER "/%s", app->name);
+    const char *folders[] = { app->scratch, run, plan_shared_workspace(plan) };
+
+    for (size_t i = 0; i < COUNT_OF(folders) && boundary_find(&app->boundary, real, ACCESS_WRITE);
+         i++) {
+        AUTO_FREE char *folder = folders[i] ? walk_resolve(folders[i]) : NULL;
+
+        if (folder && path_within(real, folder))
+            return true;
+    }
+    return false;
+}
+
 const struct app *plan_who_can_replace(const struct plan *plan, const char *path)
 {
     AUTO_FREE char *absolute = path_absolute(path), *real = walk_resolve(path);
@@ -42,7 +58,8 @@ const struct app *plan_who_can_replace(const struct plan *plan, const char *path
     for (size_t i = 0; i < plan->app_count; i++) {
         const struct boundary *boundary = &plan->apps[i].boundary;
 
-        if ((boundary_find(boundary, real, ACCESS_WRITE) && can_replace(boundary, real)) ||
+        if (will_be_given(plan, &plan->apps[i], real) ||
+            (boundary_find(boundary, real, ACCESS_WRITE) && can_replace(boundary, real)) ||
             ((!streq(real, absolute) || access(real, F_OK) < 0) && can_replace(boundary, absolute)))
             return &plan->apps[i];
     }

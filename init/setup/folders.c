@@ -12,16 +12,25 @@
 
 #define SPARE_STATE_FOLDER "/tmp/.agent-init"
 
+/* CAP_CHOWN is all that we count on, so a folder has to be ours while its mode changes. */
 static int set_ownership(int folder, uid_t uid, gid_t gid, mode_t mode)
 {
-    AUTO_CLOSE int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat status;
 
-    if (fd < 0 || fstat(fd, &status) < 0)
+    if (fstat(folder, &status) < 0)
         return -errno;
-    if ((status.st_uid != uid || status.st_gid != gid) && fchown(fd, uid, gid) < 0)
-        return -errno;
-    return (status.st_mode & 07777) != mode && fchmod(fd, mode) < 0 ? -errno : 0;
+    if (!S_ISDIR(status.st_mode))
+        return -ENOTDIR;
+    if ((status.st_mode & 07777) != mode) {
+        status.st_uid = geteuid();
+        status.st_gid = getegid();
+        if (fchownat(folder, "", status.st_uid, status.st_gid, AT_EMPTY_PATH) < 0 ||
+            fchmodat(folder, ".", mode, 0) < 0)
+            return -errno;
+    }
+    if (status.st_uid == uid && status.st_gid == gid)
+        return 0;
+    return fchownat(folder, "", uid, gid, AT_EMPTY_PATH) < 0 ? -errno : 0;
 }
 
 int claim_folder(const char *path, uid_t uid, gid_t gid, mode_t mode)
@@ -43,17 +52,20 @@ static void require_folder(const char *path, uid_t uid, gid_t gid, mode_t mode)
                "cannot set up the folder %s: %s", path, strerror(-r));
 }
 
+/* Each folder is handed over only once those inside it have been made. */
 static void setup_run_folder(const struct plan *plan, const struct app *app)
 {
     const struct identity *owner = &app->boundary.identity;
     AUTO_FREE char *run = xformat(RUN_FOLDER "/%s", app->name), *peers = xformat("%s/peers", run);
 
-    require_folder(run, owner->uid, owner->gid, 0711);
+    require_folder(run, geteuid(), getegid(), 0711);
 
     /* The SDK serves every folder that it finds here, so a grant since withdrawn must go. */
     if (rmdir(peers) < 0 && errno != ENOENT)
         tree_remove(peers);
-    require_folder(peers, owner->uid, owner->gid, 0711);
+    if (mkdir(peers, 0711) < 0)
+        refuse("remove it, or free some space", "cannot make %s afresh: %s", peers,
+               strerror(errno));
     EACH_APP (caller, plan) {
         if (plan_may_call(plan, caller, app)) {
             AUTO_FREE char *folder = path_join(peers, caller->name);
@@ -61,6 +73,8 @@ static void setup_run_folder(const struct plan *plan, const struct app *app)
             require_folder(folder, owner->uid, caller->boundary.identity.gid, 02710);
         }
     }
+    require_folder(peers, owner->uid, owner->gid, 0711);
+    require_folder(run, owner->uid, owner->gid, 0711);
 }
 
 void setup_own_folders(struct plan *plan)
@@ -69,6 +83,10 @@ void setup_own_folders(struct plan *plan)
 
     if (has_run || claim_folder(SPARE_STATE_FOLDER, geteuid(), getegid(), 0755) == 0)
         plan->state_folder = xstrdup(has_run ? RUN_FOLDER : SPARE_STATE_FOLDER);
+
+    /* Some SDKs leave the mode of their RPC socket to the umask, and connecting is writing. */
+    if (plan->app_count > 1)
+        umask(umask(0) | S_IWOTH);
     EACH_APP (app, plan) {
         const struct identity *owner = &app->boundary.identity;
         const char *given_socket = plan->multi_app ? NULL : env_get(&plan->env, "BERTH_RPC_SOCKET");
@@ -102,25 +120,35 @@ static size_t count_writers(const struct plan *plan, const char *path, const str
     return count;
 }
 
-static void create_write_path(const struct plan *plan, const char *path)
+/* Returns whether it was missing, and has been made. */
+static bool create_write_path(const struct plan *plan, const char *path)
 {
     const struct app *app = plan->apps;
-    bool shared = count_writers(plan, path, &app) > 1;
-    const struct identity *owner = &app->boundary.identity;
-    struct trust trust = boundary_trust(&app->boundary);
     bool creatable = !path_within(path, "/dev") && !strstr(path, "/node_modules/") &&
                      !ends_with(path, "/node_modules");
+
+    count_writers(plan, path, &app);
+    struct trust trust = boundary_trust(&app->boundary);
     AUTO_WALK struct walk walk;
     int r = (creatable ? walk_make : walk_open)(&walk, path, &trust);
 
     refuse_for(app->name);
     walk_refuse_link(&walk, "the write path", path);
-    if (r == 0 && walk.created && plan->privileged)
-        r = shared ? set_ownership(walk.fd, 0, plan->shared_gid, 02775)
-                   : set_ownership(walk.fd, owner->uid, owner->gid, 0755);
     if (r < 0 && !path_within(path, "/dev"))
         log_warning("create it in the image, or mount a volume there",
                     "cannot create the write path %s, so it stays denied: %s", path, strerror(-r));
+    return r == 0 && walk.created;
+}
+
+/* If this fails, warn_if_unusable() has the words for it. */
+static void hand_over_write_path(const struct plan *plan, const char *path)
+{
+    const struct app *app = plan->apps;
+
+    if (count_writers(plan, path, &app) > 1)
+        claim_folder(path, 0, plan->shared_gid, 02775);
+    else
+        claim_folder(path, app->boundary.identity.uid, app->boundary.identity.gid, 0755);
 }
 
 static bool is_baseline(const struct app *app, const char *path)
@@ -161,9 +189,9 @@ static void warn_if_unusable(const struct app *app, const struct grant *grant)
 
 static void share_workspace(const struct plan *plan)
 {
-    const char *root = env_get(&plan->env, "BERTH_WORKSPACE_ROOT");
+    const char *root = plan_shared_workspace(plan);
 
-    if (!root || !plan->privileged || root[0] != '/' || !ends_with(root, "/.berth/dev-workspace"))
+    if (!root)
         return;
     AUTO_WALK struct walk walk;
     int r = walk_make(&walk, root, &(struct trust){ 0 });
@@ -174,7 +202,7 @@ static void share_workspace(const struct plan *plan)
 
 void setup_write_paths(const struct plan *plan)
 {
-    AUTO_STRINGS struct strings paths = { 0 };
+    AUTO_STRINGS struct strings paths = { 0 }, created = { 0 };
     const struct app *end = plan->apps + plan->app_count;
 
     share_workspace(plan);
@@ -186,7 +214,10 @@ void setup_write_paths(const struct plan *plan)
     /* Sorted, so that a granted folder is made as such and not as another's parent. */
     strings_sort_unique(&paths);
     for (size_t i = 0; i < paths.count; i++)
-        create_write_path(plan, paths.items[i]);
+        if (create_write_path(plan, paths.items[i]) && plan->privileged)
+            strings_add(&created, paths.items[i]);
+    for (size_t i = 0; i < created.count; i++)
+        hand_over_write_path(plan, created.items[i]);
     for (const struct app *app = plan->apps; app < end; app++)
         for (size_t i = 0; i < app->boundary.grant_count; i++)
             warn_if_unusable(app, &app->boundary.grants[i]);

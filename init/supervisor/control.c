@@ -134,20 +134,27 @@ static void handle_exec(struct client *client, size_t index, int command_file)
     }
 }
 
+static void reply_no_such_app(int fd, const char *name)
+{
+    AUTO_TEXT struct text reason = { 0 };
+
+    text_printf(&reason, "no app named %s is in this container; it has:", name);
+    EACH_APP (app, supervisor.plan)
+        text_printf(&reason, " %s", app->name);
+    reply(fd, false, reason.data);
+}
+
 static void handle(struct client *client, const struct control_request *request, int file)
 {
     const struct plan *plan = supervisor.plan;
-    const struct app *app = request->app[0] ? plan_find_app(plan, request->app) : plan->apps;
+    const struct app *app = plan_find_app(plan, request->app[0] ? request->app : plan->apps->name);
     AUTO_TEXT struct text body = { 0 };
     AUTO_STRINGS struct strings denied = { 0 };
     struct json json = { .out = &body };
     bool ok = true;
 
     if (!app) {
-        text_printf(&body, "no app named %s is in this container; it has:", request->app);
-        for (size_t i = 0; i < plan->app_count; i++)
-            text_printf(&body, " %s", plan->apps[i].name);
-        reply(client->io.fd, false, body.data);
+        reply_no_such_app(client->io.fd, request->app);
         return;
     }
     switch (request->verb) {

@@ -1,9 +1,9 @@
 /* The daemons of the services file. They are the operator's own, and run unconfined. */
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <pwd.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "init/audit/log.h"
@@ -28,10 +28,15 @@ static bool find_user(const char *user, uid_t *uid, gid_t *gid)
     return true;
 }
 
-/* A secret only if the entry asks for it, and the policy of the app that called for the daemon. */
+/* A secret only if the entry asks for it, and who the app is that called for the daemon. */
 static void build_environment(const struct plan *plan, const struct daemon *daemon,
                               struct strings *env)
 {
+    static const char *const of_caller[] = { "BERTH_CAPABILITY_POLICY", "BERTH_APP_UID",
+                                             "BERTH_APP_GID" };
+    const struct app *caller = plan_daemon_caller(plan, daemon);
+    const struct passwd *user = getpwuid(geteuid());
+
     for (size_t i = 0; i < plan->env.count; i++) {
         const char *entry = plan->env.items[i];
         AUTO_FREE char *name = xstrndup(entry, strcspn(entry, "="));
@@ -39,12 +44,11 @@ static void build_environment(const struct plan *plan, const struct daemon *daem
         if (!name_looks_secret(name) || strings_has(&daemon->env, name))
             strings_add(env, entry);
     }
-    for (size_t i = plan->app_count; daemon->when && i-- > 0;) {
-        const char *path = env_get(&plan->apps[i].env, "BERTH_CAPABILITY_POLICY");
-
-        if (path && policy_declares(plan->apps[i].boundary.policy, daemon->when))
-            env_set(env, "BERTH_CAPABILITY_POLICY", "%s", path);
-    }
+    for (size_t i = 0; caller && i < COUNT_OF(of_caller); i++)
+        if (env_get(&caller->env, of_caller[i]))
+            env_set(env, of_caller[i], "%s", env_get(&caller->env, of_caller[i]));
+    if (daemon->user)
+        env_set(env, "HOME", "%s", user ? user->pw_dir : "/");
     env_set(env, "PWD", "/");
 }
 
@@ -56,8 +60,7 @@ static void become_daemon(const struct kept *kept)
     uid_t uid = geteuid();
     gid_t gid = getegid();
 
-    /* stdin and stdout are the app's. So may the working folder be, and code is loaded from there.
-     */
+    /* stdin and stdout are the app's, and it may have left code in the working folder. */
     if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0 ||
         setsid() < 0 || chdir("/") < 0 || (daemon->user && !find_user(daemon->user, &uid, &gid)))
         return;
@@ -69,30 +72,57 @@ static void become_daemon(const struct kept *kept)
             return;
     }
     build_environment(supervisor.plan, daemon, &env);
-    environ = env.items;
     signals_reset();
-    execvp(daemon->command.items[0], daemon->command.items);
+    execve(daemon->command.items[0], daemon->command.items, env.items);
 }
 
-/* A socket file may be left from an earlier boot, so someone has to be listening on it. */
-static bool is_ready(const struct daemon *daemon)
+static double seconds_of(struct timespec time)
 {
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static double now(void)
+{
+    struct timespec time = { 0 };
+
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return seconds_of(time);
+}
+
+/* When the file last changed; 0 if there is none. */
+static double file_stamp(const char *path)
+{
+    struct stat status;
+
+    return path && stat(path, &status) == 0 ? seconds_of(status.st_ctim) : 0;
+}
+
+/* An earlier boot may have left the socket or the file. So someone has to be listening on the one,
+ * and the other has to have changed, unless the daemon has finished its work. */
+static bool is_ready(const struct kept *kept, double old_stamp)
+{
+    const struct daemon *daemon = kept->daemon;
+
     if (daemon->readiness == READY_SOCKET) {
         AUTO_CLOSE int fd = unix_connect(daemon->ready_path, SOCK_STREAM | SOCK_NONBLOCK);
 
         return fd >= 0 || fd == -EAGAIN || fd == -EPROTOTYPE;
     }
-    if (daemon->readiness == READY_MOUNT)
-        return is_mount_point(daemon->ready_path);
-    return daemon->readiness == READY_AT_ONCE || access(daemon->ready_path, F_OK) == 0;
+    if (daemon->readiness == READY_FILE) {
+        double stamp = file_stamp(daemon->ready_path);
+
+        return stamp > 0 && (stamp != old_stamp || kept->finished);
+    }
+    return daemon->readiness == READY_AT_ONCE || is_mount_point(daemon->ready_path);
 }
 
-static void await_ready(struct kept *kept)
+static void launch_and_await(struct kept *kept)
 {
     const struct daemon *daemon = kept->daemon;
+    double old_stamp = file_stamp(daemon->ready_path), deadline = now() + daemon->ready_timeout;
     int status;
 
-    for (double waited = 0; !is_ready(daemon); waited += POLL_MICROSECONDS / 1e6) {
+    for (services_launch(kept); !is_ready(kept, old_stamp); usleep(POLL_MICROSECONDS)) {
         pid_t pid = kept->pid;
 
         if (pid && waitpid(pid, &status, WNOHANG) == pid) {
@@ -101,13 +131,12 @@ static void await_ready(struct kept *kept)
                        "the service %s exited with status %d before it was ready", daemon->name,
                        exit_code_of(status));
             services_on_exit(pid, status);
-        }
-        if (waited >= daemon->ready_timeout)
+        } else if (now() >= deadline) {
             refuse("see its output above, or raise ready.timeout",
                    "the service %s was not ready at %s within %s", daemon->name, daemon->ready_path,
                    format_duration(daemon->ready_timeout));
+        }
         supervisor_check_interrupt();
-        usleep(POLL_MICROSECONDS);
     }
 }
 
@@ -127,8 +156,7 @@ void daemons_start(const struct plan *plan)
 
         struct kept *kept = services_add(daemon->name, daemon->restart, become_daemon);
         kept->daemon = daemon;
-        services_launch(kept);
-        await_ready(kept);
+        launch_and_await(kept);
         log_info("started the service %s", daemon->name);
     }
 }

@@ -94,8 +94,10 @@ static noreturn void refuse_exec(const struct app *app, int error)
                                  : "install it, or check PATH",
                     "cannot run %s: not found", name);
     AUTO_FREE char *real = walk_resolve(app->program ? app->program : name);
-    if (error == EACCES && boundary->policy->sandbox.limits_exec &&
-        !boundary_find(boundary, real, ACCESS_EXECUTE))
+    if (error == E2BIG)
+        fix = "shorten the environment and the secrets: Linux takes 128 KiB in one variable";
+    else if (error == EACCES && boundary->policy->sandbox.limits_exec &&
+             !boundary_find(boundary, real, ACCESS_EXECUTE))
         fix = "add it to sandbox.exec";
     else if (error == EACCES && !boundary_may_read(boundary, real))
         fix = xformat("grant filesystem:read:%s", real);

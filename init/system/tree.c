@@ -33,6 +33,9 @@ static void remove_entry(int folder, const char *name, unsigned depth, gid_t unu
 
     if (unlinkat(folder, name, 0) == 0 || errno != EISDIR)
         return;
+    /* Root may hold CAP_CHOWN and no other right to another's folder. */
+    if (fchownat(folder, name, geteuid(), (gid_t)-1, AT_SYMLINK_NOFOLLOW) < 0 && errno != EPERM)
+        return;
     int fd = openat(folder, name, flags);
     if (fd < 0 && fchmodat(folder, name, 0700, AT_SYMLINK_NOFOLLOW) == 0)
         fd = openat(folder, name, flags);
