@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "init/system/loop.h"
 #include "init/system/sockets.h"
 
 #define LOOPBACK_INDEX     1
@@ -95,8 +96,9 @@ static void on_call(struct ev_loop *loop, ev_io *watcher, int events)
     struct pollfd state = { .fd = watcher->fd, .events = POLLIN };
     struct seccomp_notif call = { 0 };
 
+    loop_require(events, "the socket guard");
+
     /* The loop reports a hang-up as readable too, and receiving would then block. */
-    (void)events;
     if (poll(&state, 1, 0) <= 0)
         return;
     if (!(state.revents & POLLIN)) {

@@ -126,8 +126,16 @@ static enum hiding choose(const struct boundary *boundary, const char *path,
     refuse_unprotected(boundary, path, status, origin);
 }
 
+/* Any other error says nothing of what is there. */
+static bool leads_nowhere(int error)
+{
+    return error == ENOENT || error == ENOTDIR || error == ELOOP || error == ENAMETOOLONG;
+}
+
 static enum hiding choose_for_missing(const struct boundary *boundary, const char *path, int error)
 {
+    if (!leads_nowhere(error) && error != EACCES)
+        must_succeed(-error, "examine a hidden path");
     if (!boundary_find(boundary, path, ACCESS_WRITE))
         return boundary->abi >= ABI_FILES ? HIDDEN_BY_SIBLING_RULES : HIDDEN_NOT;
     if (error != ENOENT)
@@ -143,7 +151,7 @@ void hide_plan(struct boundary *boundary, const char *path, enum hide_origin ori
     struct trust trust = boundary_trust(boundary);
     struct stat status;
 
-    if (origin == HIDE_CREDENTIALS && stat(path, &status) < 0 && errno != EACCES)
+    if (origin == HIDE_CREDENTIALS && stat(path, &status) < 0 && leads_nowhere(errno))
         return;
     AUTO_WALK struct walk walk;
     int r = walk_open(&walk, path, &trust);

@@ -13,6 +13,7 @@
 #include "init/audit/log.h"
 #include "init/audit/refuse.h"
 #include "init/confine/identity.h"
+#include "init/system/loop.h"
 #include "init/system/sockets.h"
 #include "policy/file.h"
 #include "policy/policy_json.h"
@@ -38,7 +39,7 @@ static void on_accept(struct ev_loop *loop, ev_io *watcher, int events)
 {
     struct listener *listener = watcher->data;
 
-    (void)events;
+    loop_require(events, "a listener");
     for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
         int fd = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
@@ -109,7 +110,7 @@ static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
     struct note note;
     ssize_t n = recv(watcher->fd, &note, sizeof(note), MSG_DONTWAIT);
 
-    (void)events;
+    loop_require(events, "the channel to init");
     if (n == sizeof(note) && service->on_note)
         service->on_note(&note);
     else if (n == 0 || (n < 0 && errno != EAGAIN))
@@ -121,7 +122,7 @@ static void on_signal(struct ev_loop *loop, ev_io *watcher, int events)
 {
     struct signalfd_siginfo info;
 
-    (void)events;
+    loop_require(events, "signals");
     if (read(watcher->fd, &info, sizeof(info)) == sizeof(info) &&
         (info.ssi_signo == SIGNAL_FINISH || (pid_t)info.ssi_pid != init_pid))
         ev_break(loop, EVBREAK_ALL);
@@ -183,8 +184,8 @@ static void load(struct service *service, const struct kind *kind)
                node_number(config, "auditOnStderr"));
     service->counters =
         mmap(NULL, sizeof(struct counters), PROT_READ | PROT_WRITE, MAP_SHARED, counters, 0);
-    service->loop = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV);
-    must(service->counters == MAP_FAILED || !service->loop ? -1 : 0, "start a service");
+    service->loop = loop_new();
+    must(service->counters == MAP_FAILED ? -1 : 0, "start a service");
     for (size_t i = 0; i < node_count(apps); i++) {
         struct service_app *app = APPEND(service->apps, service->app_count);
 

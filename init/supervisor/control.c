@@ -234,8 +234,7 @@ static void on_connection(struct ev_loop *loop, ev_io *watcher, int events)
     AUTO_CLOSE int fd = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     struct ucred peer;
 
-    (void)events;
-    if (fd < 0 && errno != EAGAIN) {
+    if ((events & EV_ERROR) || (fd < 0 && errno != EAGAIN)) {
         ev_io_stop(loop, watcher);
         ev_timer_again(loop, &control.pause);
     }

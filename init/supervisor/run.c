@@ -1,5 +1,6 @@
 #include "init/supervisor/run.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -24,7 +25,8 @@ static char *audit_path;
 static void fill_closed_stdio(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd && open("/", O_PATH) != fd)
+        if (fcntl(fd, F_GETFD) < 0 && errno == EBADF && open("/dev/null", O_RDWR) != fd &&
+            open("/", O_PATH) != fd)
             _exit(EXIT_REFUSED);
 }
 

@@ -8,6 +8,7 @@
 #include "init/supervisor/approvals.h"
 #include "init/supervisor/control.h"
 #include "init/supervisor/supervisor.h"
+#include "init/system/loop.h"
 #include "init/system/sockets.h"
 
 #define FIRST_DELAY 0.05
@@ -149,7 +150,8 @@ static bool read_note(const struct kept *kept)
 
 static void on_note(struct ev_loop *loop, ev_io *watcher, int events)
 {
-    (void)loop, (void)events;
+    (void)loop;
+    loop_require(events, "the broker's channel");
     read_note(watcher->data);
 }
 

@@ -73,7 +73,9 @@ static noreturn void become_app(const struct launch *launch)
             fail(launch, step, -r);
     }
     if (supervisor.plan->kind == RUN_BOOT) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0); /* after the change of uid, which clears it */
+        /* After the change of uid, which clears it. */
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
+            fail(launch, "tie the app's life to init's", errno);
         confine_announce(&app->boundary);
     }
     signals_reset();

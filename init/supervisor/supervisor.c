@@ -11,6 +11,7 @@
 #include "init/audit/refuse.h"
 #include "init/supervisor/output.h"
 #include "init/supervisor/services.h"
+#include "init/system/loop.h"
 
 /* How often, while stopping, we look for processes whose end sends us no signal. */
 #define SWEEP_INTERVAL 0.01
@@ -63,7 +64,7 @@ void supervisor_check_interrupt(void)
 {
     sigset_t waiting;
 
-    sigpending(&waiting);
+    must(sigpending(&waiting), "look for signals");
     if (sigismember(&waiting, SIGTERM) || sigismember(&waiting, SIGINT))
         refuse_with(128 + (sigismember(&waiting, SIGTERM) ? SIGTERM : SIGINT), NULL,
                     "stopped before the app started");
@@ -191,7 +192,7 @@ static void on_ttl(struct ev_loop *loop, ev_timer *watcher, int events)
 
 static void on_keeper_gone(struct ev_loop *loop, ev_io *watcher, int events)
 {
-    (void)events;
+    loop_require(events, "the caller's process");
     ev_io_stop(loop, watcher);
     told_to_stop = true;
     begin_stop();
@@ -225,7 +226,7 @@ static void on_signals(struct ev_loop *loop, ev_io *watcher, int events)
     struct signalfd_siginfo infos[8];
     ssize_t n = read(watcher->fd, infos, sizeof(infos));
 
-    (void)events;
+    loop_require(events, "signals");
     for (ssize_t i = 0; i < n / (ssize_t)sizeof(*infos); i++)
         handle_signal(&infos[i]);
     if (ev_is_active(&sweep) || !supervisor.stopping)
@@ -244,8 +245,7 @@ void supervisor_init(struct plan *plan)
         supervisor.children[i].app = &plan->apps[i];
     if (getpid() != 1)
         must(prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), "become a subreaper");
-    supervisor.loop = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV);
-    must(supervisor.loop ? 0 : -1, "make an event loop");
+    supervisor.loop = loop_new();
     ev_io_init(&signals, on_signals,
                must(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), "watch signals"), EV_READ);
     ev_timer_init(&sweep, on_sweep, 0, SWEEP_INTERVAL);
