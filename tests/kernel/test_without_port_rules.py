@@ -117,10 +117,11 @@ def test_direct_ports_are_refused_unless_the_loss_is_accepted(box):
 def start_two_apps(box, one, two):
     apps = {"one": one, "two": two}
     for name, grants in apps.items():
-        box.manifest(*grants, name=name, folder=f"/app/{name}")
+        box.manifest(*grants, name=name, folder=f"/app/{name}", runtime="python")
+        runtime = f"import signal; print('{name}-is-up', flush=True); signal.pause()"
+        box.write(f"/app/{name}/berth_sdk/runtime.py", runtime)
     listed = json.dumps([{"name": name, "workingDir": f"/app/{name}"} for name in apps])
-    command = ["sh", "-c", "echo $BERTH_APP_NAME-is-up >&2; exec sleep 600"]
-    return box.start(*command, env={"BERTH_APPS": listed})
+    return box.start(env={"BERTH_APPS": listed})
 
 
 def as_app(container, name, command):
