@@ -257,8 +257,8 @@ static void configure_relay(struct kept *kept, struct json *json, const struct p
     json_close(json);
 }
 
-static void start(const struct plan *plan, const char *name, uid_t uid,
-                  void (*configure)(struct kept *, struct json *, const struct plan *))
+static void add(const struct plan *plan, const char *name, uid_t uid,
+                void (*configure)(struct kept *, struct json *, const struct plan *))
 {
     struct kept *kept = services_add(name, RESTART_ALWAYS, become_service);
     struct identity identity = plan->privileged ? identity_new(uid, uid) : identity_current();
@@ -293,7 +293,6 @@ static void start(const struct plan *plan, const char *name, uid_t uid,
         must_succeed(memory_file(name, config.data, config.length), "make a memory file");
     text_wipe(&config);
     free(identity.groups);
-    services_launch(kept);
 }
 
 void own_services_start(struct plan *plan)
@@ -307,12 +306,18 @@ void own_services_start(struct plan *plan)
             *APPEND(own.routes, own.route_count) =
                 (struct route){ .listener = remote_listeners[i] };
     if (own.bus >= 0)
-        start(plan, "context-bus", BUS_UID, configure_bus);
+        add(plan, "context-bus", BUS_UID, configure_bus);
     if (own.egress >= 0 && !plan->egress.remote)
-        start(plan, "egress-broker", BROKER_UID, configure_broker);
+        add(plan, "egress-broker", BROKER_UID, configure_broker);
     if (own.route_count)
-        start(plan, "port-relay", RELAY_UID, configure_relay);
+        add(plan, "port-relay", RELAY_UID, configure_relay);
     plan_forget_credentials(plan);
+
+    /* Init notices no client while it waits for daemons or starts further apps. */
+    if (plan->kind == RUN_SERVE_EGRESS || plan->daemons.count || plan->app_count > 1)
+        services_launch_all();
+    else
+        services_launch_soon();
 }
 
 void own_services_unlink(void)

@@ -14,12 +14,19 @@
 #define FIRST_DELAY 0.05
 #define DELAY_MAX   5.0
 #define SETTLED     10.0 /* After running this long, a service starts over from the first delay. */
+#define HEAD_START  0.01
 #define USED_MAX    4096
 
 static struct kept **all;
 static size_t all_count;
 static struct strings used;
 static bool finishing;
+
+static struct {
+    ev_timer timer;
+    ev_io *listeners;
+    size_t listener_count;
+} head_start;
 
 struct kept *const *services_list(size_t *count)
 {
@@ -71,6 +78,43 @@ static void on_retry(struct ev_loop *loop, ev_timer *watcher, int events)
         return;
     services_launch(kept);
     kept->restarts += kept->pid != 0;
+}
+
+void services_launch_all(void)
+{
+    ev_timer_stop(supervisor.loop, &head_start.timer);
+    while (head_start.listener_count > 0)
+        ev_io_stop(supervisor.loop, &head_start.listeners[--head_start.listener_count]);
+    for (size_t i = 0; i < all_count && !finishing; i++)
+        if (all[i]->started == 0)
+            services_launch(all[i]);
+}
+
+static void on_first_client(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    (void)loop, (void)watcher, (void)events;
+    services_launch_all();
+}
+
+static void on_head_start_over(struct ev_loop *loop, ev_timer *watcher, int events)
+{
+    (void)loop, (void)watcher, (void)events;
+    services_launch_all();
+}
+
+void services_launch_soon(void)
+{
+    for (size_t i = 0; i < all_count; i++) {
+        for (size_t j = 0; j < all[i]->listener_count; j++) {
+            ev_io *listener = APPEND(head_start.listeners, head_start.listener_count);
+
+            ev_io_init(listener, on_first_client, all[i]->listeners[j], EV_READ);
+        }
+    }
+    for (size_t i = 0; i < head_start.listener_count; i++)
+        ev_io_start(supervisor.loop, &head_start.listeners[i]);
+    ev_timer_init(&head_start.timer, on_head_start_over, HEAD_START, 0);
+    ev_timer_start(supervisor.loop, &head_start.timer);
 }
 
 struct kept *services_add(const char *name, enum restart restart,

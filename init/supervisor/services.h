@@ -28,6 +28,12 @@ struct kept {
 struct kept *services_add(const char *name, enum restart restart,
                           void (*become)(const struct kept *));
 void services_launch(struct kept *kept);
+
+/* Those that were added and never launched: now, or on their first client and after 10 ms at the
+ * latest. The app then starts sooner, and a brief command that calls none never pays for them. */
+void services_launch_all(void);
+void services_launch_soon(void);
+
 void services_watch_channel(struct kept *kept);
 void services_on_exit(pid_t pid, int status);
 void services_finish(void);

@@ -92,6 +92,7 @@ void status_write(struct json *json)
 {
     struct counters counters;
 
+    services_launch_all(); /* so that none is reported down before its start */
     own_services_count(&counters);
     json_open_map(json, NULL);
     json_string(json, "bootId", audit_boot_id());
