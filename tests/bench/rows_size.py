@@ -73,7 +73,7 @@ def with_capabilities(box, count):
 
 
 def with_apps(box, count):
-    box.env |= box.several_apps(count)
+    box.env |= box.several_apps(count, *USUAL_GRANTS)
 
 
 def own_memory(container):

@@ -51,7 +51,7 @@ class Stage(Box):
         with open(self.path("/stderr"), "ab") as log:
             return self.start_plain(*command, stderr=log, **options).wait_for("up")
 
-    def several_apps(self, count):
+    def several_apps(self, count, *capabilities, **keys):
         """Writes their manifests, and returns the environment that boots them.
 
         Several apps can only be Berth runtimes, so `node` is made a program that just waits.
@@ -59,7 +59,9 @@ class Stage(Box):
         self.write("/usr/local/bin/node", f"#!/bin/sh\n{WAIT[-1]}\n", mode=0o755)
         apps = [{"name": f"app{n}", "workingDir": f"/app/app{n}"} for n in range(count)]
         for app in apps:
-            self.manifest(*USUAL_GRANTS, name=app["name"], folder=app["workingDir"], runtime="node")
+            self.manifest(
+                *capabilities, name=app["name"], folder=app["workingDir"], runtime="node", **keys
+            )
         return {"BERTH_APPS": json.dumps(apps)}
 
     def start_origin(self):
