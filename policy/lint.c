@@ -2,10 +2,15 @@
 #include "policy/file.h"
 #include "policy/policy.h"
 
+/* Comparing every credential's hosts with every grant is quadratic. Real manifests stay far below
+ * this; one made to stall the boot loses only some warnings. */
+#define GLOB_STEPS_MAX ((uint64_t)1 << 28)
+
 struct linter {
     const struct policy *policy;
     struct diags *diags;
     enum network_class class;
+    uint64_t glob_steps;
 };
 
 static PRINTF(4, 5) void report(const struct linter *linter, const struct capability *capability,
@@ -72,6 +77,11 @@ static void lint_writes(const struct linter *linter)
                    capability->path);
             diag_fix(linter->diags, "add filesystem:read:%s", capability->path);
         }
+        if (paths_cover(&policy->sandbox.hide, capability->path)) {
+            report(linter, capability, false, "%s is both granted and hidden, which boot refuses",
+                   capability->path);
+            diag_fix(linter->diags, "write somewhere else, or take it out of sandbox.hide");
+        }
         if (strstr(capability->path, "/node_modules/") ||
             ends_with(capability->path, "/node_modules")) {
             report(linter, capability, false,
@@ -119,22 +129,27 @@ static void lint_network(const struct linter *linter)
     }
 }
 
-static bool may_be_granted(const struct policy *policy, const char *glob)
+static bool may_be_granted(struct linter *linter, const char *glob)
 {
-    if (policy_guards_github(policy) && glob_match(glob, GITHUB_HOST))
-        return true;
-    for (size_t i = 0; i < policy->capability_count; i++) {
-        const char *granted = policy->capabilities[i].host.glob;
+    const struct policy *policy = linter->policy;
+    uint64_t length = strlen(glob);
 
-        if (granted && (glob_match(granted, glob) || glob_match(glob, granted)))
+    for (size_t i = 0; i < policy->capability_count; i++) {
+        const struct capability *capability = &policy->capabilities[i];
+        const char *granted =
+            capability->kind == GRANT_GITHUB ? GITHUB_HOST : capability->host.glob;
+
+        linter->glob_steps += granted ? length * strlen(granted) : 1;
+        if (linter->glob_steps > GLOB_STEPS_MAX ||
+            (granted && (glob_match(granted, glob) || glob_match(glob, granted))))
             return true;
     }
     return false;
 }
 
-static void lint_credential(const struct linter *linter, const struct credential *credential)
+static void lint_credential(struct linter *linter, const struct credential *credential)
 {
-    AUTO_FREE char *path = xformat("sandbox.credentials.%s", credential->name);
+    AUTO_FREE char *path = xformat("sandbox.credentials.%.200s", credential->name);
 
     for (size_t i = 0; i < credential->scopes.count; i++) {
         const char *glob = credential->hosts[i].glob;
@@ -143,7 +158,7 @@ static void lint_credential(const struct linter *linter, const struct credential
             diag_warning(linter->diags, credential->line, path,
                          "the real value would go to any host that the app can reach");
             diag_fix(linter->diags, "name the hosts that it is for");
-        } else if (!may_be_granted(linter->policy, glob)) {
+        } else if (!may_be_granted(linter, glob)) {
             diag_warning(linter->diags, credential->line, path, "no capability grants %s", glob);
             diag_fix(linter->diags, "add network:host:%s", credential->scopes.items[i]);
         }
@@ -168,7 +183,7 @@ static void lint_rules(const struct linter *linter)
 
 void policy_lint(const struct policy *policy, const struct site *site, struct diags *diags)
 {
-    struct linter linter = { policy, diags, policy_network_class(policy, site) };
+    struct linter linter = { policy, diags, policy_network_class(policy, site), 0 };
 
     diags->file = policy->source;
     lint_lists(&linter);

@@ -85,6 +85,13 @@ def test_a_flood_is_counted_and_hides_no_error(folder):
     folder.run("--check-policy").refused('"bad" is not', "and 100 more", "600 warnings", code=1)
 
 
+def test_patterns_made_to_stall_the_checker_do_not(folder):
+    """Matching these two would take 10^11 steps."""
+    credentials = {"credentials": {"K": ["a" * 600_000 + "*"]}}
+    folder.write("berth.yml", manifest(f"network:host:*{'a' * 300_000}b", sandbox=credentials))
+    assert folder.check()["files"] == ["berth.yml"]
+
+
 HOST = "network:host:api.example.com"
 JOINED = "capabilities:\n  - filesystem:write:/tmp/a\n    filesystem:read:/tmp/a\n"
 WARNINGS = [
@@ -105,6 +112,7 @@ WARNINGS = [
     (manifest("network:host:https://example.com"), "capabilities.0", "like example.com"),
     (manifest("app:invoke:*"), "capabilities.0", "no pattern"),
     (manifest("filesystem:write:/app/node_modules/a"), "capabilities.0", "somewhere else"),
+    (manifest("filesystem:write:/app/a", sandbox={"hide": ["/app"]}), "capabilities.0", ".hide"),
     (manifest("network:private:10.0.0.0/8"), "capabilities.0", "add network:host:"),
     (manifest(HOST, "network:connect:443"), "capabilities.0", "replace network:connect"),
     (manifest("github:read:repos", "network:connect:*"), "capabilities.0", "replace network:"),
