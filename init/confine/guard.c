@@ -36,6 +36,7 @@ int guard_socket(int flags, struct fence fence)
         return -errno;
     if (fence.ttl && fence.own_listeners && socket_option(fd, IPPROTO_IP, IP_TTL, fence.ttl) < 0)
         return -errno;
+    socket_tune_for_loopback(fd);
     return take_fd(&fd);
 }
 

@@ -9,6 +9,7 @@
 
 #define CACHE_SIZE       128
 #define TTL_MAX          3600
+#define HOSTS_FILE_TTL   1
 #define QUERY_TIMEOUT_MS 1500
 #define QUERY_TRIES      2
 
@@ -131,6 +132,8 @@ static void on_answer(void *context, int status, int timeouts, struct ares_addri
     int ttl = status == ARES_SUCCESS ? collect(&lookup->answers, result) : 0;
 
     (void)timeouts;
+    if (!lookup->is_awaited) /* Only /etc/hosts answers at once. */
+        ttl = HOSTS_FILE_TTL;
     if (ttl > 0 && lookup->answers.count)
         remember(lookup, ttl);
     if (result)

@@ -81,6 +81,7 @@ static int listen_on_loopback(uint16_t *port, const char *source, const char *va
         refuse(xformat("check that loopback is up, or choose another port with %s", variable),
                "cannot listen on 127.0.0.1:%u: %s", *port, strerror(-r));
     socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    socket_tune_for_loopback(fd);
     announce(source, "listening on 127.0.0.1:%u", *port);
     return fd;
 }

@@ -1,6 +1,7 @@
 #include "init/system/sockets.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/un.h>
@@ -58,6 +59,11 @@ int unix_peer(int fd, struct ucred *out)
 int socket_option(int fd, int level, int name, int value)
 {
     return setsockopt(fd, level, name, &value, sizeof(value)) < 0 ? -errno : 0;
+}
+
+void socket_tune_for_loopback(int fd)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof("reno"));
 }
 
 bool socket_local_address(int fd, struct address *address, uint16_t *port)

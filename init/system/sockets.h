@@ -16,6 +16,10 @@ int unix_peer(int fd, struct ucred *out);
 /* Non-blocking. `device` may be NULL. Port 0 picks a free one, and `port` is set to it. */
 int tcp_listen(const struct address *address, uint16_t *port, const char *device);
 int socket_option(int fd, int level, int name, int value);
+
+/* Loopback has no congestion, and pacing it as BBR does doubles the cost of a byte. */
+void socket_tune_for_loopback(int fd);
+
 bool socket_local_address(int fd, struct address *address, uint16_t *port);
 
 /* One message, with a descriptor unless that is -1. `passed` may be NULL to take none. */
