@@ -10,7 +10,7 @@
 
 static char *optional_string(const struct node *node, struct diags *diags)
 {
-    return expect_type(node, NODE_STRING, diags) ? xstrdup(node->text) : NULL;
+    return node && expect_type(node, NODE_STRING, diags) ? xstrdup(node->text) : NULL;
 }
 
 /* In [sleep, 5] or [true], a number or a boolean is the word as it was written. */
