@@ -103,7 +103,11 @@ static int prove_hidden(const struct confinement *confinement)
             continue;
         AUTO_CLOSE int fd = open(hidden->witness, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
         if (fd >= 0) {
-            log_error("move it out of every grant", "%s can still be read", hidden->witness);
+            AUTO_FREE char *fix =
+                xformat("mount nothing over it (-v /dev/null:%s:ro), or move it out of every grant",
+                        hidden->witness);
+
+            log_error(fix, "%s can still be read", hidden->witness);
             return -EPERM;
         }
         if (errno != EACCES && errno != ENOENT)

@@ -9,6 +9,7 @@
 #include "init/audit/log.h"
 #include "init/audit/refuse.h"
 #include "init/confine/landlock.h"
+#include "init/confine/mount_table.h"
 #include "init/confine/mounts.h"
 #include "policy/file.h"
 
@@ -187,5 +188,12 @@ void hide_plan(struct boundary *boundary, const char *path, enum hide_origin ori
     /* With dotfile managers, ~/.aws/credentials is often a link to the real file. */
     AUTO_STRINGS struct strings targets = survey.link_targets;
     for (size_t i = 0; i < targets.count; i++)
-        hide_plan(boundary, targets.items[i], HIDE_LINK_TARGET);
+        hide_plan(boundary, targets.items[i], HIDE_ASKED);
+
+    /* Such as one folder that is mounted at both /app and /workspace. */
+    AUTO_STRINGS struct strings aliases = { 0 };
+    if (hidden.how < HIDDEN_ABSENT)
+        mount_aliases(&aliases, hidden.path, hidden.how == HIDDEN_BY_OPERATOR_MOUNT);
+    for (size_t i = 0; i < aliases.count; i++)
+        hide_plan(boundary, aliases.items[i], origin);
 }

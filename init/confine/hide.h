@@ -7,7 +7,6 @@
 enum hide_origin {
     HIDE_ASKED,       /* by sandbox.hide or --hide */
     HIDE_CREDENTIALS, /* one of the usual stores, which need not exist */
-    HIDE_LINK_TARGET, /* what a link in a hidden folder points to */
 };
 
 /* Call once the write grants are known. */

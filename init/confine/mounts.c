@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "init/confine/mount_table.h"
 #include "policy/file.h"
 
 static int write_setting(const char *path, const char *value)
@@ -48,26 +48,6 @@ bool mounts_are_allowed(void)
         allowed = pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
     }
     return allowed;
-}
-
-static long mount_id(const char *path)
-{
-    AUTO_CLOSE int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    AUTO_FREE char *info_path = xformat("/proc/self/fdinfo/%d", fd);
-    AUTO_TEXT struct text info = { 0 };
-    const char *field = file_read(info_path, FILE_SIZE_MAX, &info) < 0
-                            ? NULL
-                            : strstr(text_string(&info), "mnt_id:");
-
-    return field ? strtol(field + strlen("mnt_id:"), NULL, 10) : -1;
-}
-
-bool is_mount_point(const char *path)
-{
-    AUTO_FREE char *parent = path_parent(path);
-    long own = mount_id(path), above = mount_id(parent);
-
-    return own >= 0 && above >= 0 && own != above;
 }
 
 /* A mount point cannot be renamed, so these folders are where they were at the next boot. */

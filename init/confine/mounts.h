@@ -5,7 +5,6 @@
 #include "init/confine/boundary.h"
 
 bool mounts_are_allowed(void); /* found by trying, in a child */
-bool is_mount_point(const char *path);
 
 /* In the child, before it gives up its privileges. Returns 0 or a negative errno. */
 int mounts_apply(const struct boundary *boundary);

@@ -8,7 +8,7 @@
 
 #include "init/audit/log.h"
 #include "init/audit/refuse.h"
-#include "init/confine/mounts.h"
+#include "init/confine/mount_table.h"
 #include "init/supervisor/services.h"
 #include "init/supervisor/supervisor.h"
 #include "init/system/env.h"
