@@ -1,0 +1,172 @@
+/* Walks filter_rules.h against the kernel. Beneath the filter on trial lies a backstop that fails
+ * every marked call with EDOM. The newest filter's errno wins, so EDOM means "let through", and no
+ * call is ever carried out. */
+#include <linux/filter.h>
+#include <seccomp.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "init/confine/filter_rules.h"
+#include "policy/lists.h"
+#include "tests/unit/unit.h"
+
+#define MARK        0x5eedface
+#define LET_THROUGH EDOM
+#define TRIALS_MAX  8192
+#define LAST_CALL   480
+#define JUNK        ((uint64_t)0xdead << 32)
+
+struct trial {
+    long number;
+    uint64_t arguments[5];
+    int result;
+};
+
+static struct trial *trials; /* shared with the child that makes the calls */
+static size_t trial_count;
+static struct ports numbers[COUNT_OF(filter_rules)]; /* each plus one, since 0 is a call too */
+
+static bool passes(const struct filter_test *test, const uint64_t *arguments)
+{
+    uint64_t value = arguments[test->argument];
+
+    return test->kind == TEST_NONE     ? true
+           : test->kind == TEST_MASKED ? (value & test->mask) == test->value
+           : test->kind == TEST_ABOVE  ? value > test->value
+                                       : value != test->value;
+}
+
+static bool matches(size_t row, const struct trial *trial)
+{
+    bool all = ports_has(&numbers[row], (uint16_t)(trial->number + 1));
+
+    for (size_t i = 0; i < FILTER_TESTS_MAX; i++)
+        all = all && passes(&filter_rules[row].tests[i], trial->arguments);
+    return all;
+}
+
+/* Where rows overlap, any of their answers will do. */
+static bool is_as_the_table_says(enum filter filter, const struct trial *trial)
+{
+    bool matched = false;
+
+    for (size_t row = 0; row < COUNT_OF(filter_rules); row++) {
+        if (!(filter_rules[row].filters & (1u << filter)) || !matches(row, trial))
+            continue;
+        if (trial->result == (filter_rules[row].error ? filter_rules[row].error : LET_THROUGH))
+            return true;
+        matched = true;
+    }
+    return !matched && trial->result == ((1u << filter) & SERVICES ? EPERM : LET_THROUGH);
+}
+
+static void add(struct trial trial)
+{
+    assert_true(trial_count < TRIALS_MAX);
+    trials[trial_count++] = trial;
+}
+
+/* A call that matches the row; then that call with junk in, and a near miss on, each argument. */
+static void add_trials(const struct filter_rule *rule, long number)
+{
+    const struct filter_test *end = rule->tests + FILTER_TESTS_MAX;
+    struct trial hit = { .number = number };
+
+    for (const struct filter_test *test = rule->tests; test < end && test->kind; test++)
+        hit.arguments[test->argument] |= test->value + (test->kind != TEST_MASKED);
+    add(hit);
+    for (const struct filter_test *test = rule->tests; test < end && test->kind; test++) {
+        struct trial junk = hit, miss = hit;
+
+        junk.arguments[test->argument] |= JUNK;
+        miss.arguments[test->argument] =
+            test->kind == TEST_MASKED ? hit.arguments[test->argument] ^ (test->mask & -test->mask)
+                                      : test->value;
+        add(junk);
+        add(miss);
+    }
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    trials = mmap(NULL, TRIALS_MAX * sizeof(*trials), PROT_READ | PROT_WRITE,
+                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    assert_true(trials != MAP_FAILED);
+
+    /* The gap holds only the uprobe calls, which no filter sees. */
+    for (long number = 0; number <= LAST_CALL; number++)
+        if (number < 335 || number > 423)
+            add((struct trial){ .number = number });
+    for (size_t row = 0; row < COUNT_OF(filter_rules); row++) {
+        AUTO_STRINGS struct strings names = { 0 };
+
+        strings_split(&names, filter_rules[row].syscalls, " ");
+        for (size_t i = 0; i < names.count; i++) {
+            int number = seccomp_syscall_resolve_name(names.items[i]);
+
+            if (number < 0)
+                continue; /* not on this architecture */
+            ports_add(&numbers[row], (uint16_t)(number + 1));
+            add_trials(&filter_rules[row], number);
+        }
+    }
+    return 0;
+}
+
+static int load_backstop(void)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[5])),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, MARK, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | LET_THROUGH),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ COUNT_OF(code), code });
+}
+
+static void make_calls(enum filter filter)
+{
+    if (load_backstop() || filter_load(filter) < 0)
+        _exit(1);
+    for (struct trial *trial = trials; trial < trials + trial_count; trial++) {
+        const uint64_t *a = trial->arguments;
+
+        syscall(trial->number, a[0], a[1], a[2], a[3], a[4], (long)MARK);
+        trial->result = errno;
+    }
+    syscall(SYS_exit_group, 0, 0, 0, 0, 0, 0);
+}
+
+static void each_filter_does_what_its_rows_say(void **state)
+{
+    (void)state;
+    for (enum filter filter = 0; filter < FILTER_COUNT; filter++) {
+        int status;
+
+        if (filter == FILTER_TRAP)
+            continue; /* The backstop's errno outranks a trap. The network tests cover it. */
+        pid_t pid = fork();
+        if (pid == 0)
+            make_calls(filter);
+        assert_int_equal(waitpid(pid, &status, 0), pid);
+        assert_int_equal(status, 0);
+        for (const struct trial *trial = trials; trial < trials + trial_count; trial++)
+            if (!is_as_the_table_says(filter, trial))
+                fail_msg("filter %d gave errno %d to call %ld (%#lx, %#lx, %#lx)", filter,
+                         trial->result, trial->number, trial->arguments[0], trial->arguments[1],
+                         trial->arguments[2]);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = { cmocka_unit_test(each_filter_does_what_its_rows_say) };
+
+    return cmocka_run_group_tests(tests, set_up, NULL);
+}
