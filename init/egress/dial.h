@@ -44,6 +44,7 @@ struct dial {
     ev_io attempts[ANSWERS_MAX];
     size_t started;
     int last_error;
+    bool without_pss;
     ev_timer stagger, deadline;
     struct http reply;
 };

@@ -121,12 +121,21 @@ struct tls *tls_as_server(int fd, const struct host *host, struct text *early)
                      key && mbedtls_ssl_conf_own_cert(&tls->config, &tls->certificate, key) == 0);
 }
 
-struct tls *tls_as_client(int fd, const struct host *host, enum roots roots)
+struct tls *tls_as_client(int fd, const struct host *host, enum roots roots, bool without_pss)
 {
+    static const uint16_t older_signatures[] = {
+        MBEDTLS_TLS1_3_SIG_RSA_PKCS1_SHA256,       MBEDTLS_TLS1_3_SIG_RSA_PKCS1_SHA384,
+        MBEDTLS_TLS1_3_SIG_RSA_PKCS1_SHA512,       MBEDTLS_TLS1_3_SIG_ECDSA_SECP256R1_SHA256,
+        MBEDTLS_TLS1_3_SIG_ECDSA_SECP384R1_SHA384, MBEDTLS_TLS1_3_SIG_NONE,
+    };
     struct tls *tls = tls_new(fd, MBEDTLS_SSL_IS_CLIENT);
 
     if (!tls)
         return NULL;
+    if (without_pss) {
+        mbedtls_ssl_conf_max_tls_version(&tls->config, MBEDTLS_SSL_VERSION_TLS1_2);
+        mbedtls_ssl_conf_sig_algs(&tls->config, older_signatures);
+    }
     mbedtls_ssl_conf_authmode(&tls->config, MBEDTLS_SSL_VERIFY_REQUIRED);
     mbedtls_ssl_conf_ca_chain(&tls->config, load_roots(roots), NULL);
     return tls_start(tls, mbedtls_ssl_set_hostname(&tls->ssl, host->name) == 0);
@@ -178,6 +187,12 @@ ssize_t tls_write(struct tls *tls, const void *bytes, size_t length)
 int tls_close_notify(struct tls *tls)
 {
     return outcome(tls, mbedtls_ssl_close_notify(&tls->ssl));
+}
+
+bool tls_may_have_refused_pss(const struct tls *tls)
+{
+    return tls->last_error == MBEDTLS_ERR_SSL_ILLEGAL_PARAMETER &&
+           mbedtls_ssl_get_version_number(&tls->ssl) == MBEDTLS_SSL_VERSION_TLS1_2;
 }
 
 bool tls_wants_write(const struct tls *tls)
