@@ -1,3 +1,5 @@
+#include <ctype.h>
+
 #include "init/egress/judge.h"
 #include "init/egress/record.h"
 #include "policy/target.h"
@@ -21,13 +23,23 @@ void deny_request(struct session *session, const char *reason)
     reply_refusal(session, 403, "%s", reason);
 }
 
+/* Many servers read _ in a header's name as -. */
+static bool is_override(const char *header)
+{
+    static const char *const overrides[] = { "x-http-method-override", "x-http-method",
+                                             "x-method-override",      "x-original-url",
+                                             "x-rewrite-url",          NULL };
+    AUTO_FREE char *name = xstrdup(header);
+
+    for (char *c = name; *c; c++)
+        *c = (char)(*c == '_' ? '-' : tolower(*c));
+    return word_index(name, overrides) >= 0;
+}
+
 /* These would show the broker's own headers to the app, or make the origin read another method or
  * path than the one that was judged. */
 static const char *request_fault(const struct session *session)
 {
-    static const char *const overrides[] = { "X-HTTP-Method-Override", "X-HTTP-Method",
-                                             "X-Method-Override", "X-Original-URL",
-                                             "X-Rewrite-URL" };
     const struct http *request = &session->exchange->request;
     const struct policy *policy = policy_of(session);
 
@@ -36,8 +48,8 @@ static const char *request_fault(const struct session *session)
         return "TRACE is refused here, since it echoes credentials";
     if (!host_is_github(policy, &session->host) && !host_has_request_rules(policy, &session->host))
         return NULL;
-    for (size_t i = 0; i < COUNT_OF(overrides); i++)
-        if (http_header(request, overrides[i]))
+    for (size_t i = 0; i < request->header_count; i++)
+        if (is_override(request->headers[i].name.data))
             return "a header that overrides the method or the path is refused for this host";
     return NULL;
 }

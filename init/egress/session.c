@@ -163,6 +163,11 @@ static void shake_hands(struct session *session)
         session_await_request(session);
         stream_fill(&session->client);
     } else if (r != -EAGAIN) {
+        AUTO_FREE char *reason = xformat("TLS with the app failed for the inspected host %s; its "
+                                         "client must trust SSL_CERT_FILE and offer HTTP/1.1",
+                                         session->host.name);
+
+        log_refusal(session->caller, reason);
         session_enter(session, PHASE_DEAD);
     }
 }
