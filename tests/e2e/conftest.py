@@ -10,6 +10,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import ABI, Box  # noqa: E402
+from harness.broker import Lab  # noqa: E402
 from harness.checker import Folder  # noqa: E402
 
 
@@ -40,6 +41,11 @@ def box():
 @pytest.fixture
 def folder(tmp_path):
     return Folder(tmp_path)
+
+
+@pytest.fixture
+def lab(box):
+    return Lab(box)
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -5,11 +5,10 @@ import threading
 import pytest
 from websockets.sync.server import serve
 
-from harness.broker import API, DENIED, GRANT, Lab
+from harness.broker import API, DENIED, GRANT, NO_DELETE, Lab
 from harness.mocks import GitServer, package_index
 
 BROKER = "http://127.0.0.1:8090"
-ANY_REQUEST = [{"effect": "deny", "request": f"DELETE {API}/*"}]
 
 
 @pytest.fixture(params=["tunnelled", "inspected"])
@@ -17,7 +16,7 @@ def lab(box, request):
     """Each client verifies the origin itself, and then the broker's certificate in its place."""
     lab = Lab(box)
     if request.param == "inspected":
-        lab.manifest(GRANT, rules=ANY_REQUEST)
+        lab.manifest(GRANT, rules=NO_DELETE)
     else:
         lab.manifest(GRANT)
         for name in ("GIT_SSL_CAINFO", "PIP_CERT", "NODE_EXTRA_CA_CERTS"):

@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from harness import MOCK_RANGE, Network, eventually
-from harness.broker import API, DENIED, GRANT, OTHER, Lab
+from harness import Network, eventually
+from harness.broker import API, DENIED, GRANT, NO_DELETE, OTHER
 from harness.mocks import Origin, Reply, echo
 
 HERE, SECOND = Network.OUTSIDE, "198.18.0.3"
@@ -46,11 +46,6 @@ class NameServer:
         return answer
 
 
-@pytest.fixture
-def lab(box):
-    return Lab(box)
-
-
 def socks(lab, name, port, command=1):
     client = lab.connect().send(b"\5\1\0")
     assert client.reader.read(2) == b"\5\0"
@@ -63,9 +58,8 @@ def test_each_decision_is_one_line_in_berths_form(lab):
     lab.boot(GRANT)
     assert lab.get(f"http://{API}/").status == 200
     assert lab.connect().connect(DENIED).status == 403
-    lines = [line for line in lab.running.stop().err.splitlines() if "[egress-broker] {" in line]
-    assert lines == [
-        f'[egress-broker] {{"event":"navigate_{verdict}","host":"{host}","port":{port},'
+    assert lab.lines("egress-broker") == [
+        f'{{"event":"navigate_{verdict}","host":"{host}","port":{port},'
         '"viaUpstreamProxy":false,"app":"app"}'
         for verdict, host, port in (("allowed", API, 80), ("denied", DENIED, 443))
     ]
@@ -253,14 +247,9 @@ def test_a_hello_for_a_host_that_is_not_granted_closes_the_tunnel(lab, frame):
     assert event["reason"] == f"named in the TLS hello of a tunnel to {API}"
 
 
-def test_a_tunnel_to_one_host_is_no_way_round_the_inspection_of_another(box, lab):
+def test_a_tunnel_to_one_host_is_no_way_round_the_inspection_of_another(lab):
     origin = lab.tls_origin()
-    box.manifest(
-        "network:host:*.example.com",
-        MOCK_RANGE,
-        sandbox={"rules": [{"effect": "deny", "request": f"DELETE {API}/*"}]},
-    )
-    lab.start()
+    lab.boot("network:host:*.example.com", rules=NO_DELETE)
     assert lab.tls(OTHER).request("/", method="DELETE").status == 200
     with pytest.raises(OSError):
         lab.tls(API, authority=OTHER)

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from harness import SANITIZED
-from harness.broker import API, DENIED, GRANT, OTHER, Client, Lab, echoed
+from harness.broker import API, DENIED, GRANT, NO_DELETE, OTHER, Client, echoed
 from harness.mocks import Reply, echo
 
 URL = f"http://{API}/"
@@ -20,18 +20,13 @@ CUT_OFF = (http.client.IncompleteRead, OSError)
 MEGABYTE = os.urandom(1 << 20)
 
 
-@pytest.fixture
-def lab(box):
-    return Lab(box)
-
-
 class Path:
     """A client and an origin, both played by the test, with the broker reading between them."""
 
     def __init__(self, lab, secure):
         self.lab, self.secure, self._accept = lab, secure, lab.listen(443 if secure else 80)
         self._tls = lab.authority.server(API) if secure else None
-        lab.boot(GRANT, rules=[{"effect": "deny", "request": f"DELETE {API}/*"}])
+        lab.boot(GRANT, rules=NO_DELETE)
 
     def begin(self, *headers, **options):
         """Sends a request, and returns both ends once the origin has its head."""
@@ -250,7 +245,7 @@ def test_an_old_client_gets_no_chunks(lab):
 
 def test_an_https_url_never_leaves_in_clear(lab):
     origin = lab.tls_origin()
-    lab.boot(GRANT, rules=[{"effect": "deny", "request": f"DELETE {API}/*"}])
+    lab.boot(GRANT, rules=NO_DELETE)
     assert lab.get(f"https://{API}/").status == 200
     assert lab.tunnel(API).request(f"https://{API}/").status == 200
     assert len(origin.requests) == 2

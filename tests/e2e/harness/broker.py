@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import signal
 import socket
 import ssl
 import struct
@@ -13,11 +14,17 @@ from types import SimpleNamespace
 
 from .mocks import Authority, Origin, hello
 from .network import MOCK_RANGE
+from .process import eventually
 
 API, OTHER, DENIED, GITHUB = "api.example.com", "other.example.com", "denied.test", "api.github.com"
 NAMES = (API, OTHER, DENIED, GITHUB)
 GRANT = f"network:host:{API}"
 APP_UID = 10000
+NO_DELETE = [{"effect": "deny", "request": f"DELETE {API}/*"}]  # enough to have API inspected
+
+
+def parse_env(listing):
+    return dict(entry.split("=", 1) for entry in listing.split("\0")[:-1])
 
 
 class Client:
@@ -114,8 +121,23 @@ class Lab:
         """Boots the manifest that is there. Afterwards `env` is the app's environment."""
         app = ("agent-init", "--", "sh", "-c", "env -0; echo; exec sleep 600")
         self.running = self.box.start_plain(*launcher, *app, **options)
-        entries = self.running.read_line().split("\0")[:-1]
-        self.env = dict(entry.split("=", 1) for entry in entries)
+        self.env = parse_env(self.running.read_line())
+        return self
+
+    def boot_several(self, env=None, **apps):
+        """Each app is (capabilities, sandbox), and has the next uid. `envs` has their variables."""
+        for name, (capabilities, sandbox) in apps.items():
+            folder, block = f"/app/{name}", {"sandbox": sandbox} if sandbox else {}
+            self.box.manifest(
+                *capabilities, MOCK_RANGE, name=name, folder=folder, runtime="node", **block
+            )
+        listed = json.dumps([{"name": name, "workingDir": f"/app/{name}"} for name in apps])
+        app = "env -0 >~/env && echo $BERTH_APP_NAME $HOME/env && exec sleep 600"
+        self.box.write("/usr/local/bin/node", f"#!/bin/sh\n{app}\n", mode=0o755)
+        self.running = self.box.start(env={"BERTH_APPS": listed} | (env or {}))
+        paths = dict(self.running.read_line().split() for _ in apps)
+        self.envs = {name: parse_env(self.box.read(path)) for name, path in paths.items()}
+        self.env = self.envs[next(iter(apps))]
         return self
 
     def connect(self, port=8090, uid=APP_UID):
@@ -144,6 +166,11 @@ class Lab:
         plain = self.tunnel(authority or f"{name}:443", **options).socket
         return Client(context.wrap_socket(plain, server_hostname=name, suppress_ragged_eofs=False))
 
+    def lines(self, source):
+        """Stops the container, and returns the broker's JSON lines as they were printed."""
+        lines = self.running.stop().err.splitlines()
+        return [line.partition(" ")[2] for line in lines if line.startswith(f"[{source}] {{")]
+
     def event(self, name):
         """The first audit event of this name."""
         return self.running.until(lambda: self.running.events(name), name)[0]
@@ -151,8 +178,16 @@ class Lab:
     def broker(self, entry):
         return Path(f"/proc/{self.running.child('egress-broker')}/{entry}")
 
+    def restart_broker(self):
+        first = self.running.child("egress-broker")
+        os.kill(first, signal.SIGKILL)
+        eventually(lambda: self.running.child("egress-broker") != first, "another broker")
+
     def descriptors(self):
         return len(os.listdir(self.broker("fd")))
+
+    def processor_seconds(self):
+        return int(self.broker("schedstat").read_text().split()[0]) / 1e9
 
     def peak_memory(self):
         return int(self.broker("status").read_text().partition("VmHWM:")[2].split()[0]) << 10

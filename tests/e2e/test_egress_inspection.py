@@ -1,0 +1,163 @@
+"""Where the broker ends TLS itself: certificates on both sides, and rules on requests."""
+
+import ssl
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from cryptography import x509
+
+from harness import Network
+from harness.broker import API, GRANT, NO_DELETE, OTHER, echoed
+from harness.mocks import Authority, echo
+
+VERSIONS = (ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3)
+BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
+
+
+def issuer(client):
+    return client.socket.getpeercert()["issuer"][0][0][1]
+
+
+def test_only_hosts_that_need_it_are_inspected(lab):
+    lab.tls_origin()
+    lab.boot("network:host:*.example.com", rules=NO_DELETE)
+    assert issuer(lab.tls(API)) == "Berth Local MITM CA"
+    assert issuer(lab.tls(OTHER)).startswith("mock ")
+
+
+def test_a_boot_that_inspects_nothing_makes_no_authority(box, lab):
+    lab.boot(GRANT)
+    assert not {*BUNDLE_VARIABLES, "NODE_EXTRA_CA_CERTS"} & set(lab.env)
+    assert list(box.root.rglob("*.crt")) == []
+
+
+def test_the_bundle_is_the_roots_and_a_fresh_authority_whose_key_is_in_no_file(box, lab):
+    roots, authorities = x509.load_pem_x509_certificate(lab.authority.certificate.read_bytes()), []
+    for _ in range(2):
+        lab.boot(GRANT, rules=NO_DELETE)
+        (path,) = {lab.env[name] for name in BUNDLE_VARIABLES}
+        ours, theirs = x509.load_pem_x509_certificates(box.path(path).read_bytes())
+        assert theirs == roots
+        assert ours.not_valid_after_utc > datetime.now(UTC) + timedelta(days=36500)
+        files = [each for each in box.root.rglob("*") if each.is_file()]
+        assert [each for each in files if b"PRIVATE KEY" in each.read_bytes()] == []
+        authorities.append(ours.public_key())
+        lab.running.stop()
+    assert authorities[0] != authorities[1]
+
+
+@pytest.mark.parametrize("key", ["ec", "rsa:2048"])
+def test_both_versions_of_tls_work_on_both_sides(lab, key):
+    for port, version in enumerate(VERSIONS, 8441):
+        context = lab.authority.server(API, key=key)
+        context.maximum_version = version
+        lab.tls_origin(port=port, tls=context)
+    lab.boot(f"{GRANT}:*", rules=NO_DELETE)
+    for port in (8441, 8442):
+        for version in VERSIONS:
+            client = lab.tls(API, f"{API}:{port}", version)
+            assert client.socket.version() == version.name.replace("_", ".")
+            assert [client.request("/").text for _ in range(2)] == [
+                f"hello from {API}:{port}\n"
+            ] * 2
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_an_origin_may_have_a_wildcard_want_another_curve_and_ask_for_a_certificate(lab, version):
+    context = lab.authority.server("*.example.com")
+    context.maximum_version, context.verify_mode = version, ssl.CERT_OPTIONAL
+    context.set_ecdh_curve("secp384r1" if version == ssl.TLSVersion.TLSv1_3 else "prime256v1")
+    lab.tls_origin(tls=context)
+    assert lab.boot(GRANT, rules=NO_DELETE).tls().request("/").text == f"hello from {API}\n"
+
+
+def test_addresses_and_long_names_get_certificates_too(box, lab):
+    names = (Network.OUTSIDE, Network.OUTSIDE6, "x" * 60 + ".example.com")
+    box.hosts(names[2])
+    lab.tls_origin(tls=lab.authority.server(*names))
+    rules = [{"effect": "deny", "request": "DELETE *"}]
+    lab.boot("network:host:*", "network:private:fd00:18::/64", rules=rules)
+    for name in names:
+        client = lab.tls(name, f"[{name}]" if ":" in name else name)
+        assert (issuer(client), client.request("/").status) == ("Berth Local MITM CA", 200)
+
+
+def test_a_bad_origin_certificate_gets_502_with_the_cause(lab, tmp_path):
+    causes = {
+        "is not signed by a trusted root": Authority(tmp_path).server(API),
+        "is for another host name": lab.authority.server(OTHER),
+        "has expired": lab.authority.server(API, expired=True),
+    }
+    origins = [lab.tls_origin(port=port, tls=tls) for port, tls in enumerate(causes.values(), 8441)]
+    lab.boot(f"{GRANT}:*", rules=NO_DELETE)
+    for port, cause in enumerate(causes, 8441):
+        reply = lab.tls(API, f"{API}:{port}").request("/")
+        assert (reply.status, f"its certificate {cause}" in reply.text) == (502, True), reply.text
+    assert [origin.requests for origin in origins] == [[]] * 3
+
+
+def test_a_client_that_does_not_trust_the_broker_is_explained_in_the_log(box, lab):
+    lab.tls_origin()
+    lab.manifest(GRANT, rules=NO_DELETE)
+    result = box.sh(f"curl -sS --cacert /etc/roots.pem --capath /app https://{API}/")
+    assert result.code == 60
+    assert "SSL_CERT_FILE" in result.events("connection_refused")[0]["reason"]
+
+
+def test_the_last_matching_request_rule_wins_and_gives_its_message(lab):
+    origin = lab.tls_origin()
+    rules = [
+        {"effect": "deny", "request": f"* {API}/*", "message": "read the docs only"},
+        {"effect": "allow", "request": f"GET {API}/docs/*"},
+    ]
+    client = lab.boot(GRANT, rules=rules).tls()
+    assert client.request("/docs/a?token=private").status == 200
+    for method, path in (("POST", "/docs/a"), ("GET", "/admin")):
+        reply = client.request(path, method=method)
+        assert (reply.status, reply.text.endswith(": read the docs only\n")) == (403, True)
+    assert lab.get(f"http://{API}/admin").status == 403
+    assert lab.tunnel(f"{API}:80").request("/admin").status == 403
+    assert len(origin.requests) == 1
+    assert lab.event("request_allowed")["path"] == "/docs/a"
+    assert lab.event("request_denied")["method"] == "POST"
+
+
+def test_the_path_that_was_matched_is_the_path_that_is_sent(lab):
+    origin = lab.tls_origin(echo)
+    client = lab.boot(GRANT, rules=[{"effect": "deny", "request": f"* {API}/admin/*"}]).tls()
+    for path in ("//admin/x", "/a/../admin/x", "/%61dmin/x", "/a/%2e%2E/admin/x", "/admin%2fx"):
+        assert client.request(path).status == 403, path
+    for path in ("/admin;a/x", "/a/..;/admin/x", "/admin\\x", "/../x", "/%zz", "/%00"):
+        assert client.request(path).status == 403, path
+    assert origin.requests == []
+    assert echoed(client.request("/admin/..//%61/./b%2fc?q=%2f#x"))["target"] == "/a/b%2Fc?q=%2F"
+
+
+def test_a_request_cannot_name_another_host_method_or_path(lab):
+    origin = lab.tls_origin()
+    client = lab.boot("network:host:*.example.com", rules=NO_DELETE).tls()
+    for target, *headers in (
+        ("/", f"Host: {OTHER}"),
+        ("/", f"Host: {API}:8443"),
+        ("/", f"Host: {API}", f"Host: {OTHER}"),
+        (f"https://{OTHER}/", f"Host: {API}"),
+        ("/", "X-HTTP-Method-Override: DELETE"),
+        ("/", "x_http_method_override: DELETE"),
+        ("/", "X-Original-URL: /admin"),
+    ):
+        assert client.request(target, *headers).status == 403, headers
+    assert origin.requests == []
+    assert client.request("/", f"Host: {API.upper()}.:443").status == 200
+
+
+def test_nothing_but_http_passes_to_an_inspected_host(lab):
+    origin = lab.tls_origin()
+    lab.boot(GRANT, rules=NO_DELETE)
+    for words in (
+        "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+        "SSH-2.0-client\r\n",
+        "delete / HTTP/1.1\r\n",
+    ):
+        assert lab.tls().send(words).reply().status == 400, words
+    assert lab.tls().connect(OTHER).status == 403
+    assert origin.peers == []
