@@ -1,12 +1,15 @@
 #include "init/egress/hello.h"
 
-#define RECORD_HEADER    5
-#define RECORD_FIRST     20 /* change_cipher_spec */
-#define RECORD_HANDSHAKE 22
-#define RECORD_LAST      24 /* heartbeat */
-#define CLIENT_HELLO     1
-#define SERVER_NAME      0
-#define HELLO_MAX        32768
+#define RECORD_HEADER     5
+#define RECORD_FIRST      20 /* change_cipher_spec */
+#define RECORD_HANDSHAKE  22
+#define RECORD_LAST       24 /* heartbeat */
+#define VERSION_MAJOR     3
+#define VERSION_MAJOR_MAX 15 /* that a lenient server takes */
+#define MESSAGE_HEADER    4
+#define CLIENT_HELLO      1
+#define SERVER_NAME       0
+#define HELLO_MAX         32768
 
 /* Reading past the end sets `overrun` and gives zeros, so it is checked once, at the end. */
 struct reader {
@@ -68,21 +71,39 @@ static enum hello find_name(struct reader body, struct host *name)
     return *body.overrun || body.left ? HELLO_MALFORMED : names ? HELLO_NAMED : HELLO_UNNAMED;
 }
 
+static bool is_record_type(uint8_t byte)
+{
+    return byte >= RECORD_FIRST && byte <= RECORD_LAST;
+}
+
+/* The first record holds the start of a hello, or is too short to and has another after it. */
+static bool is_shaped_like_tls(const uint8_t *record)
+{
+    const uint8_t *body = record + RECORD_HEADER;
+    unsigned length = (unsigned)record[3] << 8 | record[4];
+
+    if (length <= MESSAGE_HEADER)
+        return is_record_type(body[length]);
+    return body[0] == CLIENT_HELLO && body[MESSAGE_HEADER] == VERSION_MAJOR;
+}
+
 enum hello hello_parse(const uint8_t *bytes, size_t length, uint16_t port, struct host *name)
 {
     AUTO_TEXT struct text message = { 0 };
     bool cut_short = false, overrun = false;
     struct reader records = { bytes, length, &cut_short };
 
+    if (length == 0 || !is_record_type(bytes[0]))
+        return length ? HELLO_NOT_TLS : HELLO_INCOMPLETE;
+
     /* Some servers take any record version, so on the TLS port the first byte decides. Elsewhere a
      * binary protocol may well start with it. */
-    if (length == 0 || bytes[0] < RECORD_FIRST || bytes[0] > RECORD_LAST)
-        return length ? HELLO_NOT_TLS : HELLO_INCOMPLETE;
-    if (port != 443 && length > 1 && bytes[1] != 3) {
-        if (bytes[0] != RECORD_HANDSHAKE || bytes[1] > 0x0f)
+    if (port != 443 && (length == 1 || bytes[1] != VERSION_MAJOR)) {
+        if (length > 1 && bytes[1] > VERSION_MAJOR_MAX)
             return HELLO_NOT_TLS;
-        if (length > RECORD_HEADER + 4 &&
-            (bytes[RECORD_HEADER] != CLIENT_HELLO || bytes[RECORD_HEADER + 4] != 3))
+        if (length <= RECORD_HEADER + MESSAGE_HEADER)
+            return HELLO_INCOMPLETE;
+        if (!is_shaped_like_tls(bytes))
             return HELLO_NOT_TLS;
     }
 
@@ -95,7 +116,7 @@ enum hello hello_parse(const uint8_t *bytes, size_t length, uint16_t port, struc
         if (type != RECORD_HANDSHAKE || (fragment.left == 0 && !cut_short))
             return HELLO_MALFORMED;
         text_add(&message, fragment.at, fragment.left);
-        if (message.length < 4)
+        if (message.length < MESSAGE_HEADER)
             continue;
         struct reader handshake = { (const uint8_t *)message.data, message.length, &overrun };
         type = take_number(&handshake, 1);
