@@ -11,6 +11,20 @@ static bool is_named(const struct header *header, const char *name)
     return strcasecmp(header->name.data, name) == 0;
 }
 
+/* Returns how many times `from` was there. `to` has the same length. */
+static size_t replace_all(struct text *text, const char *from, const char *to)
+{
+    size_t length = strlen(from), count = 0;
+
+    for (char *at = text->data;
+         at && (at = memmem(at, (size_t)(text->data + text->length - at), from, length));
+         at += length) {
+        memcpy(at, to, length); /* NOLINT(bugprone-not-null-terminated-result) */
+        count++;
+    }
+    return count;
+}
+
 /* Real values go only to their own hosts, and only over TLS that was verified. */
 static bool swap_in(const struct session *session, struct text *value)
 {

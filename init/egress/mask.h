@@ -5,9 +5,9 @@
 #include "policy/lists.h"
 
 struct mask {
-    struct strings values, stand_ins; /* the longest first, since one may hold another */
+    struct strings values, stand_ins; /* the longest last, since one may hold another */
     bool has_odd_characters;          /* that no usual token has */
-    struct text held;
+    struct text held, masked;         /* the same bytes, as they came and as they will go */
 };
 
 void mask_add(struct mask *mask, const char *value, const char *stand_in);
@@ -16,6 +16,3 @@ void mask_add(struct mask *mask, const char *value, const char *stand_in);
  * the next call, as the rest of a value may follow. */
 void mask_apply(struct mask *mask, struct text *piece, bool ends_message);
 void mask_free(struct mask *mask);
-
-/* Returns how many times `from` was there. `to` has the same length. */
-size_t replace_all(struct text *text, const char *from, const char *to);
