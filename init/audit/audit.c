@@ -1,6 +1,7 @@
 #include "init/audit/audit.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -19,6 +20,14 @@ void audit_open(const char *boot_id, int file, bool on_stderr)
     memmove(state.boot_id, boot_id, strnlen(boot_id, BOOT_ID_SIZE - 1));
     state.file = file;
     state.on_stderr = on_stderr;
+}
+
+void audit_resume(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    char last;
+
+    state.torn = fd >= 0 && lseek(fd, -1, SEEK_END) >= 0 && read(fd, &last, 1) == 1 && last != '\n';
 }
 
 const char *audit_boot_id(void)

@@ -19,6 +19,10 @@ struct event {
 
 /* Until this is called there are no events. `file` is -1 or open for appending. */
 void audit_open(const char *boot_id, int file, bool on_stderr);
+
+/* If an earlier run left part of a line in the file, the next event starts a new one. */
+void audit_resume(const char *path);
+
 const char *audit_boot_id(void);
 int audit_file(void);
 bool audit_is_on_stderr(void);

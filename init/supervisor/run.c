@@ -64,6 +64,7 @@ static void open_audit(enum run_kind kind, const struct settings *settings)
     audit_open(
         id, walk_open_output(settings->audit_path, O_APPEND, &trust, "the audit log", &audit_path),
         audit_is_on_stderr());
+    audit_resume(audit_path);
 }
 
 void run_prepare(const struct settings *settings, bool is_exec)

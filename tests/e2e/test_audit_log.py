@@ -1,0 +1,122 @@
+"""--audit-log: a record that apps can neither write nor forge."""
+
+import json
+
+import pytest
+
+from harness import at_abi, attempt
+
+LOG = "/var/log/audit.jsonl"
+
+
+def records(box):
+    return [json.loads(line) for line in box.read(LOG).splitlines()]
+
+
+def test_it_records_boots_decisions_and_exits_and_nothing_that_an_app_prints(box):
+    box.manifest(
+        "network:host:example.com", sandbox={"rules": [{"effect": "deny", "publish": "*"}]}
+    )
+    script = """
+        echo '{"source":"agent-init","event":"forged"}' >&2
+        agent-init --publish '"}\n{"event":"forged"}' 1 || true
+        curl -s http://other.example.com/
+        exit 3
+    """
+    result = box.sh(script, "--audit-log", LOG, "--quiet")
+    assert result.code == 3 and [event["event"] for event in result.events()] == ["forged"]
+    first = records(box)
+    assert [(each["source"], each["event"], each.get("app")) for each in first] == [
+        ("agent-init", "boot_started", None),
+        ("agent-init", "capability_policy_applied", "app"),
+        ("agent-init", "capabilities_dropped", "app"),
+        ("agent-init", "namespace_seccomp_filter", "app"),
+        ("agent-init", "network_seccomp_filter", "app"),
+        ("agent-init", "app_uid_applied", "app"),
+        ("context-bus", "publish_denied", "app"),
+        ("egress-broker", "navigate_denied", "app"),
+        ("agent-init", "app_exited", "app"),
+        ("agent-init", "boot_ended", None),
+    ]
+    assert first[-1]["exitCode"] == 3 and all(each["timestamp"] > 0 for each in first)
+    assert box.path(LOG).stat().st_mode & 0o777 == 0o600
+
+    running = box.idle("--audit-log", LOG)
+    running.ask("--exec", "echo", "hello").ok()
+    running.stop()
+    both = records(box)
+    assert both[: len(first)] == first and len({each["bootId"] for each in both}) == 2
+    assert [each["command"] for each in both if each["event"] == "exec_requested"] == ["echo hello"]
+
+
+def test_a_refused_boot_is_recorded(box):
+    box.manifest("nonsense")
+    box.run("--audit-log", LOG, "true").refused()
+    [record] = records(box)
+    assert record["event"] == "capability_enforcement_refused" and "berth.yml:4" in record["reason"]
+
+
+@pytest.mark.parametrize("abi", [2, 9])
+@pytest.mark.parametrize("user", [0, 1000])
+def test_an_app_cannot_change_it_even_at_inits_own_uid(box, abi, user):
+    box.manifest()
+    box.mkdir("/var/log", owner=user)
+    acts = [
+        f"write('{LOG}')",
+        f"os.truncate('{LOG}', 0)",
+        f"os.open('{LOG}', os.O_RDONLY | os.O_TRUNC)",
+        f"os.unlink('{LOG}')",
+        f"os.rename('{LOG}', '/var/log/old')",
+        f"os.link('{LOG}', '/tmp/app/link')",
+        "os.readlink('/proc/1/fd/3')",
+    ]
+    control = "write('/tmp/app/own')"
+    results = attempt(box, [*acts, control], "--audit-log", LOG, user=user, env=at_abi(abi))
+    assert [act for act in results if results[act] not in ("EACCES", "EPERM", "EXDEV")] == [control]
+    assert records(box)[0]["event"] == "boot_started"
+
+
+def test_neither_an_app_nor_a_daemon_inherits_its_descriptor(box):
+    box.manifest()
+    listing = "ls -l /proc/self/fd/ > /run/list; mv /run/list /run/daemon"
+    entry = {"name": "d", "command": ["sh", "-c", listing], "restart": "never"}
+    ready = {"ready": {"file": "/run/daemon", "timeout": 60}}
+    box.write("/etc/agent-init/services.yml", json.dumps({"services": [entry | ready]}))
+    app = box.run("--audit-log", LOG, "ls", "-l", "/proc/self/fd/").ok().out
+    assert app.count("->") == box.read("/run/daemon").count("->") == 4
+
+
+def test_a_place_that_an_app_could_reach_is_refused(box):
+    workspace = "/workspace/.berth/dev-workspace"
+    box.manifest("filesystem:write:/workspace", "filesystem:write:/tmp/own")
+    box.mkdir("/tmp/own", owner=10000)
+    for folder in "/tmp/own", "/tmp/own/roots", "/tmp/app", "/run/berth/app", workspace:
+        box.path(folder).mkdir(parents=True, exist_ok=True)
+        result = box.run(
+            "--audit-log", f"{folder}/log", "true", env={"BERTH_WORKSPACE_ROOT": workspace}
+        )
+        result.refused("could write or replace the audit log")
+
+    box.link("/var/log/link", "/etc/passwd", owner=10000)
+    box.run("--audit-log", "/var/log/link", "true").refused("symbolic link")
+    box.run("--audit-log", "/dev/null", "true").refused("not a regular file")
+    box.run("--audit-log", "/nowhere/log", "true").refused("cannot open the audit log")
+    with box.path(LOG).open("a") as file:
+        box.run("--audit-log", LOG, "true", stderr=file).refused()
+    assert "is also the app's stdio" in box.read(LOG)
+
+
+def test_a_full_disk_is_warned_of_and_the_next_boot_starts_on_a_line_of_its_own(box):
+    box.manifest()
+    script = f"""
+        mount -t tmpfs -o size=4k small /var/log
+        printf '%4000s\\n' >{LOG}
+        agent-init --audit-log {LOG} true
+        mount -o remount,size=1m /var/log
+        agent-init --audit-log {LOG} true
+        cat {LOG}
+    """
+    result = box.plain("sh", "-ec", script, privileged=True).ok()
+    assert "the audit log is missing events: No space left" in result.err
+    _, torn, first, *_ = result.out.splitlines()
+    assert len(torn) == 95 and json.loads(first)["event"] == "boot_started"
