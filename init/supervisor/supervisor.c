@@ -48,6 +48,8 @@ void signals_reset(void)
 {
     sigset_t none;
 
+    /* Ignoring discards one that our own last log line raised, which would kill the program. */
+    signal(SIGPIPE, SIG_IGN);
     signal(SIGPIPE, SIG_DFL);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
