@@ -1,0 +1,128 @@
+"""make, make install and the packages, each in a throwaway container with its own checkout."""
+
+import re
+import shutil
+import subprocess
+import tarfile
+
+import pytest
+
+from harness import REPO, SANITIZED
+
+pytestmark = pytest.mark.skipif(SANITIZED, reason="about the release build only")
+
+USER = 1000
+BUILDER = {"user": USER, "cwd": "/checkout", "env": {"HOME": "/home/builder"}}
+INSTALLED = {
+    "bin/agent-init",
+    "share/agent-init/berth.schema.json",
+    "share/agent-init/example/berth.yml",
+    "share/agent-init/example/src/app.py",
+    "share/bash-completion/completions/agent-init",
+    "share/doc/agent-init/copyright",
+    "share/doc/agent-init/docs/install.md",
+    "share/man/man1/agent-init.1",
+}
+
+
+@pytest.fixture
+def checkout(box):
+    """An ordinary user's, already built, with the library sources in that user's cache."""
+    copy = box.path(box.mkdir("/checkout"))
+    parts = ["Makefile", "LICENSE", "bus", "docker", "docs", "init", "policy", "scripts"]
+    parts += ["build/agent-init", "build/release"]
+    subprocess.run(["cp", "-a", "--parents", *parts, copy], cwd=REPO, check=True)
+    sources = "/home/builder/.cache/agent-init/sources"
+    box.link("/checkout/build/sources", sources)
+    box.mkdir("/home/builder", owner=USER)
+    subprocess.run(["chown", "-hR", f"{USER}:{USER}", copy], check=True)
+    box.binds = [f"{(REPO / 'build/sources').resolve()}:{sources}:ro"]
+    return copy
+
+
+def files(folder):
+    """The time of last change of each file."""
+    return {
+        str(path.relative_to(folder)): path.lstat().st_ctime_ns
+        for path in folder.rglob("*")
+        if not path.is_dir()
+    }
+
+
+def check_example_runs(box, prefix):
+    shutil.rmtree(box.path("/checkout"))
+    box.binds = []
+    box.use_venv("sdk-0.2.1")
+    app = box.start_plain(f"{prefix}/bin/agent-init", cwd=f"{prefix}/share/agent-init/example")
+    assert app.call("write_file", path="/workspace/note", text="hi")["result"] == {"bytes": 2}
+    assert "Permission denied" in app.call("write_file", path="/tmp/note", text="hi")["error"]
+    app.finish().ok()
+
+
+def test_make_builds_as_an_ordinary_user_and_writes_only_in_build(box, checkout):
+    box.plain("true").ok()
+    (checkout / "build/release/init/main.o").unlink()
+    (checkout / "build/agent-init").unlink()
+    before = files(box.root)
+    box.plain("make", **BUILDER).ok()
+    changed = {name for name, _ in files(box.root).items() ^ before.items()}
+    assert "checkout/build/agent-init" in changed
+    assert [name for name in changed if not name.startswith("checkout/build/")] == []
+
+
+def test_make_names_every_package_that_is_missing(box, checkout):
+    for program in ("find", "make", "nproc", "uname"):
+        box.link(f"/few/{program}", shutil.which(program))
+    bare = BUILDER | {"env": {"PATH": "/few", "HOME": "/home/new"}}
+    box.plain("make", **bare).refused("apt-get install gcc protobuf-c-compiler dpkg-dev.", code=2)
+
+
+def test_sudo_make_install_builds_nothing_and_its_example_runs(box, checkout):
+    before = files(checkout)
+    box.plain(
+        "make", "install", cwd="/checkout", env={"HOME": "/root", "SUDO_USER": "builder"}
+    ).ok()
+    assert files(checkout) == before and files(box.path("/root")) == {}
+    assert INSTALLED <= files(box.path("/usr/local")).keys()
+    check_example_runs(box, "/usr/local")
+
+
+def test_install_and_uninstall_honour_prefix_and_destdir(box, checkout):
+    place = ["DESTDIR=/home/builder/my stage", "PREFIX=/opt/tools"]
+    prefix = box.path("/home/builder/my stage/opt/tools")
+    box.plain("sh", "-c", 'umask 077 && exec make install "$@"', "sh", *place, **BUILDER).ok()
+    assert INSTALLED <= files(prefix).keys() and files(box.path("/usr/local")) == {}
+    assert {path.stat().st_mode & 0o777 for path in prefix.rglob("*")} == {0o644, 0o755}
+
+    (prefix / "bin/another").touch()
+    box.plain("make", "uninstall", *place, **BUILDER).ok()
+    assert list(files(prefix)) == ["bin/another"]
+
+
+def test_dpkg_installs_the_package_and_its_example_runs(box, checkout):
+    box.plain("make", "deb", **BUILDER).ok()
+    box.write("/target/var/lib/dpkg/status", "")
+    box.plain("sh", "-ec", "dpkg --root=/target --install /checkout/build/*.deb").ok()
+    assert box.plain("dpkg", "--root=/target", "--verify", "agent-init").ok().out == ""
+    assert INSTALLED <= {name.removesuffix(".gz") for name in files(box.path("/target/usr"))}
+    check_example_runs(box, "/target/usr")
+
+
+def test_the_tarball_has_the_licence_of_everything_in_the_binary(box, checkout):
+    box.plain("make", "dist", **BUILDER).ok()
+    [path] = checkout.glob("build/agent-init-*.tar.gz")
+    top = path.name.removesuffix(".tar.gz")
+    with tarfile.open(path) as tarball:
+        assert {f"{top}/{name}" for name in INSTALLED} <= set(tarball.getnames())
+        assert {member.uid for member in tarball} == {0}
+        notices = tarball.extractfile(f"{top}/share/doc/agent-init/copyright").read().decode()
+
+    own, *others = re.split(r"^======== (.*) ========$", notices, flags=re.MULTILINE)
+    licences = dict(zip(others[::2], others[1::2], strict=True))
+    version = box.plain("/checkout/build/agent-init", "--version").ok().out
+    linked = set(re.findall(r"^  (\S+) ", version, re.MULTILINE))
+    assert own.strip() == (REPO / "LICENSE").read_text().strip()
+    assert licences.keys() == linked | {"musl", "sys/queue.h"}
+    assert all(
+        re.search(r"Permission is hereby|Redistribution|Apache", t) for t in licences.values()
+    )
