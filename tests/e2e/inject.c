@@ -123,7 +123,7 @@ static void fail_call(struct user_regs_struct *registers, int error)
 #else
     CALL_NUMBER(*registers) = UINT64_MAX;
 #endif
-    CALL_RESULT(*registers) = (uint64_t)-error;
+    CALL_RESULT(*registers) = 0U - (size_t)error;
     transfer(PTRACE_SETREGSET, NT_PRSTATUS, registers, sizeof(*registers));
 }
 

@@ -1,6 +1,5 @@
 """Whichever system call fails, the app runs with all of its confinement or does not run."""
 
-import errno
 from functools import partial
 
 import pytest
@@ -84,9 +83,10 @@ def rehearse(injector):
     return confined, injector.calls()
 
 
+# The first child of a boot or a containment only finds out whether mounts are allowed.
 @pytest.mark.parametrize(
     ("mode", "route"),
-    [(boot, "4"), (contain, "13"), (execute, "11")],
+    [(boot, "2"), (contain, "12"), (execute, "11")],
     ids=["boot", "containment", "exec"],
 )
 def test_a_failed_step_of_confinement_stops_the_app(box, mode, route):
@@ -113,7 +113,7 @@ def test_no_failure_in_planning_or_set_up_loosens_the_confinement(box, mode, rou
     injector = mode(box, route)
     confined, calls = rehearse(injector)
     thorough = ("stat", "lstat", "epoll_ctl") if route else ("epoll_ctl",)
-    for call in some_of(calls, each=2, but_all=thorough):
+    for call in some_of(calls, each=1, but_all=thorough):
         result = injector.fail(call)
         if result.code == 0:
             assert result.out == confined and call.name not in CONFINING, call
@@ -123,7 +123,7 @@ def test_no_failure_in_planning_or_set_up_loosens_the_confinement(box, mode, rou
 
 
 @pytest.mark.parametrize(
-    ("service", "route"), [("context-bus", "1"), ("egress-broker", "2"), ("port-relay", "3")]
+    ("service", "route"), [("context-bus", "2"), ("egress-broker", "3"), ("port-relay", "4")]
 )
 def test_a_service_that_cannot_confine_itself_exits_before_it_serves(box, service, route):
     box.network  # noqa: B018 The relay needs a device to listen on.
@@ -139,7 +139,7 @@ def test_a_service_that_cannot_confine_itself_exits_before_it_serves(box, servic
     calls = [call for call in injector.calls() if call.name in CONFINING - {"prlimit64"}][1:]
     assert {"setresuid", "landlock_restrict_self", "seccomp"} <= {call.name for call in calls}
     for call in some_of(calls, each=3):
-        running = injector.start(call.index, "fail", errno.ENOMEM)
+        running = injector.start(call.index)
         [event] = running.until(partial(running.events, "service_exited"), f"an exit at {call}")
         assert (event["service"], event["exitCode"]) == (service, 125)
         running.finish("\n").ok()

@@ -1,9 +1,11 @@
 """Runs a command again and again, with a fault at another of its system calls each time."""
 
+import contextlib
 import ctypes
 import errno
 import os
 import shutil
+import subprocess
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
@@ -51,11 +53,27 @@ def idle(box):
     return box.start_plain("sh", "-c", "echo up; exec sleep 600", privileged=True).wait_for("up")
 
 
-def make_unbooted(box):
+@contextlib.contextmanager
+def limited(pid, resource, value):
+    """Lowers a soft limit of a running process for a while, as its own user may."""
+    owner = os.stat(f"/proc/{pid}")
+
+    def prlimit(*arguments):
+        command = ["prlimit", f"--pid={pid}", *arguments]
+        return subprocess.check_output(command, text=True, user=owner.st_uid, group=owner.st_gid)
+
+    usual = prlimit(f"--{resource}", "--output=SOFT", "--noheadings").strip()
+    prlimit(f"--{resource}={value}:")
+    yield
+    if os.path.exists(f"/proc/{pid}"):
+        prlimit(f"--{resource}={usual}:")
+
+
+def make_unbooted(box, *write_paths):
     """Removes what a boot leaves behind."""
     box.write("/etc/passwd", PASSWD)
     box.write("/etc/group", GROUP)
-    for folder in ("/run", "/tmp"):
+    for folder in ("/run", "/tmp", *write_paths):
         shutil.rmtree(box.path(folder), ignore_errors=True)
     box.mkdir("/run")
     box.mkdir("/tmp", mode=0o1777)
@@ -86,5 +104,13 @@ class Injector:
         names = takewhile(lambda name: name not in WAITS, self._names())
         return [Call(index, name) for index, name in enumerate(names, 1) if name not in DULL]
 
-    def fail(self, call, error=errno.ENOMEM):
-        return self.start(call.index, "fail", error).finish()
+    def _strike(self, call, action, number):
+        result = self.start(call.index, action, number).wait()
+        assert self._names()[call.index - 1 :] == [call.name], "this run took another course"
+        return result
+
+    def fail(self, call):
+        return self._strike(call, "fail", errno.ENOMEM)
+
+    def signal(self, call, number):
+        return self._strike(call, "signal", number)
