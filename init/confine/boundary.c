@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "init/audit/refuse.h"
 #include "init/confine/landlock.h"
 #include "policy/file.h"
 
@@ -68,7 +69,9 @@ bool stdio_has_inet_socket(void)
         socklen_t size = sizeof(int);
         int family;
 
-        if (getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size) == 0 && family != AF_UNIX)
+        if (getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size) < 0)
+            must(errno == ENOTSOCK || errno == EBADF ? 0 : -1, "examine stdio");
+        else if (family != AF_UNIX)
             return true;
     }
     return false;

@@ -1,6 +1,8 @@
+#include <errno.h>
 #include <pwd.h>
 #include <stdlib.h>
 
+#include "init/audit/refuse.h"
 #include "init/confine/hide.h"
 #include "init/confine/programs.h"
 #include "init/plan/plan.h"
@@ -105,8 +107,12 @@ static void hide_all(const struct plan *plan, struct boundary *boundary)
 
     if (boundary->containment != CONTAIN_BY_POLICY) {
         const char *home = env_get(&plan->env, "HOME");
-        const struct passwd *user = getpwuid(boundary->identity.uid);
 
+        errno = 0;
+        const struct passwd *user = getpwuid(boundary->identity.uid);
+        must(!user && (errno == ENOMEM || errno == EMFILE || errno == ENFILE || errno == EIO) ? -1
+                                                                                              : 0,
+             "find the home folder");
         hide_credential_stores(boundary, home);
         if (user && (!home || !streq(home, user->pw_dir)))
             hide_credential_stores(boundary, user->pw_dir);
