@@ -7,22 +7,23 @@
 # Debian 12 with Python 3.11 or later, and pip.
 ARG BASE=python:3.11-slim-bookworm
 
-# scripts/image adds prebuilt/ to the context, so that its builds need no compiler and no network.
+# Only scripts/image puts a finished binary in the context: .dockerignore leaves build/ out.
 FROM $BASE AS build
 COPY . /src
-ARG SDK=berthos-sdk==0.2.1
-RUN /src/docker/build.sh "$SDK" /out
+RUN cd /src && test -f build/agent-init || bash -ec '. scripts/lib.sh; install_build_packages; make'
 
 FROM scratch AS binary
-COPY --from=build /out/usr/local/bin/agent-init /usr/local/bin/agent-init
+COPY --from=build /src/build/agent-init /usr/local/bin/agent-init
 ENTRYPOINT ["/usr/local/bin/agent-init"]
 
 FROM $BASE AS runtime
-COPY --from=build /out /
+ARG SDK=berthos-sdk==0.2.1
+RUN pip install --no-cache-dir --root-user-action ignore "$SDK"
+COPY --from=build /src/build/agent-init /usr/local/bin/agent-init
 WORKDIR /app
 HEALTHCHECK CMD ["/usr/local/bin/agent-init", "--status"]
 ENTRYPOINT ["/usr/local/bin/agent-init"]
 
 FROM runtime AS app
-COPY docker/example /app
+COPY docker/example .
 RUN agent-init --compile-policy && agent-init --check-policy

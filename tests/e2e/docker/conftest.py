@@ -1,41 +1,42 @@
-import shutil
-import subprocess
-
 import pytest
-from engine import Engine, OtherHost
+from engine import Engine, OtherHost, succeeds
 
-from harness import ABI
+from harness import ABI, SANITIZED
 
 
 @pytest.fixture(scope="session")
-def whole_run():
-    if (
-        not shutil.which("docker")
-        or subprocess.run(["docker", "version"], capture_output=True).returncode
-    ):
+def session_engine():
+    if not succeeds("docker", "version"):
         pytest.skip("needs a Docker engine")
     if not ABI:
         pytest.skip("needs Landlock")
+    if SANITIZED:
+        pytest.skip("the images hold the static binary")
     engine = Engine()
     yield engine
     engine.close()
 
 
+@pytest.fixture
+def engine(session_engine):
+    yield session_engine
+    session_engine.remove_containers()
+
+
 @pytest.fixture(scope="session")
-def images(whole_run):
-    """By target. The build stage is among them so that it has the label, and is removed."""
-    return {name: whole_run.build_target(name) for name in ("build", "binary", "runtime", "app")}
+def binary(session_engine):
+    return session_engine.build_target("binary")
 
 
-@pytest.fixture
-def engine(whole_run, images):
-    yield whole_run
-    whole_run.remove_containers()
+@pytest.fixture(scope="session")
+def runtime(session_engine, binary):
+    """Asks for `binary` since the old builder makes that stage on the way, without our label."""
+    return session_engine.build_target("runtime")
 
 
-@pytest.fixture
-def app(images):
-    return images["app"]
+@pytest.fixture(scope="session")
+def app(session_engine, runtime):
+    return session_engine.build_target("app")
 
 
 @pytest.fixture

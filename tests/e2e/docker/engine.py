@@ -4,19 +4,20 @@ import itertools
 import json
 import os
 import secrets
+import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness import REPO
+from harness import REPO, eventually
 from harness.network import Namespace
 from harness.process import Process
 
 # One worker runs them all, so that the images are built once.
 ON_DOCKER = [pytest.mark.docker, pytest.mark.xdist_group("docker")]
 
-BASE = "agent-init-base:bookworm"
+LOCKED_DOWN = ["--user=1000", "--cap-drop=ALL", "--read-only", "--tmpfs=/tmp"]
+LOCKED_DOWN += ["--security-opt=no-new-privileges"]
 BUILD_PATIENCE = 900
 
 
@@ -24,6 +25,10 @@ def call(*command, env=None):
     """Runs a command that must succeed, and returns its output."""
     process = Process(command, os.environ | (env or {}), stdin=subprocess.DEVNULL)
     return process.wait(BUILD_PATIENCE).ok().out.strip()
+
+
+def succeeds(*command):
+    return shutil.which(command[0]) and not subprocess.run(command, capture_output=True).returncode
 
 
 def docker(*arguments):
@@ -43,6 +48,17 @@ class Container(Process):
     def logs(self):
         result = Process(["docker", "logs", self.name], os.environ).finish().ok()
         return result.out + result.err
+
+    def wait_until_ready(self, times=1):
+        """Until the SDK has said so this many times. It does once for each app and boot."""
+
+        def is_ready():
+            is_running, log = self.inspect()["State"]["Running"], self.logs()
+            assert is_running, log
+            return log.count('" ready') == times
+
+        eventually(is_ready, "the app's start")
+        return self
 
     def spawn(self, *command, flags=(), **options):
         return Process(["docker", "exec", "-i", *flags, self.name, *command], os.environ, **options)
@@ -69,13 +85,18 @@ class Engine:
         self.label = f"agent-init.test={self.name}"
         self._numbers = itertools.count()
 
+        # Every layer inherits the label from here, those of a failed build too.
+        self.base = self.new_name()
+        call(REPO / "scripts/base-image", self.base, "--change", f"LABEL {self.label}")
+
     def new_name(self):
         return f"{self.name}-{next(self._numbers)}"
 
     def try_target(self, target, name=None, repo=REPO, **variables):
         """Builds a target of docker/Dockerfile, as `make image` does."""
-        command = [repo / "scripts/image", target, name or self.new_name(), "--label", self.label]
-        return Process(command, os.environ | {"BASE": "local"} | variables).wait(BUILD_PATIENCE)
+        command = [repo / "scripts/image", target, name or self.new_name(), "--network=none"]
+        command += ["--label", self.label] * (target == "binary")
+        return Process(command, os.environ | {"BASE": self.base} | variables).wait(BUILD_PATIENCE)
 
     def build_target(self, target, **variables):
         self.try_target(target, name := self.new_name(), **variables).ok()
@@ -83,7 +104,7 @@ class Engine:
 
     def build(self, folder, **arguments):
         name = self.new_name()
-        flags = ["--force-rm", "--network=none", "--label", self.label, "--tag", name]
+        flags = ["--force-rm", "--network=none", "--tag", name]
         flags += [f"--build-arg={key}={value}" for key, value in arguments.items()]
         docker("build", *flags, folder)
         return name
@@ -133,7 +154,7 @@ class OtherHost(Namespace):
         self.grant = f"network:private:{settings['IPAM']['Config'][0]['Subnet']}"
 
         joined = ["--network", self.network, *(f"--network-alias={name}" for name in self.ALIASES)]
-        container = engine.detach(BASE, "sleep", "3600", network=joined)
+        container = engine.detach(engine.base, "sleep", "3600", network=joined)
         self.name, self.address = container.name, self.address_of(container)
         self._fd = os.open(f"/proc/{container.inspect()['State']['Pid']}/ns/net", os.O_RDONLY)
         self._sockets = []
@@ -145,9 +166,9 @@ class OtherHost(Namespace):
         return container.inspect()["NetworkSettings"]["Networks"][self.network]["IPAddress"]
 
 
-def folder_of(path, owner, mode=0o755):
+def folder_of(path, owner):
     """Makes a folder to mount."""
-    Path(path).mkdir()
+    path.mkdir()
+    path.chmod(0o755)
     os.chown(path, owner, owner)
-    os.chmod(path, mode)
     return path

@@ -10,9 +10,10 @@ import socket
 import struct
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 NAME, ADDRESS = sys.argv[1:]
-DOCKER_RESOLVER = ("127.0.0.11", 53)
+DOCKER_RESOLVER = "127.0.0.11"
 IO_URING_SETUP = 425
 
 
@@ -41,11 +42,19 @@ def io_uring():
         raise OSError(ctypes.get_errno(), "io_uring_setup")
 
 
-def resolve(kind):
+def resolvers_own_port():
+    """Port 53 is only a firewall rule. The listener behind it can be looked up."""
+    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    (local,) = (row[1] for row in rows if row[1].startswith("0B00007F:") and row[3] == "0A")
+    return int(local.partition(":")[2], 16)
+
+
+def resolve(kind, port=53):
     query = struct.pack(">6H", 1, 0x100, 1, 0, 0, 0) + bytes([len(NAME)]) + NAME.encode()
     query += struct.pack(">B2H", 0, 1, 1)
     length = struct.pack(">H", len(query)) if kind == socket.SOCK_STREAM else b""
-    assert socket.inet_aton(ADDRESS) in exchange(opened(kind), DOCKER_RESOLVER, length + query)
+    reply = exchange(opened(kind), (DOCKER_RESOLVER, port), length + query)
+    assert socket.inet_aton(ADDRESS) in reply
 
 
 ROUTES = {
@@ -59,6 +68,7 @@ ROUTES = {
     "io_uring": io_uring,
     "resolver over udp": lambda: resolve(socket.SOCK_DGRAM),
     "resolver over tcp": lambda: resolve(socket.SOCK_STREAM),
+    "resolver's own port": lambda: resolve(socket.SOCK_STREAM, resolvers_own_port()),
     "getaddrinfo": lambda: socket.getaddrinfo(NAME, 80, socket.AF_INET),
 }
 

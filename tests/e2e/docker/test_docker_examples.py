@@ -1,35 +1,33 @@
 """docker/two-apps and docker/coding-agent, and the broker outside the container."""
 
 import json
-import shutil
-import subprocess
-from dataclasses import dataclass
-from pathlib import Path
+import os
 
 import pytest
-from engine import BASE, ON_DOCKER, Container, call, folder_of
+from engine import ON_DOCKER, Container, call, folder_of, succeeds
 
 from harness import REPO, eventually
 from harness.mocks import Authority, GitServer, Origin, Reply, by_host, package_index
 
 pytestmark = ON_DOCKER
 
+GIT_URL = "https://git.example.com/repo.git"
 GIT_TOKEN = "ghp_" + "t0ken" * 7
 MODEL_API_KEY = "sk-" + "s3cret" * 6
+KEYS = ["-e", f"GIT_TOKEN={GIT_TOKEN}", "-e", f"MODEL_API_KEY={MODEL_API_KEY}"]
 
 
 @pytest.fixture
-def compose(engine, images):
-    has_plugin = (
-        subprocess.run(["docker", "compose", "version"], capture_output=True).returncode == 0
-    )
-    if not has_plugin and not shutil.which("docker-compose"):
+def compose(engine, runtime):
+    command = ["docker", "compose"]
+    if not succeeds(*command, "version"):
+        command = ["docker-compose"]
+    if not succeeds(*command, "version"):
         pytest.skip("needs Docker Compose")
-    command = ["docker", "compose"] if has_plugin else ["docker-compose"]
     command += ["--project-name", engine.new_name(), "--file", REPO / "docker/two-apps/compose.yml"]
 
     def compose(*arguments):
-        return call(*command, *arguments, env={"RUNTIME": images["runtime"]})
+        return call(*command, *arguments, env={"RUNTIME": runtime})
 
     yield compose
     compose("down", "--volumes", "--rmi", "local")
@@ -38,8 +36,7 @@ def compose(engine, images):
 def test_two_apps_under_compose_talk_over_the_bus_and_share_nothing_else(compose):
     compose("up", "--detach", "--build")
     apps = Container(name := compose("ps", "--quiet"), ["wait", name])
-    eventually(lambda: apps.logs().count('" ready') == 2)
-    assert "warning" not in apps.logs()
+    assert "warning" not in apps.wait_until_ready(times=2).logs()
 
     saved = apps.rpc("notes", "save", title="monday", text="Buy milk")
     assert saved["result"] == {"path": "/workspace/notes/monday"}
@@ -49,10 +46,7 @@ def test_two_apps_under_compose_talk_over_the_bus_and_share_nothing_else(compose
     apps.exec("touch", "/workspace/search/control", flags=["--user=10000"]).ok()
     assert "[Errno 13]" in apps.rpc("notes", "save", title="../search/index", text="")["error"]
     status = apps.ask("--status", "--json").ok().json()
-    assert [(app["name"], app["uid"]) for app in status["apps"]] == [
-        ("notes", 10000),
-        ("search", 10001),
-    ]
+    assert {app["name"]: app["uid"] for app in status["apps"]} == {"notes": 10000, "search": 10001}
     assert apps.stop() == 143
     apps.finish()
 
@@ -98,14 +92,20 @@ def model(request):
     return Reply(json.dumps({"choices": [{"message": {"content": patch}}]}))
 
 
-@dataclass
 class Job:
     """The mock hosts and the mounted folder of one run of the coding agent."""
 
-    git: GitServer
-    origin: Origin
-    workspace: Path
-    with_keys: list
+    def __init__(self, other, folder):
+        self.git, authority = GitServer(folder, GIT_TOKEN), Authority(folder / "ca")
+        hosts = {
+            "git.example.com": self.git,
+            "model.example.com": model,
+            "packages.example.com": package_index,
+        }
+        self.origin = Origin(other.bind(443, "0.0.0.0"), by_host(hosts), authority.server(*hosts))
+        self.workspace = folder_of(folder / "workspace", 1000)
+        self.mount = f"--volume={self.workspace}:/workspace"
+        self.roots = f"--volume={authority.certificate}:/etc/ssl/certs/ca-certificates.crt:ro"
 
     def check(self, log):
         assert self.git.git("log", "--format=%s", "agent") == "Add tests\nfirst\n"
@@ -117,67 +117,39 @@ class Job:
         assert GIT_TOKEN not in seen + log and MODEL_API_KEY not in seen + log
 
 
-@pytest.fixture
-def job(other, tmp_path):
-    authority, git = Authority(tmp_path / "ca"), GitServer(tmp_path, GIT_TOKEN)
-    hosts = {
-        "git.example.com": git,
-        "model.example.com": model,
-        "packages.example.com": package_index,
-    }
-    origin = Origin(other.bind(443, "0.0.0.0"), by_host(hosts), tls=authority.server(*hosts))
-    flags = ["-e", f"GIT_TOKEN={GIT_TOKEN}", "-e", f"MODEL_API_KEY={MODEL_API_KEY}"]
-    flags += trusting(authority)
-    job = Job(git, origin, folder_of(tmp_path / "workspace", 1000), flags)
-    job.authority = authority
-    return job
-
-
-def trusting(authority):
-    return ["-v", f"{authority.certificate}:/etc/ssl/certs/ca-certificates.crt:ro"]
-
-
 @pytest.fixture(scope="module")
-def agent(whole_run, images):
-    return whole_run.build(REPO / "docker/coding-agent", BASE=BASE, AGENT_INIT=images["binary"])
+def agent(session_engine, binary):
+    folder = REPO / "docker/coding-agent"
+    return session_engine.build(folder, BASE=session_engine.base, AGENT_INIT=binary)
 
 
 def test_the_coding_agent_clones_tests_and_pushes_with_keys_it_never_sees(
-    engine, agent, other, job
+    engine, agent, other, tmp_path
 ):
-    flags = [*job.with_keys, f"--volume={job.workspace}:/workspace"]
-    command = ["agent", "Add tests", "https://git.example.com/repo.git"]
-    options = ["--user", "1000", "--allow", other.grant]
-    job.check(engine.run(*flags, agent, *options, *command, network=other.beside).ok().err)
+    job = Job(other, tmp_path)
+    command = ["--allow", other.grant, "--user", "1000", "agent", "Add tests", GIT_URL]
+    result = engine.run(*KEYS, job.roots, job.mount, agent, *command, network=other.beside)
+    job.check(result.ok().err)
 
 
 def test_it_works_on_a_mounted_repository_with_no_network_and_no_key(
-    engine, agent, other, job, tmp_path
+    engine, agent, other, tmp_path
 ):
-    call("git", "clone", job.git.repository, tmp_path / "clone")
-    call(
-        "git",
-        "-C",
-        tmp_path / "clone",
-        "remote",
-        "set-url",
-        "origin",
-        "https://git.example.com/repo.git",
-    )
-    (tmp_path / "clone").replace(job.workspace)
+    job = Job(other, tmp_path)
+    os.chown(job.workspace, 0, 0)
+    call("git", "clone", job.git.repository, job.workspace)
+    call("git", "-C", job.workspace, "remote", "set-url", "origin", GIT_URL)
     call("chown", "-R", "1000:1000", job.workspace)
 
     socket = "/run/egress/broker.sock"
     shared = f"--volume={folder_of(tmp_path / 'egress', 0)}:/run/egress"
     serving = [agent, "--allow", other.grant, "--serve-egress", socket]
-    broker = engine.start(*job.with_keys, shared, *serving, network=other.beside)
+    broker = engine.start(*KEYS, job.roots, shared, *serving, network=other.beside)
     broker.wait_for(f"listening on {socket}")
 
     flags = [f"{shared}:ro", "-e", f"BERTH_EGRESS_UPSTREAM_PROXY=unix:{socket}"]
-    flags += [f"--volume={job.workspace}:/workspace", *trusting(job.authority)]
-    running = engine.start(
-        *flags, agent, "--user", "1000", "--allow", other.grant, "agent", "Add tests"
-    )
+    command = ["--allow", other.grant, "--user", "1000", "agent", "Add tests"]
+    running = engine.start(*flags, job.roots, job.mount, agent, *command)
     job.check(running.finish().ok().err + broker.err)
     settings = json.dumps(running.inspect())
     assert '"NetworkMode": "none"' in settings

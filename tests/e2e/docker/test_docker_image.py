@@ -15,10 +15,12 @@ pytestmark = ON_DOCKER
 
 @pytest.fixture(params=["0.2.1", "newest"])
 def app_of_each_sdk(request, engine, app):
-    if request.param == "0.2.1":
-        return app
-    engine.build_target("build", SDK="berthos-sdk")
-    return engine.build_target("app", SDK="berthos-sdk")
+    is_default = request.param == "0.2.1"
+    image = app if is_default else engine.build_target("app", SDK="berthos-sdk")
+    code = "import importlib.metadata as m; print(m.version('berthos-sdk'))"
+    version = engine.run("--entrypoint=python3", image, "-c", code).ok().out
+    assert (version == "0.2.1\n") == is_default
+    return image
 
 
 def test_docker_run_boots_the_sdk_and_holds_the_app_to_its_manifest(engine, app_of_each_sdk, other):
@@ -53,11 +55,10 @@ def test_the_image_needs_no_argument_and_ends_with_its_input(engine, app):
     assert result.events("app_uid_applied")[0]["uid"] == 10000
 
 
-def test_a_bad_manifest_fails_the_build(engine, tmp_path):
+def test_a_bad_manifest_fails_the_build(engine, runtime, tmp_path):
     context = tmp_path / "context"
     for name in ("docker", "scripts"):
         shutil.copytree(REPO / name, context / name)
-    shutil.copy(REPO / ".dockerignore", context)
     (context / "build").mkdir()
     shutil.copy(BINARY, context / "build")
     manifest = context / "docker/example/berth.yml"
@@ -68,8 +69,8 @@ def test_a_bad_manifest_fails_the_build(engine, tmp_path):
     assert "berth.yml:7: capabilities.0" in result.out
 
 
-def test_the_binary_target_holds_one_file(engine, images, tmp_path):
-    docker("save", "--output", tmp_path / "image.tar", images["binary"])
+def test_the_binary_target_holds_one_file(binary, tmp_path):
+    docker("save", "--output", tmp_path / "image.tar", binary)
     with tarfile.open(tmp_path / "image.tar") as image:
         (name,) = json.load(image.extractfile("manifest.json"))[0]["Layers"]
         layer = tarfile.open(fileobj=image.extractfile(name))

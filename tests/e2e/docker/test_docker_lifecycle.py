@@ -1,60 +1,29 @@
 """agent-init as the first process of a real container: flags of docker run, stop and restart."""
 
-import os
-import pty
-import re
-import select
-import termios
-
 import pytest
 from engine import ON_DOCKER, docker, folder_of
 
 from harness import eventually
+from harness.terminal import Terminal
 
 pytestmark = ON_DOCKER
 
 
-class Terminal:
-    """The terminal that a user runs the docker client on."""
-
-    def __init__(self):
-        self.keyboard, line = pty.openpty()
-        termios.tcsetwinsize(line, (24, 80))
-        self.stdio = dict.fromkeys(("stdin", "stdout", "stderr"), line)
-        self.screen = ""
-
-    def type(self, keys):
-        os.write(self.keyboard, keys.encode())
-
-    def expect(self, pattern):
-        def appeared():
-            if select.select([self.keyboard], [], [], 0)[0]:
-                self.screen += os.read(self.keyboard, 1 << 16).decode(errors="replace")
-            return re.search(pattern, self.screen)
-
-        try:
-            match = eventually(appeared, repr(pattern))
-        except AssertionError as error:
-            raise AssertionError(f"{error}:\n{self.screen}") from None
-        self.screen = self.screen[match.end() :]
-
-
 @pytest.fixture
 def terminal():
-    terminal = Terminal()
+    """The one that a user runs the docker client on."""
+    terminal = Terminal().resize(24, 80)
     yield terminal
-    os.close(terminal.keyboard)
-    os.close(terminal.stdio["stdin"])
+    terminal.close()
 
 
 def test_a_detached_app_stays_up_and_serves_again_after_a_restart(engine, app):
-    container = engine.detach(app)
-    eventually(lambda: '"example" ready' in container.logs())
+    container = engine.detach(app).wait_until_ready()
     assert "result" in container.rpc("example", "write_file", path="/workspace/a", text="first")
     first = container.ask("--status", "--json").ok().json()["bootId"]
 
     docker("restart", container.name)
-    eventually(lambda: container.logs().count('"example" ready') == 2)
+    container.wait_until_ready(times=2)
     container.ask("--publish", "greetings", '{"text": "from outside"}').ok()
     assert container.rpc("example", "receive")["result"] == {"text": "from outside"}
     assert container.ask("--status", "--json").ok().json()["bootId"] != first
@@ -64,11 +33,10 @@ def test_a_detached_app_stays_up_and_serves_again_after_a_restart(engine, app):
 
 
 def test_the_app_boots_again_after_docker_kill(engine, app):
-    container = engine.detach(app)
-    eventually(lambda: '"example" ready' in container.logs())
+    container = engine.detach(app).wait_until_ready()
     docker("kill", container.name)
     docker("start", container.name)
-    eventually(lambda: container.logs().count('"example" ready') == 2)
+    container.wait_until_ready(times=2)
     assert "result" in container.rpc("example", "write_file", path="/workspace/a", text="hello")
 
 
@@ -96,16 +64,14 @@ def test_an_app_that_ignores_term_is_killed_by_us_and_not_by_docker(engine, app)
 
 @pytest.mark.parametrize("flags", [[], ["--init"]], ids=["pid-1", "under-docker-init"])
 def test_a_shell_on_a_terminal_has_job_control(engine, app, terminal, flags):
-    running = engine.start(
-        "-it", "-e", "PS1=prompt>", *flags, app, "bash", "--norc", **terminal.stdio
-    )
+    arguments = ["-it", "-e", "PS1=prompt>", *flags, app, "bash", "--norc"]
+    running = engine.start(*arguments, **terminal.stdio)
     use_job_control(terminal)
     assert running.wait().code == 3
 
 
 def test_a_shell_through_docker_exec_is_confined_and_has_job_control(engine, app, terminal):
-    container = engine.detach("-e", "PS1=prompt>", app)
-    eventually(lambda: '"example" ready' in container.logs())
+    container = engine.detach("-e", "PS1=prompt>", app).wait_until_ready()
     command = ["agent-init", "--exec", "bash", "--norc"]
     shell = container.spawn(*command, flags=["-t"], **terminal.stdio)
     use_job_control(terminal)
@@ -114,23 +80,17 @@ def test_a_shell_through_docker_exec_is_confined_and_has_job_control(engine, app
 
 def use_job_control(terminal):
     terminal.expect("prompt>")
-    terminal.type("echo $UID >/dev/tty; echo to-$UID >/dev/stdout; touch /var/tmp/a\n")
-    terminal.expect(r"10000\s+to-10000\s+.*Permission denied")
-    terminal.type("sh -c 'echo job-$((1 + 1)); exec cat'\n")
-    terminal.expect("job-2")
-    terminal.type("\x1a")
-    terminal.expect("Stopped")
-    terminal.type("kill -KILL %1; sh -c 'echo job-$((1 + 2)); exec cat'\n")
-    terminal.expect("job-3")
-    terminal.type("\x03")
-    terminal.expect("prompt>")
-    terminal.type("echo status-$?; exit 3\n")
-    terminal.expect("status-130")
+    terminal.type("echo tty-$UID >/dev/tty; echo out-$UID >/dev/stdout; touch /var/tmp/a\n")
+    terminal.expect("tty-10000").expect("out-10000").expect("Permission denied")
+    terminal.type("sh -c 'echo job-$((1 + 1)); exec cat'\n").expect("job-2")
+    terminal.type("\x1a").expect("Stopped")
+    terminal.type("kill -KILL %1; sh -c 'echo job-$((1 + 2)); exec cat'\n").expect("job-3")
+    terminal.type("\x03").expect("prompt>")
+    terminal.type("echo status-$?; exit 3\n").expect("status-130")
 
 
 def test_the_runtime_stays_up_on_a_terminal_with_no_input(engine, app):
-    container = engine.detach("-t", app)
-    eventually(lambda: '"example" ready' in container.logs())
+    container = engine.detach("-t", app).wait_until_ready()
     container.ask("--status").ok()
     assert container.stop() == 143
 
@@ -159,10 +119,8 @@ def test_the_health_check_follows_the_services(engine, app, tmp_path):
 
     service = "{name: sleeper, command: [sleep, '600'], restart: never}"
     (tmp_path / "services.yml").write_text(f"services: [{service}]")
-    flags = ["--health-interval=200ms", "--health-retries=1"]
-    container = engine.detach(
-        *flags, f"-v{tmp_path}/services.yml:/etc/agent-init/services.yml", app
-    )
+    mount = f"--volume={tmp_path}/services.yml:/etc/agent-init/services.yml"
+    container = engine.detach("--health-interval=500ms", "--health-retries=1", mount, app)
     eventually(lambda: health() == "healthy")
     services = container.ask("--status", "--json").json()["services"]
     (pid,) = (service["pid"] for service in services if service["name"] == "sleeper")

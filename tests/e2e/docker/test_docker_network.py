@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from engine import ON_DOCKER
+from engine import LOCKED_DOWN, ON_DOCKER
 
 from harness import needs_abi
 from harness.mocks import Origin
@@ -17,7 +17,7 @@ ROUTES = ["-v", f"{Path(__file__).with_name('routes.py')}:/routes.py:ro"]
 HOST = ["--allow", "network:host:example.com"]
 LOCALHOST = ["--allow", "network:localhost:*"]
 OLD_KERNEL = ["-e", "AGENT_INIT_LANDLOCK_ABI=2"]
-LOCKED_DOWN = ["--user=1000", "--cap-drop=ALL", "--read-only", "--tmpfs=/tmp"]
+NO_LANDLOCK = ["-e", "AGENT_INIT_LANDLOCK_ABI=0"]
 
 # Not every kernel has these, and Docker itself refuses io_uring from 25.0.
 OPTIONAL = {"ipv6 socket", "mptcp", "io_uring"}
@@ -47,9 +47,9 @@ def try_routes(engine, other, *arguments):
     return {route for route, outcome in outcomes.items() if outcome == "open"}, set(outcomes)
 
 
-def test_without_agent_init_the_routes_are_open(engine, images, other):
+def test_without_agent_init_the_routes_are_open(engine, runtime, other):
     arrivals = answer_everything(other)
-    opened, tried = try_routes(engine, other, "--user=10000", "--entrypoint=python3", images["app"])
+    opened, tried = try_routes(engine, other, "--user=10000", "--entrypoint=python3", runtime)
     assert opened >= tried - OPTIONAL
     assert arrivals() >= 4
     if opened != tried:
@@ -65,28 +65,29 @@ def test_without_agent_init_the_routes_are_open(engine, images, other):
         pytest.param([], [*HOST, "--allow", "network:bind:7"], id="bind-port"),
         pytest.param(OLD_KERNEL, HOST, id="brokered-abi-2"),
         pytest.param(OLD_KERNEL, HOST + LOCALHOST, id="localhost-abi-2"),
+        pytest.param(NO_LANDLOCK, [*HOST, "--best-effort"], id="brokered-without-landlock"),
         pytest.param(LOCKED_DOWN, HOST + LOCALHOST, id="localhost-without-root"),
     ],
 )
 def test_no_route_reaches_another_container_or_dockers_resolver(
-    engine, images, other, flags, grants
+    engine, runtime, other, flags, grants
 ):
     arrivals = answer_everything(other)
-    opened, _ = try_routes(engine, other, *flags, images["runtime"], *grants, "python3")
+    opened, _ = try_routes(engine, other, *flags, runtime, *grants, "python3")
     assert opened == set()
     assert arrivals() == 0
 
 
 @needs_abi(10)
-def test_a_direct_port_opens_that_port_and_name_lookups(engine, images, other):
+def test_a_direct_port_opens_that_port_and_name_lookups(engine, runtime, other):
     answer_everything(other)
     grant = ["--allow", "network:connect:7"]
-    opened, _ = try_routes(engine, other, images["runtime"], *grant, "python3")
+    opened, _ = try_routes(engine, other, runtime, *grant, "python3")
     assert opened == {"tcp", "resolver over udp", "getaddrinfo"}
 
 
 @pytest.mark.parametrize("flags", [[], OLD_KERNEL], ids=["this-kernel", "abi-2"])
-def test_a_brokered_app_serves_its_bind_port_and_fetches(engine, images, other, flags):
+def test_a_brokered_app_serves_its_bind_port_and_fetches(engine, runtime, other, flags):
     Origin(other.bind(80, "0.0.0.0"))
     server = """if True:
         import socket, urllib.request
@@ -97,7 +98,7 @@ def test_a_brokered_app_serves_its_bind_port_and_fetches(engine, images, other, 
         client.recv(1)
     """
     grants = [*HOST, "--allow", other.grant, "--allow", "network:bind:8000"]
-    arguments = [*flags, images["runtime"], *grants, "python3", "-c", server]
+    arguments = [*flags, runtime, *grants, "python3", "-c", server]
     running = engine.start(*arguments, network=other.beside).wait_for("serving")
     with other.connect(other.address_of(running), 8000) as client, client.makefile() as reply:
         assert reply.readline() == "hello from example.com\n"

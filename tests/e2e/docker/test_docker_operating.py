@@ -1,9 +1,9 @@
 """The operator's modes under plain `docker run` and `docker exec`."""
 
 import pytest
-from engine import ON_DOCKER, folder_of
+from engine import LOCKED_DOWN, ON_DOCKER, folder_of
 
-from harness import ABI, eventually
+from harness import ABI
 from harness.mocks import Origin
 
 pytestmark = ON_DOCKER
@@ -23,16 +23,13 @@ def test_denials_are_traced_without_an_added_capability(engine, app):
     running = engine.start("-i", app, "--trace-denials")
     assert "[Errno 13]" in running.call("write_file", path="/var/tmp/a", text="hello")["error"]
     assert "result" in running.call("write_file", path="/workspace/a", text="hello")
-    log = running.finish().ok().err
-    print(log)
-    assert "filesystem:write:/var/tmp" in log
+    assert "filesystem:write:/var/tmp" in running.finish().ok().err
 
 
 def test_exec_gives_docker_exec_the_apps_limits(engine, app, other):
     Origin(other.bind(80, "0.0.0.0"))
     peers = other.serve(8090, lambda client: None, "0.0.0.0")
-    container = engine.detach(app, "--allow", other.grant, network=other.beside)
-    eventually(lambda: '"example" ready' in container.logs())
+    container = engine.detach(app, "--allow", other.grant, network=other.beside).wait_until_ready()
 
     script = "id -un; pwd; cat >/workspace/a; cat /workspace/a >/dev/stdout; touch /var/tmp/a"
     result = container.ask("--exec", "sh", "-c", script, input="typed\n").refused("denied", code=1)
@@ -48,6 +45,26 @@ def test_exec_gives_docker_exec_the_apps_limits(engine, app, other):
 
     report = container.ask("--exec", "--json", "--timeout=100ms", "sleep", "600").json()
     assert (report["exitCode"], report["timedOut"]) == (124, True)
+
+
+@pytest.mark.parametrize("flags", [[], [*LOCKED_DOWN, "--init"]], ids=["root", "one-uid"])
+def test_the_key_that_docker_gives_its_own_processes_stays_out_of_reach(
+    engine, runtime, tmp_path, flags
+):
+    key = "sk-" + "s3cret" * 6
+    (tmp_path / "berth.yml").write_text(
+        "name: app\nversion: 1.0.0\ncapabilities: [network:host:example.com]\n"
+        "sandbox: {credentials: {API_KEY: [example.com]}}\n"
+    )
+    flags = [*flags, "-e", f"API_KEY={key}", f"--volume={tmp_path}/berth.yml:/app/berth.yml:ro"]
+    read_all = ["sh", "-c", "echo is up; read line; cat /proc/*/environ"]
+    running = engine.start("-i", *flags, runtime, *read_all).wait_for("is up")
+    guest = running.spawn(*read_all).wait_for("is up")
+
+    assert key in running.exec(*read_all).out
+    for seen in (running.ask("--exec", *read_all).out, running.finish().out):
+        assert "API_KEY=sk-" in seen and key not in seen
+    guest.finish()
 
 
 def test_a_file_in_a_mounted_workspace_is_hidden_in_the_way_that_boot_suggests(

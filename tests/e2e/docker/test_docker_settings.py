@@ -5,15 +5,13 @@ import shutil
 
 import pytest
 import yaml
-from engine import ON_DOCKER, call, folder_of
+from engine import LOCKED_DOWN, ON_DOCKER, call, folder_of
 
-from harness import REPO, eventually
+from harness import REPO
 from harness.mocks import Origin, Reply
 
 pytestmark = ON_DOCKER
 
-LOCKED_DOWN = ["--user=1000", "--cap-drop=ALL", "--read-only", "--tmpfs=/tmp"]
-LOCKED_DOWN += ["--security-opt=no-new-privileges"]
 BUSYBOX = shutil.which("busybox")
 
 
@@ -44,6 +42,14 @@ def test_root_with_no_capability_is_refused_and_told_the_way_out(engine, app):
     engine.run("--cap-drop=ALL", app).refused("--user 1000")
 
 
+def test_root_needs_only_the_capabilities_that_the_manual_lists(engine, app):
+    kept = [f"--cap-add={name}" for name in ("SETUID", "SETGID", "CHOWN", "KILL")]
+    container = engine.detach("--cap-drop=ALL", *kept, app).wait_until_ready()
+    assert "result" in container.rpc("example", "write_file", path="/workspace/a", text="hello")
+    assert container.ask("--exec", "id", "-u").out == "10000\n"
+    assert container.stop() == 143
+
+
 def test_the_kubernetes_pod_is_restricted_and_its_settings_work(engine, app):
     pod = yaml.safe_load((REPO / "docker/kubernetes.yml").read_text())["spec"]
     (spec,) = pod["containers"]
@@ -60,8 +66,7 @@ def test_the_kubernetes_pod_is_restricted_and_its_settings_work(engine, app):
     flags += [f"--memory={spec['resources']['limits']['memory'].removesuffix('i')}"]
     # An emptyDir belongs to root, and has no sticky bit.
     flags += [f"--tmpfs={mount['mountPath']}:exec,mode=777" for mount in spec["volumeMounts"]]
-    container = engine.detach(*flags, app)
-    eventually(lambda: '"example" ready' in container.logs())
+    container = engine.detach(*flags, app).wait_until_ready()
     container.exec(*spec["livenessProbe"]["exec"]["command"]).ok()
     assert "result" in container.rpc("example", "write_file", path="/workspace/a", text="hello")
     assert "[Errno 13]" in container.rpc("example", "write_file", path="/tmp/a", text="")["error"]
@@ -70,7 +75,7 @@ def test_the_kubernetes_pod_is_restricted_and_its_settings_work(engine, app):
 
 
 @pytest.mark.parametrize("flags", [[], LOCKED_DOWN], ids=["root", "locked-down"])
-def test_a_scratch_image_confines_a_static_program(engine, images, other, flags):
+def test_a_scratch_image_confines_a_static_program(engine, binary, other, flags):
     Origin(other.bind(80, "0.0.0.0"))
     script = """
         echo granted >/workspace/a && /busybox cat /workspace/a
@@ -79,12 +84,12 @@ def test_a_scratch_image_confines_a_static_program(engine, images, other, flags)
     """
     mounts = [f"-v{BUSYBOX}:/busybox:ro", "--tmpfs=/workspace:mode=777", "--tmpfs=/open:mode=777"]
     grants = ["filesystem:write:/workspace", "network:host:example.com", other.grant]
-    arguments = [*flags, *mounts, images["binary"], *(f"--allow={grant}" for grant in grants)]
+    arguments = [*flags, *mounts, binary, *(f"--allow={grant}" for grant in grants)]
     result = engine.run(*arguments, "/busybox", "sh", "-c", script, network=other.beside).ok()
     assert result.out == "granted\nrefused\nhello from example.com\n"
 
 
-def test_a_read_confined_app_runs_in_an_image_like_alpine(engine, images, tmp_path):
+def test_a_read_confined_app_runs_in_an_image_like_alpine(engine, binary, tmp_path):
     root = tmp_path / "root"
     for folder in ("bin", "etc", "srv", "tmp", "usr/local/bin"):
         (root / folder).mkdir(parents=True)
@@ -103,7 +108,7 @@ def test_a_read_confined_app_runs_in_an_image_like_alpine(engine, images, tmp_pa
     )
     (context / "Dockerfile").write_text(
         f"FROM {engine.import_folder(root)}\n"
-        f"COPY --from={images['binary']} /usr/local/bin/agent-init /usr/local/bin/agent-init\n"
+        f"COPY --from={binary} /usr/local/bin/agent-init /usr/local/bin/agent-init\n"
         "WORKDIR /app\nCOPY berth.yml .\nRUN agent-init --compile-policy\n"
         'ENTRYPOINT ["/usr/local/bin/agent-init"]\n'
     )
@@ -125,21 +130,24 @@ def test_init_the_bus_and_the_broker_fit_in_16_mb(engine, app, other):
     assert not running.inspect()["State"]["OOMKilled"]
 
 
-def test_the_app_runs_confined_with_four_pids_and_not_at_all_with_three(engine, app):
-    command = ["--no-healthcheck", app, "touch", "/var/tmp/a"]
-    engine.run("--pids-limit=4", *command).refused("Permission denied", code=1)
-    engine.run("--pids-limit=3", *command).refused("cannot start the app's process", "--pids-limit")
+# A limit below runc's own needs would fail at random, so a higher one is used up instead.
+USE_UP_THE_PIDS = """
+import contextlib, os, sys, time
+with contextlib.suppress(BlockingIOError):
+    for _ in range(100):
+        os.fork() or time.sleep(600)
+print("pids are used up", flush=True)
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+FEW_PIDS = ["--pids-limit=30", "--no-healthcheck"]
+
+
+def test_with_no_pid_left_the_boot_is_refused(engine, app):
+    command = ["-c", USE_UP_THE_PIDS, "agent-init", "echo", "the app ran"]
+    result = engine.run(*FEW_PIDS, "--entrypoint=python3", app, *command)
+    assert "the app ran" not in result.refused("cannot start the app's", "--pids-limit").out
 
 
 def test_an_app_that_uses_up_the_pids_leaves_init_working(engine, app):
-    code = """if True:
-        import os, time
-        try:
-            for _ in range(100):
-                os.fork() or time.sleep(600)
-        except BlockingIOError:
-            print("no more pids", flush=True)
-            time.sleep(600)
-    """
-    running = engine.start("--pids-limit=20", app, "python3", "-c", code).wait_for("no more pids")
-    assert running.stop() == 143
+    running = engine.start(*FEW_PIDS, app, "python3", "-c", USE_UP_THE_PIDS, "sleep", "600")
+    assert running.wait_for("pids are used up").stop() == 143
