@@ -58,6 +58,8 @@ static bool read_snapshot(struct boundary *out, const char *app)
     if (app && !streq(app, out->policy->name))
         refuse("ask from outside the sandbox, with docker exec",
                "from inside \"%s\", no other app can be described", out->policy->name);
+    if (boundary_limits_reads(out)) /* It was written before this grant was made. */
+        boundary_grant(out, path, ACCESS_READ, "this description");
     return true;
 }
 
@@ -95,9 +97,11 @@ int mode_describe(const struct invocation *invocation)
         return EXIT_YES;
     }
     describe_in_words(&sentences, &view);
-    for (size_t i = 0; i < sentences.count; i++)
-        page_line(&page, starts_with(sentences.items[i], "Not enforced") ? CAUTION : PLAIN, "%s",
+    for (size_t i = 0; i < sentences.count; i++) {
+        page_cell(&page, starts_with(sentences.items[i], "Not enforced") ? CAUTION : PLAIN, "%s",
                   sentences.items[i]);
+        page_end_row(&page);
+    }
     page_print(&page);
     return EXIT_YES;
 }
@@ -135,6 +139,15 @@ static void print_answer_json(const struct answer *answer, const struct policy *
     print_document(&document);
 }
 
+static void add_field(struct page *page, const char *label, const struct text *value)
+{
+    if (value->length == 0)
+        return;
+    page_cell(page, PLAIN, "  %s:", label);
+    page_cell(page, PLAIN, "%s", value->data);
+    page_end_row(page);
+}
+
 static void print_answer(const struct answer *answer, const struct policy *policy,
                          const char *request)
 {
@@ -142,19 +155,16 @@ static void print_answer(const struct answer *answer, const struct policy *polic
     struct page page = { .fd = STDOUT_FILENO };
     unsigned line;
     const char *file = deciding_place(answer, policy, &line);
+    AUTO_TEXT struct text place = { 0 };
 
+    if (file)
+        text_printf(&place, line ? "%s:%u" : "%s", file, line);
     page_add(&page, styles[answer->effect], "%s", verdicts[answer->effect]);
     page_line(&page, PLAIN, ": %s", request);
-    page_add(&page, PLAIN, "  why:  %s", text_string(&answer->reason));
-    if (file && line)
-        page_add(&page, PLAIN, " (%s:%u)", file, line);
-    else if (file)
-        page_add(&page, PLAIN, " (%s)", file);
-    page_break(&page);
-    if (answer->note.length)
-        page_line(&page, PLAIN, "  note: %s", answer->note.data);
-    if (answer->fix.length)
-        page_line(&page, PLAIN, "  fix:  %s", answer->fix.data);
+    add_field(&page, "why", &answer->reason);
+    add_field(&page, "from", &place);
+    add_field(&page, "note", &answer->note);
+    add_field(&page, "fix", &answer->fix);
     page_print(&page);
 }
 
@@ -167,9 +177,9 @@ int mode_why(const struct invocation *invocation)
     find_view(&view, invocation);
     const char *fault = answer_request(&answer, &view, request);
     if (fault) {
-        log_error(
-            "write it as a capability, like filesystem:write:/etc/passwd or network:host:pypi.org",
-            "\"%s\" %s", request, fault);
+        log_error("write it as a capability, like filesystem:write:/etc/passwd or "
+                  "network:host:example.com",
+                  "\"%s\" %s", request, fault);
         return EXIT_USAGE;
     }
     if (invocation->settings.json)

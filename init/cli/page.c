@@ -1,6 +1,7 @@
 #include "init/cli/page.h"
 
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "init/audit/refuse.h"
@@ -8,6 +9,7 @@
 
 #define COLUMNS_MAX 8
 #define GUTTER      2
+#define ROOM_MIN    20 /* In less, folding makes it worse. */
 
 struct cell {
     char *text;
@@ -44,26 +46,47 @@ static PRINTF(1, 0) char *format_safely(const char *format, va_list args)
     return text_take(&safe);
 }
 
+/* A row's last cell. On a terminal it is folded between words, and stays in its column. */
+static void add_folded(struct page *page, struct cell *cell, size_t indent)
+{
+    struct winsize window;
+    bool folds = ioctl(page->fd, TIOCGWINSZ, &window) == 0 && window.ws_col >= indent + ROOM_MIN;
+    size_t room = folds ? window.ws_col - indent : SIZE_MAX;
+    char *rest = cell->text;
+
+    for (char *gap;
+         strlen(rest) > room && ((gap = memrchr(rest, ' ', room + 1)) || (gap = strchr(rest, ' ')));
+         rest = gap + 1) {
+        *gap = '\0';
+        add_styled(page, cell->style, rest);
+        text_printf(&page->text, "\n%*s", (int)indent, "");
+    }
+    add_styled(page, cell->style, rest);
+    text_puts(&page->text, "\n");
+}
+
 static void end_table(struct page *page)
 {
     struct cell *end = page->cells + page->cell_count;
-    size_t widths[COLUMNS_MAX] = { 0 }, column = 0;
+    size_t widths[COLUMNS_MAX] = { 0 }, column = 0, indent = 0;
 
     if (page->cell_count == 0)
         return;
     for (const struct cell *cell = page->cells; cell < end; cell++) {
-        if (!cell->ends_row && strlen(cell->text) > widths[column])
-            widths[column] = strlen(cell->text);
+        if (!cell->ends_row && strlen(cell->text) + GUTTER > widths[column])
+            widths[column] = strlen(cell->text) + GUTTER;
         column = cell->ends_row ? 0 : smaller(column + 1, COLUMNS_MAX - 1);
     }
     for (struct cell *cell = page->cells; cell < end; cell++) {
-        add_styled(page, cell->style, cell->text);
-        if (cell->ends_row)
-            text_puts(&page->text, "\n");
-        else
-            text_printf(&page->text, "%*s", (int)(widths[column] + GUTTER - strlen(cell->text)),
-                        "");
-        column = cell->ends_row ? 0 : smaller(column + 1, COLUMNS_MAX - 1);
+        if (cell->ends_row) {
+            add_folded(page, cell, indent);
+            column = indent = 0;
+        } else {
+            add_styled(page, cell->style, cell->text);
+            text_printf(&page->text, "%*s", (int)(widths[column] - strlen(cell->text)), "");
+            indent += widths[column];
+            column = smaller(column + 1, COLUMNS_MAX - 1);
+        }
         free(cell->text);
     }
     free(page->cells);

@@ -23,7 +23,7 @@ void page_add(struct page *page, enum style style, const char *format, ...) PRIN
 void page_line(struct page *page, enum style style, const char *format, ...) PRINTF(3, 4);
 void page_break(struct page *page); /* Ends the line, or leaves an empty one. */
 
-/* A table ends at whatever is added next. */
+/* A table ends at whatever is added next. Its last column is folded to fit a terminal. */
 void page_cell(struct page *page, enum style style, const char *format, ...) PRINTF(3, 4);
 void page_end_row(struct page *page);
 void page_heading(struct page *page, const char *titles); /* separated by commas */

@@ -7,6 +7,8 @@
 #include "init/confine/walk.h"
 #include "policy/policy.h"
 
+#define DNS_PORT 53
+
 enum containment {
     CONTAIN_READ_ONLY,
     CONTAIN_WORKSPACE_WRITE,
@@ -28,7 +30,8 @@ struct grant {
     char *path;
     char *real; /* `path` without links */
     enum access access;
-    char *reason; /* why we added it; NULL if the policy lists it */
+    char *reason;    /* why we added it; NULL if the policy lists it */
+    bool was_absent; /* after set-up, so no rule could be made for it */
 };
 
 enum hiding {

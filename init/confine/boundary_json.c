@@ -20,6 +20,7 @@ void boundary_export(struct json *json, const char *key, const struct boundary *
         json_exact(json, "real", grant->real);
         json_number(json, "access", grant->access);
         json_exact(json, "reason", grant->reason);
+        json_bool(json, "wasAbsent", grant->was_absent);
         json_close(json);
     }
     json_close(json);
@@ -51,6 +52,7 @@ static bool import_grant(struct boundary *boundary, const struct node *node)
         .real = node_exact(node_get(node, "real")),
         .access = (enum access)node_number(node, "access"),
         .reason = node_exact(node_get(node, "reason")),
+        .was_absent = node_number(node, "wasAbsent"),
     };
     if (grant->real && grant->access == ACCESS_WRITE)
         strings_add(&boundary->writable, grant->real);

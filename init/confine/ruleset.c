@@ -8,8 +8,6 @@
 #include "init/audit/refuse.h"
 #include "policy/file.h"
 
-#define DNS_PORT 53
-
 struct builder {
     const struct boundary *boundary;
     struct ruleset ruleset;

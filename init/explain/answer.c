@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "init/plan/plan.h"
 #include "policy/decide.h"
 
 void answer_with(struct answer *answer, enum effect effect, const char *format, ...)
@@ -10,14 +11,28 @@ void answer_with(struct answer *answer, enum effect effect, const char *format, 
 
     answer->effect = effect;
     text_cut(&answer->reason, 0);
+    text_cut(&answer->fix, 0);
+    free(answer->missing);
+    answer->missing = NULL;
     va_start(args, format);
     text_vprintf(&answer->reason, format, args);
+    va_end(args);
+}
+
+void answer_note(struct answer *answer, const char *format, ...)
+{
+    va_list args;
+
+    text_puts(&answer->note, answer->note.length ? "; " : "");
+    va_start(args, format);
+    text_vprintf(&answer->note, format, args);
     va_end(args);
 }
 
 void answer_granted(struct answer *answer, const struct capability *grant)
 {
     answer->grant = grant;
+    answer->rule = NULL;
     answer_with(answer, EFFECT_ALLOW, "granted by %s", grant->text);
 }
 
@@ -34,6 +49,16 @@ void answer_by_rule(struct answer *answer, const struct rule *rule)
         text_puts(&answer->fix, "remove that rule, or put an allow rule after it");
 }
 
+void write_allow_flag(struct text *out, const char *capability)
+{
+    const char *quote = made_of(capability, LOWERCASE UPPERCASE DIGITS "_-+@./:") ? "" : "'";
+
+    text_printf(out, "--allow %s", quote);
+    for (const char *c = capability; *c; c++)
+        text_printf(out, *c == '\'' ? "'\\%c'" : "%c", *c);
+    text_puts(out, quote);
+}
+
 void answer_missing(struct answer *answer, const struct sandbox_view *view, const char *capability)
 {
     const struct boundary *boundary = &view->boundary;
@@ -46,8 +71,12 @@ void answer_missing(struct answer *answer, const struct sandbox_view *view, cons
         capability_free(&parsed);
     }
     answer->missing = xstrdup(capability);
-    text_printf(&answer->fix,
-                declarable ? "add %s to capabilities in berth.yml" : "pass --allow %s", capability);
+    if (declarable) {
+        text_printf(&answer->fix, "add %s to capabilities in berth.yml", capability);
+    } else {
+        text_puts(&answer->fix, "pass ");
+        write_allow_flag(&answer->fix, capability);
+    }
 }
 
 void answer_relying_on(struct answer *answer, const struct sandbox_view *view,
@@ -57,12 +86,13 @@ void answer_relying_on(struct answer *answer, const struct sandbox_view *view,
 
     if (standing.held_by)
         return;
-    if (view->runs_anyway)
-        answer_with(answer, EFFECT_ALLOW, "the policy denies it, but that is not enforced here: %s",
-                    standing.loss);
-    else
-        text_puts(&answer->note,
-                  "this cannot be enforced here, so nothing would run without --best-effort");
+    if (!view->runs_anyway) {
+        answer_note(answer, "this cannot be enforced here, so nothing runs without --best-effort");
+        return;
+    }
+    answer->is_unenforced = true;
+    answer_with(answer, EFFECT_ALLOW, "the policy denies it, but that is not enforced here: %s",
+                standing.loss);
 }
 
 static void answer_subject(struct answer *answer, const struct policy *policy, enum subject subject,
@@ -71,12 +101,11 @@ static void answer_subject(struct answer *answer, const struct policy *policy, e
     answer_with(answer, EFFECT_ALLOW, "no sandbox rule matches it");
     answer_by_rule(answer, decide_subject(policy, subject, text).rule);
     if (subject == SUBJECT_EXEC_COMMAND)
-        text_puts(&answer->note,
-                  "exec_command rules bind only agent-init --exec, not what the app starts");
+        answer_note(answer,
+                    "exec_command rules bind only agent-init --exec, not what the app starts");
 }
 
-static void answer_declared(struct answer *answer, const struct sandbox_view *view,
-                            const char *request)
+void answer_declared(struct answer *answer, const struct sandbox_view *view, const char *request)
 {
     const struct capability *grant = policy_find_match(view->boundary.policy, request);
 
@@ -88,41 +117,31 @@ static void answer_declared(struct answer *answer, const struct sandbox_view *vi
     }
 }
 
-static void answer_github(struct answer *answer, const struct sandbox_view *view,
-                          const char *request)
+/* The folder that set-up made for the caller is what lets it in, whether declared or implied. */
+bool view_may_call(const struct sandbox_view *view, const char *app)
 {
-    const struct policy *policy = view->boundary.policy;
-    struct answer host = { 0 };
+    AUTO_FREE char *folder = xformat(RUN_FOLDER "/%s/peers/%s", app, view->boundary.policy->name);
+    AUTO_FREE char *real = walk_resolve(folder);
 
-    answer_declared(answer, view, request);
-    answer_host(&host, view, GITHUB_HOST);
-    if (answer->grant && host.rule && host.effect != EFFECT_ALLOW)
-        answer_by_rule(answer, host.rule);
-    else if (!answer->grant && host.effect == EFFECT_ALLOW &&
-             (!policy_guards_github(policy) || host.note.length))
-        answer_with(answer, EFFECT_ALLOW,
-                    "no capability grants it, but " GITHUB_HOST
-                    " can be reached with no check on its requests");
-    answer_free(&host);
+    return boundary_find(&view->boundary, real, ACCESS_SOCKET);
 }
 
-/* The folder that set-up made for the caller is what lets it in, whether declared or implied. */
 static void answer_invoke(struct answer *answer, const struct sandbox_view *view,
                           const struct capability *request)
 {
-    AUTO_FREE char *folder =
-        xformat("/run/berth/%s/peers/%s", request->scope, view->boundary.policy->name);
-    AUTO_FREE char *real = walk_resolve(folder);
-    bool has_folder = boundary_find(&view->boundary, real, ACCESS_SOCKET);
+    bool may_call = view_may_call(view, request->scope);
 
     answer_declared(answer, view, request->text);
-    if (!answer->grant && has_folder) {
+    if (!answer->grant && may_call) {
         answer_with(answer, EFFECT_ALLOW, "%s is the governor, which every governed app may call",
                     request->scope);
-    } else if (answer->grant && !has_folder && view->is_live) {
-        answer_with(answer, EFFECT_DENY, "it is declared, but no app named %s is in this container",
+    } else if (answer->grant && !may_call && view->is_live) {
+        answer_with(answer, EFFECT_DENY,
+                    "it is declared, but no other app named %s is in this container",
                     request->scope);
         text_puts(&answer->fix, "add that app to BERTH_APPS");
+    } else if (answer->grant && !may_call) {
+        answer_note(answer, "only where %s runs in the same container", request->scope);
     }
 }
 
@@ -143,18 +162,25 @@ static const char *answer_capability(struct answer *answer, const struct sandbox
     case GRANT_PRIVATE:
         return answer_network(answer, view, request);
     case GRANT_GITHUB:
+        if (request->void_scope)
+            return "is neither github:read: nor github:write:";
         answer_github(answer, view, request->text);
         return NULL;
     case GRANT_INVOKE:
+        if (request->void_scope)
+            return "does not name one app";
         answer_invoke(answer, view, request);
         return NULL;
     case GRANT_TERMINAL:
         answer_declared(answer, view, request->text);
         return NULL;
     default:
+        if (request->kind == GRANT_UNKNOWN &&
+            (starts_with(request->text, "filesystem:") || starts_with(request->text, "network:")))
+            return "has an unknown action";
         answer_declared(answer, view, request->text);
-        text_puts(&answer->note,
-                  "agent-init only records this kind of capability, and enforces nothing for it");
+        answer_note(answer,
+                    "agent-init only records this kind of capability, and enforces nothing for it");
         return NULL;
     }
 }
@@ -172,13 +198,15 @@ static const char *after(const char *request, const char *name)
 const char *answer_request(struct answer *out, const struct sandbox_view *view, const char *request)
 {
     const char *fault = NULL, *rest = NULL;
-    enum subject subject = SUBJECT_REQUEST;
+    enum subject subject = SUBJECT_HOST;
     struct capability parsed;
 
     *out = (struct answer){ .effect = EFFECT_DENY };
     while (subject_names[subject] && !(rest = after(request, subject_names[subject])))
         subject++;
-    if (rest && subject == SUBJECT_REQUEST) {
+    if (rest && subject == SUBJECT_HOST) {
+        fault = answer_host(out, view, rest);
+    } else if (rest && subject == SUBJECT_REQUEST) {
         fault = answer_http(out, view, rest);
     } else if (rest) {
         answer_subject(out, view->boundary.policy, subject, rest);
@@ -193,11 +221,6 @@ const char *answer_request(struct answer *out, const struct sandbox_view *view, 
     if (view->boundary.containment == CONTAIN_NOTHING) {
         answer_free(out);
         answer_with(out, EFFECT_ALLOW, "danger-full-access confines nothing");
-    }
-    if (out->effect == EFFECT_ALLOW) {
-        text_cut(&out->fix, 0);
-        free(out->missing);
-        out->missing = NULL;
     }
     return fault;
 }

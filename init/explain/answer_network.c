@@ -1,9 +1,11 @@
 /* Hosts, requests and ports. No name is looked up, so an answer needs no network. */
+#include "init/confine/landlock.h"
 #include "init/explain/answer.h"
+#include "init/system/sysctl.h"
 #include "policy/decide.h"
 #include "policy/target.h"
 
-static enum guarantee network_guarantee(const struct boundary *boundary)
+enum guarantee network_guarantee(const struct boundary *boundary)
 {
     if (boundary->network == NETWORK_PORTS)
         return GUARANTEE_TCP_PORTS;
@@ -64,14 +66,22 @@ static void answer_brokered(struct answer *answer, const struct sandbox_view *vi
 
         answer_with(answer, EFFECT_DENY, "no capability grants %s on port %u", host->name,
                     host->port);
-        if (!host_is_github(view->boundary.policy, host))
+        if (host_is_github(view->boundary.policy, host))
+            text_puts(&answer->fix, "use port 443, where the broker judges each request");
+        else
             answer_missing(answer, view, capability);
         return;
     }
     answer_granted(answer, verdict.grant);
     answer_by_rule(answer, verdict.rule);
-    if (answer->effect == EFFECT_ALLOW && host->is_address)
+    if (answer->effect != EFFECT_DENY && host->is_address)
         answer_address(answer, view, &host->address);
+}
+
+static bool goes_direct(const struct boundary *boundary, uint16_t port)
+{
+    return boundary->network == NETWORK_OPEN ||
+           (boundary->network == NETWORK_PORTS && ports_has(&boundary->connect_ports, port));
 }
 
 /* The broker's word is the last only if the app cannot go around it. */
@@ -80,15 +90,16 @@ static void consider_direct_route(struct answer *answer, const struct sandbox_vi
 {
     const struct boundary *boundary = &view->boundary;
 
-    if (boundary->network == NETWORK_OPEN ||
-        (boundary->network == NETWORK_PORTS && ports_has(&boundary->connect_ports, port))) {
+    if (goes_direct(boundary, port)) {
         if (answer->effect != EFFECT_ALLOW) {
             answer->rule = NULL;
             allow_port(answer, boundary->policy, GRANT_CONNECT, port);
         }
-        text_printf(&answer->note,
-                    "the app can connect to port %u directly, so the broker's rules are unenforced",
-                    port);
+        if (policy_needs_broker(boundary->policy))
+            answer_note(answer,
+                        "the app can connect to port %u directly, so the broker's rules are "
+                        "unenforced",
+                        port);
     } else if (answer->effect != EFFECT_ALLOW) {
         answer_relying_on(answer, view, network_guarantee(boundary));
     }
@@ -102,8 +113,29 @@ const char *answer_host(struct answer *answer, const struct sandbox_view *view, 
         return "does not name one host, like network:host:example.com or "
                "network:host:example.com:8443";
     answer_brokered(answer, view, &host);
+    if (answer->effect != EFFECT_DENY && (host_is_github(view->boundary.policy, &host) ||
+                                          host_has_request_rules(view->boundary.policy, &host)))
+        answer_note(answer, "each request is judged too; ask with \"request:GET %s/PATH\"", scope);
     consider_direct_route(answer, view, host.port);
     return NULL;
+}
+
+void answer_github(struct answer *answer, const struct sandbox_view *view, const char *request)
+{
+    const struct policy *policy = view->boundary.policy;
+    struct host host = { .name = GITHUB_HOST, .port = 443 };
+    struct verdict verdict = decide_host(policy, &host);
+
+    if (verdict.grant && !policy_guards_github(policy)) {
+        answer_granted(answer, verdict.grant);
+        answer_note(answer,
+                    "with no github: capability, requests to " GITHUB_HOST " are not judged");
+    } else {
+        answer_declared(answer, view, request);
+    }
+    if (answer->effect == EFFECT_ALLOW && verdict.effect != EFFECT_ALLOW)
+        answer_by_rule(answer, verdict.rule);
+    consider_direct_route(answer, view, host.port);
 }
 
 static void answer_github_route(struct answer *answer, const struct sandbox_view *view,
@@ -116,12 +148,32 @@ static void answer_github_route(struct answer *answer, const struct sandbox_view
         !github_route(&needed, method, normal.data)) {
         answer_with(answer, EFFECT_DENY, "no github: capability covers this path");
     } else if ((grant = policy_find_match(view->boundary.policy, needed.data))) {
-        answer_granted(answer, grant);
+        if (answer->effect == EFFECT_ALLOW)
+            answer_granted(answer, grant);
     } else {
-        answer->grant = NULL;
         answer_with(answer, EFFECT_DENY, "it needs %s", needed.data);
         answer_missing(answer, view, needed.data);
     }
+    if (answer->effect == EFFECT_DENY) {
+        answer->grant = NULL;
+        answer->rule = NULL;
+    }
+}
+
+/* An operator who approves the host has not approved the request, so the stricter decides. */
+static void answer_request_rules(struct answer *answer, const struct policy *policy,
+                                 const char *method, const struct host *host, const char *path)
+{
+    AUTO_TEXT struct text target = { 0 };
+    struct verdict verdict = { .effect = EFFECT_DENY };
+
+    if (target_normalise(&target, path, TARGET_CANONICAL))
+        verdict = decide_request(policy, method, host, target.data);
+    if (verdict.effect >= answer->effect && verdict.rule)
+        answer_by_rule(answer, verdict.rule);
+    else if (verdict.effect > answer->effect)
+        answer_with(answer, EFFECT_DENY,
+                    "the path has a bad escape or climbs past the root, so no rule can judge it");
 }
 
 const char *answer_http(struct answer *answer, const struct sandbox_view *view, const char *request)
@@ -129,24 +181,23 @@ const char *answer_http(struct answer *answer, const struct sandbox_view *view, 
     const struct policy *policy = view->boundary.policy;
     AUTO_FREE char *method = xstrndup(request, strcspn(request, " "));
     const char *place = request + strlen(method) + (request[strlen(method)] == ' ');
-    const char *path = strchr(place, '/') ? strchr(place, '/') : "/";
-    AUTO_TEXT struct text target = { 0 };
+    bool is_plain = starts_with(place, "http://");
     struct host host;
 
-    if (!made_of(method, UPPERCASE "-") || host_parse(&host, place, strcspn(place, "/"), 443) ||
-        !target_normalise(&target, path, TARGET_CANONICAL))
+    if (is_plain || starts_with(place, "https://"))
+        place = strchr(place, '/') + 2;
+    const char *path = strchr(place, '/') ? strchr(place, '/') : "/";
+    if (!made_of(method, UPPERCASE "-") ||
+        host_parse(&host, place, strcspn(place, "/"), is_plain ? 80 : 443))
         return "is not like \"request:DELETE api.example.com/items/1\"";
     answer_brokered(answer, view, &host);
-    if (answer->effect == EFFECT_ALLOW && host_is_github(policy, &host))
+    if (answer->effect != EFFECT_DENY && streq(method, "TRACE") &&
+        host_takes_credentials(policy, &host))
+        answer_with(answer, EFFECT_DENY, "TRACE would echo a credential");
+    if (answer->effect != EFFECT_DENY && host_is_github(policy, &host))
         answer_github_route(answer, view, method, path);
-    if (answer->effect == EFFECT_ALLOW && host_has_request_rules(policy, &host)) {
-        struct verdict verdict = decide_request(policy, method, &host, target.data);
-
-        answer_by_rule(answer, verdict.rule);
-        if (verdict.effect != answer->effect)
-            answer_with(answer, verdict.effect,
-                        "an origin could read the path as climbing past its root");
-    }
+    if (answer->effect != EFFECT_DENY && host_has_request_rules(policy, &host))
+        answer_request_rules(answer, policy, method, &host, path);
     consider_direct_route(answer, view, host.port);
     return NULL;
 }
@@ -154,14 +205,35 @@ const char *answer_http(struct answer *answer, const struct sandbox_view *view, 
 static void deny_port(struct answer *answer, const struct sandbox_view *view,
                       const struct capability *request)
 {
+    const struct boundary *boundary = &view->boundary;
+    bool is_direct = request->kind == GRANT_CONNECT && request->port;
+    AUTO_FREE char *brokered = xformat("network:host:HOST:%u", request->port);
+
     answer_with(answer, EFFECT_DENY, "no capability grants it");
-    answer_missing(answer, view, request->text);
-    if (request->kind == GRANT_CONNECT && request->port)
-        text_printf(&answer->fix,
-                    ", which opens that port on every host; network:host:HOST:%u opens one, "
-                    "through the broker",
-                    request->port);
-    answer_relying_on(answer, view, network_guarantee(&view->boundary));
+    if (is_direct && policy_find(boundary->policy, GRANT_LOCALHOST)) {
+        text_printf(&answer->fix, "grant %s, since network:localhost rules out direct ports",
+                    brokered);
+    } else {
+        answer_missing(answer, view, request->text);
+        if (is_direct)
+            text_printf(&answer->fix, " (any host), or %s (one host, through the broker)",
+                        brokered);
+    }
+    if (request->kind == GRANT_BIND && boundary->guarded && boundary->abi < ABI_TCP)
+        answer_note(answer, "bind() succeeds on this kernel, but no other machine can connect");
+    answer_relying_on(answer, view, network_guarantee(boundary));
+}
+
+static void consider_low_port(struct answer *answer, uint16_t port)
+{
+    unsigned long first = sysctl_number("net/ipv4/ip_unprivileged_port_start");
+
+    if (port >= first)
+        return;
+    answer_with(answer, EFFECT_DENY, "the policy allows it, but ports below %lu need a privilege",
+                first);
+    text_puts(&answer->fix,
+              "use a higher port, or set the sysctl net.ipv4.ip_unprivileged_port_start to 0");
 }
 
 const char *answer_network(struct answer *answer, const struct sandbox_view *view,
@@ -185,12 +257,14 @@ const char *answer_network(struct answer *answer, const struct sandbox_view *vie
                (request->port && ports_has(ports, request->port))) {
         allow_port(answer, boundary->policy, request->kind, request->port);
         if (boundary->guarded && request->kind == GRANT_CONNECT)
-            text_puts(&answer->note, "only on loopback, where the broker listens");
+            answer_note(answer, "only on loopback, where the broker listens");
     } else if (localhost && request->kind != GRANT_CONNECT) {
         answer_granted(answer, localhost);
-        text_puts(&answer->note, "only the app's own processes can connect to it");
+        answer_note(answer, "only the app's own processes can connect to it");
     } else {
         deny_port(answer, view, request);
     }
+    if (request->kind == GRANT_BIND && answer->effect == EFFECT_ALLOW)
+        consider_low_port(answer, request->port);
     return NULL;
 }

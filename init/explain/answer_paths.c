@@ -1,25 +1,12 @@
 /* Files and programs. The kernel asks both Landlock and the file's permissions, and so do we. */
 #include <stdlib.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "init/confine/programs.h"
 #include "init/explain/answer.h"
+#include "init/explain/obstacle.h"
+#include "init/plan/plan.h"
 #include "policy/file.h"
-
-/* The path itself, or the closest folder above it that exists. */
-static char *existing_part(const char *real, struct stat *status)
-{
-    char *path = xstrdup(real);
-
-    while (stat(path, status) < 0 && !streq(path, "/")) {
-        char *parent = path_parent(path);
-
-        free(path);
-        path = parent;
-    }
-    return path;
-}
 
 static void name_grant(struct answer *answer, const struct policy *policy,
                        const struct grant *grant)
@@ -37,69 +24,141 @@ static void name_grant(struct answer *answer, const struct policy *policy,
         answer_with(answer, EFFECT_ALLOW, "%s is granted implicitly (%s)", grant->path,
                     grant->reason);
     else
-        answer_with(answer, EFFECT_ALLOW, "%s is in the policy's %s paths", grant->path,
+        answer_with(answer, EFFECT_ALLOW, "%s is among the policy's %s paths", grant->path,
                     kind == GRANT_READ ? "read" : "write");
 }
 
-static void check_permissions(struct answer *answer, const struct identity *identity,
-                              const char *real, int mode)
+/* After a denial, this warns that the fix will not be enough. */
+static void consider_obstacle(struct answer *answer, const struct sandbox_view *view,
+                              const char *path, int mode)
 {
-    struct statvfs mount;
-    struct stat status;
-    AUTO_FREE char *path = existing_part(real, &status);
-    bool exists = streq(path, real);
+    CLEANUP(obstacle_free) struct obstacle obstacle = { 0 };
 
-    if (!exists && mode != W_OK) {
-        text_printf(&answer->note, "%s%s does not exist, or cannot be looked at",
-                    answer->note.length ? "; " : "", real);
-        mode = X_OK;
+    if (!obstacle_find(&obstacle, &view->boundary.identity, path, mode))
+        return;
+    if (answer->effect != EFFECT_ALLOW) {
+        answer_note(answer, "also, %s", obstacle.cause.data);
+        return;
     }
-    if (mode == W_OK && !S_ISCHR(status.st_mode) && statvfs(path, &mount) == 0 &&
-        (mount.f_flag & ST_RDONLY)) {
-        answer_with(answer, EFFECT_DENY, "the policy allows it, but %s is on a read-only mount",
-                    path);
-        text_puts(&answer->fix, "mount a volume or a tmpfs there");
-    } else if (!identity_may_reach(identity, path, mode) ||
-               (mode == W_OK && S_ISDIR(status.st_mode) &&
-                !identity_may(identity, path, &status, X_OK))) {
-        answer_with(answer, EFFECT_DENY,
-                    "the policy allows it, but file permissions do not: %s belongs to %u:%u with "
-                    "mode %04o, and "
-                    "the app is uid %u",
-                    path, status.st_uid, status.st_gid, status.st_mode & 07777, identity->uid);
-        text_printf(&answer->fix, "chown or chmod it, and let uid %u through the folders above",
-                    identity->uid);
-        if (identity->is_own && status.st_uid && status.st_uid != identity->uid)
-            text_printf(&answer->fix, "; or pass --user %u", status.st_uid);
-    }
+    answer_with(answer, EFFECT_DENY, "%s, but %s",
+                answer->is_unenforced ? "the policy is not enforced here" : "the policy allows it",
+                obstacle.cause.data);
+    text_puts(&answer->fix, text_string(&obstacle.fix));
+}
+
+/* A new file needs the right on its folder. A new folder at the top is granted by its own name. */
+static char *place_to_grant(const char *real, enum access access)
+{
+    struct stat status;
+    AUTO_FREE char *folder = path_parent(real);
+
+    return xstrdup(access == ACCESS_WRITE && stat(real, &status) < 0 && !streq(folder, "/") ? folder
+                                                                                            : real);
 }
 
 static void deny(struct answer *answer, const struct sandbox_view *view, const char *real,
-                 const char *existing, enum access access)
+                 enum access access)
 {
     const char *action = access == ACCESS_READ ? "read" : "write";
-
-    /* A new file needs the right on its folder. */
-    AUTO_FREE char *place =
-        access == ACCESS_WRITE && !streq(real, existing) ? path_parent(real) : xstrdup(real);
-    AUTO_FREE char *capability =
-        xformat("filesystem:%s:%s", action, streq(place, "/") ? real : place);
+    AUTO_FREE char *place = place_to_grant(real, access);
+    AUTO_FREE char *capability = xformat("filesystem:%s:%s", action, place);
 
     answer_with(answer, EFFECT_DENY, "no %s grant covers %s", action, real);
     answer_missing(answer, view, capability);
+    if (access == ACCESS_WRITE && streq(place, "/tmp"))
+        text_puts(&answer->fix, ", or write in $TMPDIR");
     answer_relying_on(answer, view, access == ACCESS_READ ? GUARANTEE_READS : GUARANTEE_WRITES);
+
+    /* A folder that is missing would be made for the app. */
+    if (answer->effect == EFFECT_DENY && stat(place, &(struct stat){ 0 }) == 0)
+        consider_obstacle(answer, view, real, access == ACCESS_READ ? R_OK : W_OK);
 }
 
-/* Whether set-up has yet to make this granted folder and give it to the app. */
-static bool is_made_at_boot(const struct sandbox_view *view, const struct grant *grant)
+static bool is_hidden(struct answer *answer, const struct boundary *boundary, const char *real,
+                      enum access access)
+{
+    const struct hidden *hidden = boundary_find_hidden(boundary, real);
+
+    /* Only a mount stops writes too. */
+    if (!hidden || (access == ACCESS_WRITE && hidden->how < HIDDEN_BY_OPERATOR_MOUNT))
+        return false;
+    answer_with(answer, EFFECT_DENY, "%s is hidden", hidden->path);
+    text_puts(&answer->fix,
+              boundary->containment == CONTAIN_BY_POLICY
+                  ? "take it out of sandbox.hide or --hide"
+                  : "drop its --hide; the usual credential stores always stay hidden");
+    return true;
+}
+
+/* The folders on the way to such a path are granted entry by entry. */
+static const struct hidden *hidden_beside(const struct boundary *boundary, const char *folder)
+{
+    for (size_t i = 0; i < boundary->hidden_count; i++)
+        if (boundary->hidden[i].how == HIDDEN_BY_SIBLING_RULES &&
+            path_within(boundary->hidden[i].path, folder))
+            return &boundary->hidden[i];
+    return NULL;
+}
+
+static void consider_file(struct answer *answer, const struct sandbox_view *view, const char *path,
+                          const char *real)
+{
+    AUTO_FREE char *folder = path_parent(real);
+    const struct hidden *neighbour = hidden_beside(&view->boundary, folder);
+
+    consider_obstacle(answer, view, path, R_OK);
+    if (answer->effect != EFFECT_ALLOW)
+        return;
+    if (access(real, F_OK) < 0)
+        answer_note(answer, "%s does not exist", real);
+    if (neighbour)
+        answer_note(answer,
+                    "because %s is hidden, what appears in %s after the start cannot be read",
+                    neighbour->path, folder);
+}
+
+/* Whether a boot makes this folder the app's own, whatever is there now. */
+static bool is_own_folder(const struct sandbox_view *view, const struct grant *grant)
 {
     const char *name = view->boundary.policy->name;
-    AUTO_FREE char *scratch = xformat("/tmp/%s", name), *run = xformat("/run/berth/%s", name);
+    AUTO_FREE char *scratch = xformat("/tmp/%s", name), *run = xformat(RUN_FOLDER "/%s", name);
 
-    return !view->is_live && grant && grant->access == ACCESS_WRITE &&
-           !path_within(grant->real, "/dev") &&
-           (access(grant->real, F_OK) < 0 || streq(grant->path, scratch) ||
-            streq(grant->path, run));
+    return streq(grant->path, scratch) || streq(grant->path, run);
+}
+
+/* Before a boot, a write grant that set-up has yet to make. Returns whether `real` lies in one. */
+static bool consider_set_up(struct answer *answer, const struct sandbox_view *view,
+                            const char *path, const char *real)
+{
+    const struct grant *grant = boundary_find(&view->boundary, real, ACCESS_WRITE);
+
+    if (view->is_live || !grant || view->boundary.containment != CONTAIN_BY_POLICY)
+        return false;
+    if (is_own_folder(view, grant))
+        return true;
+    if (path_within(grant->real, "/dev") || access(grant->real, F_OK) == 0)
+        return false;
+    consider_obstacle(answer, view, path, F_OK);
+    if (answer->effect == EFFECT_ALLOW)
+        answer_note(answer, "%s does not exist yet; a boot as root makes it", grant->real);
+    return true;
+}
+
+static const struct grant *find_grant(const struct sandbox_view *view, const char *real,
+                                      enum access access)
+{
+    const struct grant *grant = boundary_find(&view->boundary, real, access | ACCESS_SHARED_MEMORY);
+
+    if (!grant || !grant->was_absent || !view->is_live || streq(grant->real, "/"))
+        return grant;
+    AUTO_FREE char *above = path_parent(grant->real);
+    return find_grant(view, above, access);
+}
+
+static bool is_stdio(const char *path, enum access access)
+{
+    return access == ACCESS_READ ? streq(path, "/dev/stdin")
+                                 : streq(path, "/dev/stdout") || streq(path, "/dev/stderr");
 }
 
 void answer_path(struct answer *answer, const struct sandbox_view *view, const char *path,
@@ -107,36 +166,40 @@ void answer_path(struct answer *answer, const struct sandbox_view *view, const c
 {
     const struct boundary *boundary = &view->boundary;
     AUTO_FREE char *absolute = path_join(boundary->folder, path), *real = walk_resolve(absolute);
-    struct stat status;
-    AUTO_FREE char *existing = existing_part(real, &status);
-    const struct hidden *hidden = boundary_find_hidden(boundary, real);
-    const struct grant *grant =
-        boundary_find(boundary, view->is_live ? existing : real, access | ACCESS_SHARED_MEMORY);
+    const struct grant *grant = find_grant(view, real, access);
 
-    if (!streq(real, absolute))
-        text_printf(&answer->note, "%s leads to %s", path, real);
-    if (hidden && (access == ACCESS_READ || hidden->how != HIDDEN_BY_SIBLING_RULES)) {
-        answer_with(answer, EFFECT_DENY, "%s is hidden", hidden->path);
-        text_puts(&answer->fix, "take it out of sandbox.hide or --hide; the usual credential "
-                                "stores stay hidden under --containment");
+    if (is_stdio(absolute, access)) {
+        answer_with(answer, EFFECT_ALLOW, "%s is granted implicitly (its stdio)", absolute);
         return;
     }
-    if (access == ACCESS_READ && !boundary_limits_reads(boundary))
+    if (!streq(real, absolute))
+        answer_note(answer, "%s leads to %s", path, real);
+    if (is_hidden(answer, boundary, real, access))
+        return;
+    if (access == ACCESS_READ && !boundary_limits_reads(boundary)) {
         answer_with(answer, EFFECT_ALLOW, "reads are not confined");
-    else if (grant)
+    } else if (grant) {
         name_grant(answer, boundary->policy, grant);
-    else
-        deny(answer, view, real, existing, access);
-    if (answer->effect == EFFECT_ALLOW &&
-        !is_made_at_boot(view, boundary_find(boundary, real, ACCESS_WRITE))) {
-        text_cut(&answer->fix, 0);
-        check_permissions(answer, &boundary->identity, real, access == ACCESS_READ ? R_OK : W_OK);
+    } else if ((grant = boundary_find(boundary, real, access))) {
+        answer_with(answer, EFFECT_DENY, "%s is granted, but did not exist at the start",
+                    grant->path);
+        text_puts(&answer->fix, "create it, and start again");
+        answer_relying_on(answer, view, access == ACCESS_READ ? GUARANTEE_READS : GUARANTEE_WRITES);
+    } else {
+        deny(answer, view, real, access);
     }
+    if (answer->effect != EFFECT_ALLOW || consider_set_up(answer, view, absolute, real))
+        return;
+    if (access == ACCESS_READ)
+        consider_file(answer, view, absolute, real);
+    else
+        consider_obstacle(answer, view, absolute, W_OK);
 }
 
 void answer_program(struct answer *answer, const struct sandbox_view *view, const char *name)
 {
     const struct boundary *boundary = &view->boundary;
+    const struct sandbox *sandbox = &boundary->policy->sandbox;
     AUTO_FREE char *program = program_find(boundary, name, getenv("PATH"));
     AUTO_FREE char *real = program ? walk_resolve(program) : NULL;
 
@@ -145,7 +208,7 @@ void answer_program(struct answer *answer, const struct sandbox_view *view, cons
         text_puts(&answer->fix, "install it, or check PATH");
         return;
     }
-    if (boundary->policy->sandbox.limits_exec && !boundary_find(boundary, real, ACCESS_EXECUTE)) {
+    if (sandbox->limits_exec && !boundary_find(boundary, real, ACCESS_EXECUTE)) {
         answer_with(answer, EFFECT_DENY, "%s is not in sandbox.exec", real);
         text_printf(&answer->fix, "add %s to sandbox.exec", program);
         answer_relying_on(answer, view, GUARANTEE_PROGRAMS);
@@ -153,10 +216,12 @@ void answer_program(struct answer *answer, const struct sandbox_view *view, cons
         answer_path(answer, view, real, ACCESS_READ);
     } else {
         answer_with(answer, EFFECT_ALLOW,
-                    boundary->policy->sandbox.limits_exec
-                        ? "sandbox.exec covers %s"
-                        : "any readable program may be run, and %s is one",
+                    sandbox->limits_exec ? "sandbox.exec covers %s"
+                                         : "%s can be read, and there is no sandbox.exec",
                     real);
-        check_permissions(answer, &boundary->identity, real, X_OK);
     }
+    if (answer->effect == EFFECT_ALLOW)
+        consider_obstacle(answer, view, program, X_OK);
+    if (answer->effect == EFFECT_ALLOW && sandbox->forbids_subprocess)
+        answer_note(answer, "under subprocess: false it can only take the place of its caller");
 }

@@ -9,8 +9,7 @@ static const char *kernel_if(bool held)
 static bool holds_network(const struct boundary *boundary)
 {
     return boundary->network == NETWORK_OPEN ||
-           guarantee_holds(boundary, boundary->network == NETWORK_PORTS ? GUARANTEE_TCP_PORTS
-                                                                        : GUARANTEE_BROKER_ONLY);
+           guarantee_holds(boundary, network_guarantee(boundary));
 }
 
 static const char *broker_tier(const struct boundary *boundary)
@@ -100,6 +99,9 @@ static void write_implicit(struct json *json, const struct boundary *boundary)
                            : grant->access == ACCESS_EXECUTE ? "exec:"
                                                              : "filesystem:write:",
                            grant->path, grant->reason);
+    write_addition(json, "filesystem:read:", "/dev/stdin", "its stdio");
+    write_addition(json, "filesystem:write:", "/dev/stdout", "its stdio");
+    write_addition(json, "filesystem:write:", "/dev/stderr", "its stdio");
     write_added_ports(json, "network:connect:", &boundary->connect_ports, &policy->connect_ports,
                       "the broker's port");
     write_added_ports(json, "network:bind:", &boundary->bind_ports, &policy->bind_ports,

@@ -2,18 +2,30 @@
 
 #include "init/explain/describe.h"
 #include "policy/decide.h"
+#include "policy/file.h"
+
+static const char *separator(size_t index, size_t count)
+{
+    return index == 0 ? "" : index + 1 < count ? ", " : " and ";
+}
 
 /* "a, b and c". Empties the list. */
 static void add_list(struct text *out, struct strings *items)
 {
     strings_sort_unique(items);
     for (size_t i = 0; i < items->count; i++)
-        text_printf(out, "%s%s",
-                    i == 0                 ? ""
-                    : i + 1 < items->count ? ", "
-                                           : " and ",
-                    items->items[i]);
+        text_printf(out, "%s%s", separator(i, items->count), items->items[i]);
     strings_free(items);
+}
+
+static PRINTF(2, 3) void say(struct text *out, const char *format, ...)
+{
+    va_list args;
+
+    text_puts(out, out->length ? " " : "");
+    va_start(args, format);
+    text_vprintf(out, format, args);
+    va_end(args);
 }
 
 /* Adds nothing if the list is empty. */
@@ -21,17 +33,28 @@ static void add_sentence(struct text *out, const char *lead, struct strings *ite
 {
     if (items->count == 0)
         return;
-    text_printf(out, "%s%s ", out->length ? " " : "", lead);
+    say(out, "%s ", lead);
     add_list(out, items);
     text_puts(out, end);
+}
+
+/* A limit that nothing holds is put as a wish, and say_gaps() tells why. */
+static const char *may(const struct sandbox_view *view, enum guarantee guarantee)
+{
+    return guarantee_holds(&view->boundary, guarantee) ? "may" : "should";
 }
 
 static void list_paths(struct strings *out, const struct boundary *boundary, enum access access)
 {
     for (const struct grant *grant = boundary->grants;
-         grant < boundary->grants + boundary->grant_count; grant++)
-        if (grant->access & access)
+         grant < boundary->grants + boundary->grant_count; grant++) {
+        AUTO_FREE char *parent = path_parent(grant->real);
+        bool is_covered = !streq(grant->real, "/") && streq(grant->real, grant->path) &&
+                          boundary_find(boundary, parent, access);
+
+        if ((grant->access & (access | ACCESS_SHARED_MEMORY)) && !is_covered)
             strings_add(out, grant->path);
+    }
 }
 
 static void list_scopes(struct strings *out, const struct policy *policy, enum grant_kind kind)
@@ -42,10 +65,11 @@ static void list_scopes(struct strings *out, const struct policy *policy, enum g
             strings_add(out, kind == GRANT_GITHUB ? c->text : c->scope);
 }
 
-static void list_ports(struct strings *out, const struct ports *ports)
+static void add_ports(struct text *out, const struct ports *ports)
 {
+    text_puts(out, ports->count == 1 ? "TCP port " : "TCP ports ");
     for (size_t i = 0; i < ports->count; i++)
-        strings_adopt(out, xformat("%u", ports->items[i]));
+        text_printf(out, "%s%u", separator(i, ports->count), ports->items[i]);
 }
 
 static void say_who(struct text *out, const struct sandbox_view *view)
@@ -62,28 +86,40 @@ static void say_who(struct text *out, const struct sandbox_view *view)
 
 static void say_writes(struct text *out, const struct sandbox_view *view)
 {
+    AUTO_FREE char *lead = xformat("You %s write only to", may(view, GUARANTEE_WRITES));
     struct strings paths = { 0 };
 
-    list_paths(&paths, &view->boundary, ACCESS_WRITE | ACCESS_SHARED_MEMORY);
+    list_paths(&paths, &view->boundary, ACCESS_WRITE);
     if (view->boundary.containment != CONTAIN_BY_POLICY && !view->is_live)
         strings_add(&paths, "a private temporary folder ($TMPDIR)");
-    add_sentence(out, "You may write only to", &paths, ", where file permissions allow.");
+    add_sentence(out, lead, &paths, ", where file permissions allow.");
 }
 
 static void say_reads(struct text *out, const struct sandbox_view *view)
 {
     const struct boundary *boundary = &view->boundary;
     struct strings paths = { 0 };
+    bool by_siblings = false;
 
-    if (boundary_limits_reads(boundary))
+    if (boundary_limits_reads(boundary)) {
         list_paths(&paths, boundary, ACCESS_READ);
-    else
-        text_puts(out, "You may read any file that its permissions allow.");
-    add_sentence(out, "You may read only", &paths, ".");
-    for (size_t i = 0; i < boundary->hidden_count; i++)
+        if (!view->is_live)
+            strings_add(&paths, "the files that agent-init makes for you");
+        say(out, "You %s read only ", may(view, GUARANTEE_READS));
+        add_list(out, &paths);
+    } else {
+        say(out, "You may read any file that its permissions allow");
+    }
+    for (size_t i = 0; i < boundary->hidden_count; i++) {
         if (boundary->hidden[i].how < HIDDEN_ABSENT)
             strings_add(&paths, boundary->hidden[i].path);
-    add_sentence(out, "You cannot read", &paths, ".");
+        by_siblings |= boundary->hidden[i].how == HIDDEN_BY_SIBLING_RULES;
+    }
+    text_puts(out, paths.count ? ", except the contents of " : "");
+    add_list(out, &paths);
+    text_puts(out, ".");
+    if (by_siblings)
+        say(out, "What others add later beside a hidden path, or above it, may be unreadable too.");
 }
 
 static void say_hosts(struct text *out, const struct policy *policy)
@@ -95,61 +131,80 @@ static void say_hosts(struct text *out, const struct policy *policy)
                  " (ports 80 and 443, unless one is given).");
     list_scopes(&items, policy, GRANT_GITHUB);
     add_sentence(out, "Through the proxy you may use the GitHub API for", &items, ".");
-    list_scopes(&items, policy, GRANT_PRIVATE);
+    if (policy_needs_broker(policy))
+        list_scopes(&items, policy, GRANT_PRIVATE);
     add_sentence(out, "Those hosts may be in the private ranges", &items, ".");
 }
 
 static void say_network(struct text *out, const struct sandbox_view *view)
 {
     const struct boundary *boundary = &view->boundary;
-    struct strings ports = { 0 };
+    enum guarantee guarantee = network_guarantee(boundary);
 
     if (boundary->network == NETWORK_OPEN) {
-        text_puts(out, "You may connect to any host and listen on any port.");
+        say(out, "You may connect to any host and listen on any port.");
     } else if (boundary->network == NETWORK_PORTS) {
-        list_ports(&ports, &boundary->connect_ports);
-        add_sentence(out, "You may connect to any host, but only on TCP port", &ports, ".");
+        say(out, "You %s connect only to ", may(view, guarantee));
+        add_ports(out, &boundary->connect_ports);
+        text_puts(out, ", on any host.");
+    } else if (!guarantee_holds(boundary, guarantee)) {
+        say(out, "You should not connect to other machines directly.");
+    } else if (policy_needs_broker(boundary->policy)) {
+        say(out, "Direct connections to other machines fail, and so do DNS queries.");
     } else {
-        text_puts(out, policy_needs_broker(boundary->policy)
-                           ? "Direct connections and DNS lookups fail."
-                           : "You have no network access to other machines.");
+        say(out, "You cannot connect to other machines.");
     }
     say_hosts(out, boundary->policy);
-    list_ports(&ports, &boundary->bind_ports);
-    add_sentence(out, "You may listen on TCP port", &ports, ".");
-    if (policy_find(boundary->policy, GRANT_LOCALHOST))
-        text_puts(out,
-                  " You may listen on any port of 127.0.0.1 and connect to your own listeners.");
+    if (boundary->network != NETWORK_OPEN && boundary->bind_ports.count) {
+        say(out, "You may listen on ");
+        add_ports(out, &boundary->bind_ports);
+        text_puts(out, ".");
+    }
+    if (boundary->network != NETWORK_OPEN && policy_find(boundary->policy, GRANT_LOCALHOST))
+        say(out, "You may listen on 127.0.0.1 and connect to your own listeners.");
     if (boundary_denies_unix_sockets(boundary))
-        text_puts(
-            out,
-            " Unix sockets cannot be used at all, because this kernel cannot judge them by path.");
+        say(out,
+            "You cannot connect to Unix sockets, because this kernel cannot judge them by path.");
+}
+
+static void say_calls(struct text *out, const struct sandbox_view *view)
+{
+    struct strings apps = { 0 };
+
+    list_scopes(&apps, view->boundary.policy, GRANT_INVOKE);
+    for (size_t i = apps.count; view->is_live && i-- > 0;)
+        if (!view_may_call(view, apps.items[i]))
+            strings_remove(&apps, i);
+    add_sentence(out, "You may call the exports of", &apps,
+                 view->is_live ? "." : ", if in the same container.");
+    strings_free(&apps);
 }
 
 static void say_programs(struct text *out, const struct sandbox_view *view)
 {
-    const struct sandbox *sandbox = &view->boundary.policy->sandbox;
-    struct strings items = { 0 };
+    const struct policy *policy = view->boundary.policy;
+    const struct sandbox *sandbox = &policy->sandbox;
+    AUTO_FREE char *lead = xformat("You %s start only", may(view, GUARANTEE_PROGRAMS));
+    AUTO_FREE char *ttl = format_duration(sandbox->ttl);
+    struct strings programs = { 0 };
 
     if (sandbox->limits_exec && sandbox->exec.count == 0)
-        text_puts(out, "You may start no program.");
+        say(out, "You %s start no program.", may(view, GUARANTEE_PROGRAMS));
     else if (!sandbox->limits_exec && !sandbox->forbids_subprocess)
-        text_puts(out, "You may run any program that you can read; it gets the same limits.");
-    strings_add_all(&items, &sandbox->exec);
-    add_sentence(out, "You may start only", &items,
-                 "; this is a guard rail, since the loader can run any readable file.");
+        say(out, "You may run any program that you can read; it gets the same limits.");
+    strings_add_all(&programs, &sandbox->exec);
+    add_sentence(
+        out, lead, &programs,
+        ", with any interpreter needed; this is a guard rail, since the loader can run any "
+        "readable file.");
     if (sandbox->forbids_subprocess)
-        text_printf(out, "%sYou may start threads, but no new processes.", out->length ? " " : "");
-    if (view->boundary.policy->resources.pids && view->boundary.identity.uid != 0)
-        text_printf(out, " At most %" PRId64 " processes and threads can run at once.",
-                    view->boundary.policy->resources.pids);
-    if (sandbox->ttl > 0) {
-        AUTO_FREE char *ttl = format_duration(sandbox->ttl);
-
-        text_printf(out, " The app is stopped %s after it starts.", ttl);
-    }
-    list_scopes(&items, view->boundary.policy, GRANT_INVOKE);
-    add_sentence(out, "You may call the exports of", &items, ".");
+        say(out, "You may start threads, but no new processes.");
+    if (policy->resources.pids && view->boundary.identity.uid != 0)
+        say(out, "At most %" PRId64 " processes and threads can run at once.",
+            policy->resources.pids);
+    if (sandbox->ttl > 0)
+        say(out, "The app is stopped %s after it starts.", ttl);
+    say_calls(out, view);
 }
 
 static void say_credentials(struct text *out, const struct sandbox_view *view)
@@ -166,8 +221,7 @@ static void say_credentials(struct text *out, const struct sandbox_view *view)
         add_sentence(out, lead, &hosts, ".");
     }
     if (view->boundary.containment != CONTAIN_BY_POLICY)
-        text_puts(out,
-                  "Variables that look like secrets are removed, except those named with --env.");
+        say(out, "Variables that look like secrets are removed, except those named with --env.");
 }
 
 static void say_rules(struct text *out, const struct sandbox_view *view)
@@ -187,9 +241,7 @@ static void say_rules(struct text *out, const struct sandbox_view *view)
     }
     text_puts(out, out->length ? "." : "");
     if (judges_commands)
-        text_puts(
-            out,
-            " exec_command rules bind only agent-init --exec, not what the app starts itself.");
+        say(out, "exec_command rules bind only agent-init --exec, not what the app starts itself.");
 }
 
 static void say_gaps(struct text *out, const struct sandbox_view *view)

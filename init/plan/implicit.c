@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <pwd.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "init/audit/refuse.h"
 #include "init/confine/hide.h"
@@ -133,6 +134,8 @@ void plan_implicit(const struct plan *plan, struct app *app)
 
     if (boundary->containment == CONTAIN_NOTHING)
         return;
+    for (size_t i = 0; i < boundary->grant_count; i++)
+        boundary->grants[i].was_absent = access(boundary->grants[i].real, F_OK) < 0;
     boundary_grant(boundary, "/dev/tty", ACCESS_WRITE, "its terminal");
     if (boundary->containment == CONTAIN_BY_POLICY) {
         boundary_grant(boundary, "/dev/shm", ACCESS_SHARED_MEMORY, "shared memory");

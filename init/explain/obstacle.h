@@ -1,0 +1,16 @@
+/* What the kernel holds against a user at a file, apart from any policy: permission bits on it and
+ * on the way to it, links that it will not follow, and the flags of its mount. */
+#pragma once
+
+#include "init/confine/identity.h"
+
+struct obstacle {
+    struct text cause, fix;
+};
+
+/* `path` is absolute, and may have links. `mode` is R_OK, W_OK or X_OK; with F_OK only the way
+ * there counts. Where the path ends early, W_OK asks about making the rest. An ACL is taken to
+ * allow. */
+bool obstacle_find(struct obstacle *out, const struct identity *identity, const char *path,
+                   int mode);
+void obstacle_free(struct obstacle *obstacle);
