@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "init/audit/log.h"
 #include "init/audit/refuse.h"
 #include "init/cli/client.h"
 #include "init/cli/modes.h"
@@ -44,7 +45,10 @@ int mode_exec(const struct invocation *invocation)
 
     query = (struct query){ CONTROL_DENIED, invocation->app,
                             (uint64_t)node_number(answer, "deniedSoFar"), NULL };
-    AUTO_NODE struct node *refusals = invocation->settings.json ? client_try(&query) : NULL;
+    AUTO_NODE struct node *refusals =
+        invocation->settings.json || invocation->settings.trace ? client_try(&query) : NULL;
     node_exact_strings(refusals, &denied);
+    for (size_t i = 0; invocation->settings.trace && i < denied.count; i++)
+        log_warning(NULL, "denied: the broker refused %s", denied.items[i]);
     return run_report(exit_code, &denied);
 }

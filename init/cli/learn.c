@@ -1,10 +1,8 @@
 /* --learn: from what a command used to the smallest manifest that lets it. */
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "init/audit/log.h"
 #include "init/cli/modes.h"
 #include "init/cli/page.h"
+#include "init/explain/answer.h"
 #include "init/supervisor/run.h"
 #include "init/supervisor/services.h"
 #include "init/supervisor/supervisor.h"
@@ -16,19 +14,14 @@
 struct lesson {
     struct strings capabilities;
     struct strings flags; /* what a manifest may not name */
-    bool goes_direct;
+    bool goes_direct, limits_reads, guards_github;
 };
 
-/* A boot moves HOME and TMPDIR to the app's own folder, and grants these devices unasked. */
-static bool needs_no_grant(const char *path, const struct app *app)
+/* A boot moves TMPDIR to the app's own folder, and grants these devices unasked. */
+static bool needs_no_grant(const char *path)
 {
-    const char *home = getenv("HOME");
-    AUTO_FREE char *real_home = walk_resolve(home && home[0] == '/' ? home : "/");
-    AUTO_FREE char *dotfiles = path_join(real_home, ".");
-
     return streq(path, "/dev/null") || streq(path, "/dev/tty") || path_within(path, "/dev/shm") ||
-           path_within(path, app->scratch) ||
-           (starts_with(path, dotfiles) && !path_within(path, app->boundary.folder));
+           path_within(path, supervisor.plan->apps->scratch);
 }
 
 static bool has_ancestor(const struct strings *writes, const char *capability)
@@ -54,6 +47,15 @@ static char *grantable_part(const char *path)
     return path[length] ? path_parent(start) : xstrdup(path);
 }
 
+static void grant_path(struct lesson *lesson, const char *path)
+{
+    struct strings *list = path_is_declarable(path) ? &lesson->capabilities : &lesson->flags;
+
+    strings_adopt(list, xformat(WRITE "%s", path));
+    if (lesson->limits_reads)
+        strings_adopt(list, xformat("filesystem:read:%s", path));
+}
+
 static void learn_writes(struct lesson *lesson, const struct strings *used)
 {
     AUTO_STRINGS struct strings writes = { 0 };
@@ -64,15 +66,13 @@ static void learn_writes(struct lesson *lesson, const struct strings *used)
         AUTO_FREE char *path = grantable_part(used->items[i] + strlen(WRITE));
         if (streq(path, "/dev/ptmx") || path_within(path, "/dev/pts"))
             strings_add(&lesson->capabilities, "terminal:attach:*");
-        else if (!needs_no_grant(path, supervisor.plan->apps))
+        else if (!needs_no_grant(path))
             strings_adopt(&writes, xformat(WRITE "%s", path));
     }
     strings_sort_unique(&writes);
     for (size_t i = 0; i < writes.count; i++)
         if (!has_ancestor(&writes, writes.items[i]))
-            strings_add(path_is_declarable(writes.items[i] + strlen(WRITE)) ? &lesson->capabilities
-                                                                            : &lesson->flags,
-                        writes.items[i]);
+            grant_path(lesson, writes.items[i] + strlen(WRITE));
 }
 
 /* Beside a direct port, host grants would be no boundary, and network:localhost is an error. */
@@ -82,7 +82,7 @@ static void learn_network(struct lesson *lesson, const struct strings *used)
 
     for (size_t i = 0; i < used->count; i++)
         lesson->goes_direct |= starts_with(used->items[i], "network:connect:");
-    if (lesson->goes_direct && has_localhost) {
+    if (lesson->goes_direct && (has_localhost || strings_has(used, "network:connect:*"))) {
         strings_add(&lesson->capabilities, "network:connect:*");
         return;
     }
@@ -98,7 +98,8 @@ static void learn_network(struct lesson *lesson, const struct strings *used)
         else if (lesson->goes_direct && capability.kind == GRANT_HOST)
             strings_adopt(&lesson->capabilities,
                           xformat("network:connect:%d", capability.host.port));
-        else if (!lesson->goes_direct || capability.kind != GRANT_PRIVATE)
+        else if (!(lesson->goes_direct && capability.kind == GRANT_PRIVATE) &&
+                 !(lesson->guards_github && streq(capability.scope, GITHUB_HOST)))
             strings_add(&lesson->capabilities, capability.text);
         capability_free(&capability);
     }
@@ -125,14 +126,15 @@ static void keep_unobservable(struct lesson *lesson, const struct node *list)
 
         if (!list->items[i]->text || !capability_parse(&capability, list->items[i]->text))
             continue;
-        if (capability.kind == GRANT_UNKNOWN || capability.kind >= GRANT_PEER)
+        lesson->limits_reads |= capability.kind == GRANT_READ;
+        lesson->guards_github |= capability.kind == GRANT_GITHUB;
+        if (capability.kind <= GRANT_READ || capability.kind >= GRANT_PEER)
             strings_add(&lesson->capabilities, capability.text);
         capability_free(&capability);
     }
 }
 
-/* JSON is YAML too, except that YAML has no surrogate pairs, so text stays as it is where it can.
- */
+/* JSON is YAML too, but for surrogate pairs, so text stays as it is where it can. */
 static void write_scalar(struct text *out, const char *string)
 {
     AUTO_TEXT struct text safe = { 0 };
@@ -174,9 +176,10 @@ static void write_value(struct text *out, const struct node *node, int indent)
 static void write_manifest(struct text *out, const struct lesson *lesson,
                            const struct node *existing)
 {
-    text_puts(
-        out,
-        "# Learned from one run. Reads stay open until you add a filesystem:read capability.\n");
+    text_printf(out, "# Learned from one run. %s\n",
+                lesson->limits_reads
+                    ? "Reads were not watched, so the earlier read grants are kept."
+                    : "Reads stay open until you add a filesystem:read capability.");
     if (lesson->goes_direct)
         text_puts(out, "# The command went around the proxy, so only its ports can be granted, not "
                        "its hosts.\n");
@@ -198,8 +201,11 @@ static void write_manifest(struct text *out, const struct lesson *lesson,
     if (lesson->flags.count)
         text_puts(out, "\n# A manifest may not name these paths, so pass them to agent-init:");
     for (size_t i = 0; i < lesson->flags.count; i++) {
-        text_puts(out, "\n#   --allow ");
-        text_puts_safe(out, lesson->flags.items[i]);
+        AUTO_TEXT struct text flag = { 0 };
+
+        write_allow_flag(&flag, lesson->flags.items[i]);
+        text_puts(out, "\n#   ");
+        text_puts_safe(out, flag.data);
     }
 }
 
@@ -215,9 +221,9 @@ int mode_learn(const struct invocation *invocation)
 
     usage_collect(&used);
     strings_add_all(&used, services_used());
+    keep_unobservable(&lesson, node_get(existing, "capabilities"));
     learn_writes(&lesson, &used);
     learn_network(&lesson, &used);
-    keep_unobservable(&lesson, node_get(existing, "capabilities"));
     strings_sort_unique(&lesson.capabilities);
     write_manifest(&manifest, &lesson, existing);
     print_document(&manifest);

@@ -111,6 +111,7 @@ void broker_service(struct service *service)
         .identifies_callers = node_number(config, "identifiesCallers"),
         .can_ask = node_number(config, "canAsk"),
         .notes_denied = node_number(config, "notesDenied"),
+        .traces_denials = node_number(config, "tracesDenials"),
         .notes_used = node_number(config, "notesUsed"),
     };
     broker.counters->connections = 0;

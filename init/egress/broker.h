@@ -28,7 +28,7 @@ struct broker {
     struct ev_loop *loop;
     struct broker_counters *counters;
     struct caller *callers;
-    bool identifies_callers, can_ask, notes_denied, notes_used;
+    bool identifies_callers, can_ask, notes_denied, notes_used, traces_denials;
     struct upstream *upstream; /* or NULL */
     char *bypass;
     struct host *github; /* where api.github.com is really dialled, or NULL */

@@ -1,8 +1,11 @@
 #include <unistd.h>
 
+#include "init/audit/log.h"
 #include "init/egress/broker.h"
 #include "init/egress/socks.h"
 #include "init/system/sockets.h"
+
+#define TRACED_MAX 1024
 
 static const char *reason_for(unsigned status)
 {
@@ -53,11 +56,25 @@ static bool can_carry_on(struct session *session, unsigned status)
            http_parse(request, &session->client.in, &dropped) == PARSED_END;
 }
 
+/* For --trace-denials: the tracer sees only a connection to us, and many clients drop our words. */
+static void trace_denial(const struct session *session, const char *reason)
+{
+    static struct strings seen;
+    AUTO_FREE char *line = xformat("%s: %s", session->host.name, reason);
+
+    if (seen.count == TRACED_MAX || strings_has(&seen, line))
+        return;
+    strings_add(&seen, line);
+    log_warning(NULL, "denied: the broker refused a request to %s", line);
+}
+
 void reply_with(struct session *session, unsigned status, const char *hint, const char *type,
                 const char *body)
 {
     struct text *out = &session->client.out;
 
+    if (status == 403 && broker.traces_denials)
+        trace_denial(session, hint ? hint : body);
     if (session->purpose == PURPOSE_SOCKS) {
         socks_write_reply(out, status == 403 ? SOCKS_NOT_ALLOWED : SOCKS_UNREACHABLE);
         session_enter(session, PHASE_CLOSING);

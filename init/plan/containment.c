@@ -20,12 +20,14 @@ void plan_containment(struct plan *plan)
     policy_lint(policy, &plan->site, &diags);
     refuse_on_errors(&diags);
 
-    /* Learning watches the hosts that pass through the broker. */
+    /* Learning watches the hosts that pass through the broker. Loopback is reached without it. */
     if (plan->kind == RUN_LEARN) {
         AUTO_STRINGS struct strings everything = { 0 };
 
         strings_split(&everything,
-                      "network:host:*:* network:private:0.0.0.0/0 network:private:::/0", " ");
+                      "network:host:*:* network:localhost:* "
+                      "network:private:0.0.0.0/0 network:private:::/0",
+                      " ");
         policy_allow(policy, &everything, &plan->site, &diags);
     }
     plan_add_app(plan, policy, plan->kind == RUN_LEARN ? CONTAIN_NOTHING : settings->containment,
@@ -62,6 +64,8 @@ void plan_containment_environment(struct plan *plan)
     }
     if (!app->scratch)
         return;
+    if (plan->bus_socket)
+        env_set(&app->env, "BERTH_CONTEXT_BUS_SOCKET", "%s", plan->bus_socket);
     env_set(&app->env, "TMPDIR", "%s", app->scratch);
     env_set(&app->env, "XDG_CACHE_HOME", "%s/.cache", app->scratch);
     for (size_t i = 0; i < COUNT_OF(caches); i++)

@@ -232,6 +232,7 @@ static void configure_broker(struct kept *kept, struct json *json, const struct 
     json_bool(json, "canAsk", control_is_open());
     json_bool(json, "notesDenied", plan->kind == RUN_CONTAINED || control_is_open());
     json_bool(json, "notesUsed", plan->kind == RUN_LEARN);
+    json_bool(json, "tracesDenials", plan->settings->trace);
     json_exact(json, "upstream", egress->upstream);
     json_exact(json, "bypass", egress->bypass);
     json_exact(json, "roots", egress->roots_path);

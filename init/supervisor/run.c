@@ -240,15 +240,18 @@ int run_contained(enum run_kind kind, const struct settings *settings)
     bool confined = app->boundary.containment != CONTAIN_NOTHING;
     supervisor_init(plan);
     plan_egress(plan);
+    if (kind == RUN_LEARN) { /* The command may be an app, which expects a bus. */
+        setup_private_folder(plan);
+        plan->bus_socket = xformat("%s/bus.sock", app->scratch);
+    }
     own_services_listen(plan, NULL);
     boundary_plan_network(&app->boundary, &plan->site, 0);
     if (confined) {
         guarantees_require(&app->boundary, settings->best_effort);
         check_audit_file(plan);
         setup_write_paths(plan);
-    }
-    if (confined || kind == RUN_LEARN)
         setup_private_folder(plan);
+    }
     plan_containment_environment(plan);
     if (confined || kind == RUN_LEARN)
         plan_proxy_environment(plan, app);

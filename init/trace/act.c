@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <search.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
@@ -12,12 +13,18 @@
 
 #include "policy/file.h"
 
+#define FORBIDDEN(call)                                                                            \
+    {                                                                                              \
+        SYS_##call, ACT_FORBIDDEN, .name = #call                                                   \
+    }
+
 /* Arguments count from 1, and 0 is none. A path's folder is the argument before it, if `at`. */
 static const struct shape {
     long number;
     enum act_kind kind;
     bool at;
     uint8_t path, other_path, flags, address;
+    const char *name;
 } shapes[] = {
     { SYS_openat, ACT_READ, true, .path = 2, .flags = 3 },
     { SYS_openat2, ACT_READ, true, .path = 2, .flags = 3 },
@@ -29,17 +36,29 @@ static const struct shape {
     { SYS_linkat, ACT_CHANGE_ENTRY, true, .path = 4, .other_path = 2 },
     { SYS_renameat, ACT_CHANGE_ENTRY, true, .path = 4, .other_path = 2 },
     { SYS_renameat2, ACT_CHANGE_ENTRY, true, .path = 4, .other_path = 2 },
+    { SYS_fchmodat, ACT_CHANGE_MODE, true, .path = 2 },
+    { SYS_fchownat, ACT_CHANGE_MODE, true, .path = 2 },
+    { SYS_utimensat, ACT_CHANGE_MODE, true, .path = 2 },
     { SYS_execve, ACT_EXEC, .path = 1 },
     { SYS_execveat, ACT_EXEC, true, .path = 2 },
     { SYS_clone, .kind = ACT_FORK },
     { SYS_socket, .kind = ACT_SOCKET },
     { SYS_connect, ACT_CONNECT, .address = 2 },
-    { SYS_sendto, ACT_CONNECT, .address = 5 },
+    { SYS_sendto, ACT_SEND, .address = 5 },
+    { SYS_sendmsg, ACT_SEND, .address = 2 },
+    { SYS_sendmmsg, ACT_SEND, .address = 2 },
     { SYS_bind, ACT_BIND, .address = 2 },
     { SYS_listen, .kind = ACT_LISTEN },
+    FORBIDDEN(unshare),
+    FORBIDDEN(setns),
+    FORBIDDEN(mount),
+    FORBIDDEN(chroot),
+    FORBIDDEN(ptrace),
+    FORBIDDEN(bpf),
+    FORBIDDEN(perf_event_open),
 #ifdef SYS_open /* arm64 has only the calls above. */
     { SYS_open, ACT_READ, .path = 1, .flags = 2 },
-    { SYS_creat, ACT_CHANGE_ENTRY, .path = 1 },
+    { SYS_creat, ACT_WRITE, .path = 1 },
     { SYS_mkdir, ACT_CHANGE_ENTRY, .path = 1 },
     { SYS_mknod, ACT_CHANGE_ENTRY, .path = 1 },
     { SYS_rmdir, ACT_CHANGE_ENTRY, .path = 1 },
@@ -47,6 +66,9 @@ static const struct shape {
     { SYS_symlink, ACT_CHANGE_ENTRY, .path = 2 },
     { SYS_link, ACT_CHANGE_ENTRY, .path = 2, .other_path = 1 },
     { SYS_rename, ACT_CHANGE_ENTRY, .path = 2, .other_path = 1 },
+    { SYS_chmod, ACT_CHANGE_MODE, .path = 1 },
+    { SYS_chown, ACT_CHANGE_MODE, .path = 1 },
+    { SYS_lchown, ACT_CHANGE_MODE, .path = 1 },
     { SYS_fork, .kind = ACT_FORK },
     { SYS_vfork, .kind = ACT_FORK },
 #endif
@@ -101,6 +123,16 @@ bool path_is_per_process(const char *path)
            path_within(path, "/dev/fd") || starts_with(path, "/dev/std");
 }
 
+static int compare(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+bool is_first_sight(void **set, const char *string)
+{
+    return !tfind(string, set, compare) && tsearch(xstrdup(string), set, compare);
+}
+
 static char *make_absolute(pid_t thread, int folder_fd, const char *path)
 {
     AUTO_FREE char *name = folder_fd == AT_FDCWD ? xstrdup("cwd") : xformat("fd/%d", folder_fd);
@@ -144,9 +176,16 @@ static void read_address(struct act *act, const struct call *call, uint8_t argum
         struct sockaddr_un local;
         struct sockaddr_storage storage;
     } address = { .storage = { 0 } };
+    struct {
+        uint64_t at, size;
+    } name = { call->arguments[argument - 1], call->arguments[argument] };
 
-    if (!peek(call->thread, call->arguments[argument - 1], &address,
-              smaller((socklen_t)call->arguments[argument], sizeof(address.local)), false))
+    /* A message's header starts with the same two. */
+    if ((call->number == SYS_sendmsg || call->number == SYS_sendmmsg) &&
+        !peek(call->thread, name.at, &name, sizeof(name), false))
+        return;
+    if (!name.at || !peek(call->thread, name.at, &address,
+                          smaller((socklen_t)name.size, sizeof(address.local)), false))
         return;
     act->family = address.any.sa_family;
     if (act->family == AF_UNIX && address.local.sun_path[0])
@@ -167,6 +206,7 @@ void act_decode(struct act *out, const struct call *call)
     if (!shape)
         return;
     out->kind = shape->kind;
+    out->name = shape->name;
     out->path = read_path(call, shape, shape->path);
     out->other_path = read_path(call, shape, shape->other_path);
     if (shape->flags)

@@ -8,12 +8,15 @@ enum act_kind {
     ACT_READ,
     ACT_WRITE,
     ACT_CHANGE_ENTRY, /* makes, removes or renames a name in a folder */
+    ACT_CHANGE_MODE,  /* or owner, or times */
     ACT_EXEC,
     ACT_FORK,
     ACT_SOCKET,
     ACT_CONNECT,
+    ACT_SEND,
     ACT_BIND,
     ACT_LISTEN,
+    ACT_FORBIDDEN, /* a call that no app may make */
 };
 
 struct call {
@@ -28,6 +31,7 @@ struct act {
     int error;
     char *path, *other_path; /* absolute; NULL if there is none, or it cannot be read */
     bool creates;
+    const char *name; /* of a forbidden call */
 
     int fd, family;
     bool is_tcp, is_udp;
@@ -47,6 +51,9 @@ char *thread_link(pid_t thread, const char *name);
 
 /* Whether the path means something else to each process, as /dev/stdout does. */
 bool path_is_per_process(const char *path);
+
+/* Whether the set, which starts as NULL, lacked this string. It keeps a copy. */
+bool is_first_sight(void **set, const char *string);
 
 /* The two observers: denials.c and usage.c. */
 void denials_observe(const struct boundary *boundary, const struct act *act);

@@ -1,6 +1,5 @@
 /* --trace-denials: one line for each distinct denied call, with what would allow it. */
 #include <errno.h>
-#include <search.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -11,16 +10,10 @@
 #include "policy/file.h"
 
 #define LINES_MAX 10000
-#define DNS_PORT  53
 
 #define PROXY_FIX                                                                                  \
     "this client ignores the proxy variables: point it at $HTTPS_PROXY (HTTP or SOCKS5), and "     \
     "grant network:host:NAME"
-
-static int compare(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
 
 static PRINTF(3, 4) void report(const struct act *act, const char *fix, const char *format, ...)
 {
@@ -34,11 +27,11 @@ static PRINTF(3, 4) void report(const struct act *act, const char *fix, const ch
     va_start(args, format);
     text_vprintf(&line, format, args);
     va_end(args);
-    if (seen_count > LINES_MAX || tfind(line.data, &seen, compare))
+    if (seen_count > LINES_MAX || !is_first_sight(&seen, line.data))
         return;
     if (seen_count++ == LINES_MAX)
         log_warning(NULL, "%d denials have been traced; the rest are left out", LINES_MAX);
-    else if (tsearch(xstrdup(line.data), &seen, compare))
+    else
         log_warning(fix, "denied: %s", line.data);
 }
 
@@ -52,16 +45,21 @@ static bool report_request(const struct boundary *boundary, const struct act *ac
 
     if (answer_request(&answer, &view, request) || answer.effect == EFFECT_ALLOW)
         return false;
+    if (answer.note.length)
+        text_printf(&answer.reason, " (%s)", answer.note.data);
     report(act, answer.fix.length ? answer.fix.data : NULL, "cannot %s %s: %s", verb, object,
            answer.reason.data);
     return true;
 }
 
+/* A name that is there is changed through its folder, whatever it leads to. */
 static bool report_entry(const struct boundary *boundary, const struct act *act, const char *path)
 {
-    AUTO_FREE char *folder = path ? path_parent(path) : NULL;
+    struct stat status;
+    AUTO_FREE char *folder = path && lstat(path, &status) == 0 ? path_parent(path) : NULL;
 
-    return path && report_request(boundary, act, "write", path, "filesystem:write:", folder);
+    return path && report_request(boundary, act, "write", path,
+                                  "filesystem:write:", folder ? folder : path);
 }
 
 static bool explain_path(const struct boundary *boundary, const struct act *act)
@@ -71,7 +69,7 @@ static bool explain_path(const struct boundary *boundary, const struct act *act)
     if (act->kind == ACT_CHANGE_ENTRY || act->kind == ACT_BIND)
         return report_entry(boundary, act, act->path) ||
                report_entry(boundary, act, act->other_path);
-    if (act->kind == ACT_CONNECT)
+    if (act->kind == ACT_CONNECT || act->kind == ACT_SEND)
         return report_request(boundary, act, "connect to the socket", act->path,
                               "filesystem:write:", act->path);
     if ((act->kind == ACT_WRITE || (act->creates && access(act->path, F_OK) < 0)) &&
@@ -82,15 +80,21 @@ static bool explain_path(const struct boundary *boundary, const struct act *act)
 
 static void observe_path(const struct boundary *boundary, const struct act *act)
 {
-    if (act->error != EACCES && act->error != EPERM && act->error != EXDEV)
+    const char *path = act->path ? act->path : "a file";
+
+    if (act->error != EACCES && act->error != EPERM && act->error != EROFS && act->error != EXDEV)
         return;
-    if (act->path && !path_is_per_process(act->path) && explain_path(boundary, act))
+    if (act->kind == ACT_CHANGE_MODE) {
+        report(act, "the policy has no say in this; chown it, or pass --user",
+               "cannot change the mode, owner or times of %s: %s", path, strerror(act->error));
+        return;
+    }
+    if (act->path && !path_is_per_process(path) && explain_path(boundary, act))
         return;
 
     /* Between two filesystems that error is the usual one, and callers copy instead. */
     if (act->error != EXDEV)
-        report(act, NULL, "cannot use %s: %s", act->path ? act->path : "a file",
-               strerror(act->error));
+        report(act, NULL, "cannot use %s: %s", path, strerror(act->error));
 }
 
 static void observe_socket(const struct boundary *boundary, const struct act *act)
@@ -105,6 +109,10 @@ static void observe_socket(const struct boundary *boundary, const struct act *ac
     else if (is_inet && act->is_tcp && act->error == EACCES)
         report(act, "grant network:host:NAME, network:bind:PORT or network:localhost:*",
                "cannot open a TCP socket: no network is granted");
+    else if (act->family == AF_INET6 && act->is_tcp && act->error == EAFNOSUPPORT &&
+             boundary->guarded)
+        report(act, "use 127.0.0.1; most programs fall back to it by themselves",
+               "cannot open an IPv6 socket");
     else if (act->family == AF_UNIX && act->error == EACCES)
         report(act, "use Linux 7.1 or later, which can judge them by path",
                "cannot open a Unix socket");
@@ -123,7 +131,6 @@ static bool reaches_on_loopback(const struct boundary *boundary, uint16_t port)
 static void observe_address(const struct boundary *boundary, const struct act *act)
 {
     AUTO_FREE char *port = xformat("%u", act->port);
-
     struct host host = { .port = act->port };
     AUTO_TEXT struct text place = { 0 };
 
@@ -152,11 +159,14 @@ static void observe_address(const struct boundary *boundary, const struct act *a
 
 void denials_observe(const struct boundary *boundary, const struct act *act)
 {
-    bool has_address = act->kind == ACT_CONNECT || act->kind == ACT_BIND;
+    bool has_address = act->kind == ACT_CONNECT || act->kind == ACT_SEND || act->kind == ACT_BIND;
 
     if (act->kind == ACT_FORK) {
         if (act->error == EPERM && boundary->policy->sandbox.forbids_subprocess)
             report(act, "remove subprocess: false from sandbox", "cannot start a process");
+    } else if (act->kind == ACT_FORBIDDEN) {
+        if (act->error == EPERM)
+            report(act, NULL, "cannot call %s(): no capability allows that", act->name);
     } else if (act->kind == ACT_SOCKET) {
         observe_socket(boundary, act);
     } else if (has_address && (act->family == AF_INET || act->family == AF_INET6)) {
