@@ -20,7 +20,7 @@ static char *detail_of(const struct trial *trial)
     const struct standing *standing = &trial->standing;
 
     if (!standing->held_by)
-        return xformat("%s (%s%s)", standing->loss, standing->is_fault ? "" : "needs ",
+        return xformat("%s; %s%s", standing->loss, standing->is_fault ? "" : "needs ",
                        standing->needs);
     if (trial->finding == FOUND_OPEN)
         return xformat("%s should hold this, and did not: %s", standing->held_by, standing->loss);
@@ -99,6 +99,9 @@ static void print_table(const struct trial trials[GUARANTEE_COUNT], const struct
                   "Policies are enforced here, except those with direct ports, which are refused.");
     else
         page_line(&page, GOOD, "Policies are enforced here.");
+    if (geteuid() == 0 && !identity_can_switch())
+        page_line(&page, CAUTION,
+                  "Root cannot change uid here, so a boot needs another user (docker run --user).");
     page_print(&page);
 }
 

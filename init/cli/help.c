@@ -36,7 +36,7 @@ int mode_help(const struct invocation *invocation)
     text_puts(&page.text,
               "\nA containment MODE is read-only, workspace-write or danger-full-access.\n"
               "A CAPABILITY or REQUEST is like filesystem:write:/workspace or\n"
-              "network:host:pypi.org. TIME is like 500ms, 30s, 5m or 2h.\n\n"
+              "network:host:example.com. TIME is like 500ms, 30s, 5m or 2h.\n\n"
               "Exit: the command's own status, or 124 timed out, 125 refused or failed,\n"
               "126 cannot be executed, 127 not found. With no command: 0 yes, 1 no, 2 usage.\n");
     page_print(&page);

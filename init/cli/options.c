@@ -203,6 +203,8 @@ static void read_mode(struct parser *parser, enum mode_id id, const char **attac
     }
     if (earlier == MODE_HELP || (id == MODE_CONTAINMENT && explains(earlier)))
         return;
+    if (earlier == id)
+        fault(out, "keep one", "%s is given twice", modes[id].flag);
     if (earlier != MODE_BOOT && id != MODE_HELP && !(earlier == MODE_CONTAINMENT && explains(id)))
         fault(out, "keep one", "%s cannot go with %s", modes[id].flag, modes[earlier].flag);
     out->mode = id;
@@ -214,7 +216,7 @@ static void report_unknown(struct invocation *out, const char *flag)
 
     for (size_t i = 1; i < COUNT_OF(known); i++)
         known[i - 1] = i < MODE_COUNT ? modes[i].flag : options[i - MODE_COUNT].flag;
-    const char *meant = near_miss(flag, known);
+    const char *meant = strlen(flag) > 2 ? near_miss(flag, known) : NULL;
     AUTO_FREE char *fix =
         meant ? xformat("did you mean %s?", meant) : xstrdup("see agent-init --help");
     fault(out, fix, "unknown option %s", flag);
@@ -252,15 +254,19 @@ static void check_combination(const struct parser *parser)
     struct invocation *out = parser->out;
     const struct mode *mode = &modes[out->mode];
     const char *name = mode->flag ? mode->flag : "a boot";
-    unsigned needed = 1u << out->mode;
+    bool contained = out->settings.containment != CONTAIN_BY_POLICY;
 
-    if (explains(out->mode) && out->settings.containment != CONTAIN_BY_POLICY) {
-        name = "--containment";
-        needed = IN(CONTAINMENT);
-    }
-    for (enum option_id id = 0; id < OPTION_COUNT; id++)
-        if ((parser->given & 1u << id) && !(options[id].modes & needed))
+    /* An explanation takes the options of the run that it is about. */
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        if (!(parser->given & 1u << id))
+            continue;
+        if (!(options[id].modes & 1u << out->mode))
             fault(out, "remove it", "%s does not apply to %s", options[id].flag, name);
+        else if (contained && !(options[id].modes & IN(CONTAINMENT)))
+            fault(out, "remove it", "%s does not apply to --containment", options[id].flag);
+        else if (!contained && id == OPTION_ENV)
+            fault(out, "remove it", "--env applies only to --containment");
+    }
     if (out->settings.containment == CONTAIN_NOTHING && out->settings.hide.count)
         fault(out, "use workspace-write", "danger-full-access cannot hide anything");
     if (out->mode > MODE_BOOT && out->mode <= MODE_LEARN && out->settings.command.count == 0)
@@ -304,6 +310,8 @@ void options_parse(struct invocation *out, char *const *words)
             strings_add(&out->operands, word);
         }
     }
-    if (out->mode != MODE_HELP)
+    if (out->mode == MODE_HELP)
+        out->fault = NULL; /* Whoever adds --help to a wrong command line wants the help. */
+    else
         check_combination(&parser);
 }
