@@ -72,8 +72,8 @@ static bool is_json(const struct text *text)
     AUTO_DIAGS struct diags diags = { 0 };
     AUTO_NODE struct node *tree = node_parse_json(text, &diags);
 
-    for (size_t i = 0; i < text->length; i++)
-        if ((uint8_t)text->data[i] < ' ' && !memchr("\t\r\n", text->data[i], 3))
+    for (const char *c = text_string(text), *end = c + text->length; c < end; c++)
+        if ((uint8_t)*c < ' ' && *c != '\t' && *c != '\r' && *c != '\n')
             return false;
     return tree && diags.errors == 0 && is_utf8(text->data);
 }
