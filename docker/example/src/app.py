@@ -2,6 +2,7 @@
 
 import os
 import queue
+import threading
 import urllib.request
 from pathlib import Path
 
@@ -41,6 +42,16 @@ def fetch(request: dict[str, str]) -> dict[str, int | str]:
 
 def subscribe(context: AppContext) -> None:
     context.context_bus.subscribe(TOPIC, inbox.put)
+
+    # The SDK does not wait for the bus's ack, so an event from `sender` could overtake the request.
+    # A connection's requests are taken in order: once a ping is heard, that one is in force too.
+    heard = threading.Event()
+    context.context_bus.subscribe("ping", lambda _: heard.set())
+    for _ in range(PATIENCE * 100):
+        sender.publish("ping", None)
+        if heard.wait(0.01):
+            return
+    raise TimeoutError(f"the bus has not answered in {PATIENCE} s")
 
 
 def setup(app: BerthApp) -> None:

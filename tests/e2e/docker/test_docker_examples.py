@@ -37,6 +37,7 @@ def test_two_apps_under_compose_talk_over_the_bus_and_share_nothing_else(compose
     compose("up", "--detach", "--build")
     apps = Container(name := compose("ps", "--quiet"), ["wait", name])
     assert "warning" not in apps.wait_until_ready(times=2).logs()
+    eventually(lambda: 'subscribed to "note.saved"' in apps.logs())
 
     saved = apps.rpc("notes", "save", title="monday", text="Buy milk")
     assert saved["result"] == {"path": "/workspace/notes/monday"}
