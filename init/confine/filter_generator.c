@@ -44,6 +44,13 @@ static void add_rule(scmp_filter_ctx context, const struct filter_rule *rule, ui
     free(names);
 }
 
+static uint32_t action_of(const struct filter_rule *rule, bool allow_list)
+{
+    if (rule->error)
+        return SCMP_ACT_ERRNO(rule->error == IGNORED ? 0 : (uint32_t)rule->error);
+    return allow_list ? SCMP_ACT_ALLOW : SCMP_ACT_NOTIFY;
+}
+
 /* Returns how many instructions it printed. */
 static unsigned print_filter(enum filter filter, uint32_t architecture)
 {
@@ -58,14 +65,9 @@ static unsigned print_filter(enum filter filter, uint32_t architecture)
     check(seccomp_arch_add(context, architecture), "architecture");
     check(seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "attribute");
     check(seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE), "attribute");
-    for (size_t i = 0; i < sizeof(filter_rules) / sizeof(*filter_rules); i++) {
-        const struct filter_rule *rule = &filter_rules[i];
-        uint32_t otherwise = allow_list ? SCMP_ACT_ALLOW : SCMP_ACT_NOTIFY;
-
-        if (rule->filters & (1u << filter))
-            add_rule(context, rule,
-                     rule->error ? SCMP_ACT_ERRNO((uint32_t)rule->error) : otherwise);
-    }
+    for (size_t i = 0; i < sizeof(filter_rules) / sizeof(*filter_rules); i++)
+        if (filter_rules[i].filters & (1u << filter))
+            add_rule(context, &filter_rules[i], action_of(&filter_rules[i], allow_list));
     check(seccomp_export_bpf(context, fileno(exported)), "export");
     rewind(exported);
     for (struct sock_filter op; fread(&op, sizeof(op), 1, exported) == 1; count++)

@@ -17,6 +17,7 @@
 #include "init/confine/filter.h"
 
 #define FILTER_TESTS_MAX 3
+#define IGNORED          (-1) /* in place of an error: the call does nothing and returns 0 */
 
 /* The kernel ignores the top half of an int argument. Tests for a forbidden value ignore it too.
  * Tests for "none of the permitted values" see all 64 bits, so junk there is refused. */
@@ -101,6 +102,9 @@ static const struct filter_rule filter_rules[] = {
     { APPS, "socket", EAFNOSUPPORT, { IS(0, AF_NETLINK), NOT(2, 0) } },
     { APPS, "socketpair", EAFNOSUPPORT, { NOT(0, AF_UNIX) } },
 
+    /* The last close of a lingering socket blocks, and an app can make that close ours. */
+    { APPS, "setsockopt", IGNORED, { IS(1, SOL_SOCKET), IS(2, SO_LINGER) } },
+
     /* Fast Open connects without connect(), and so passed port rules before Linux 7.2. */
     { APPS, "sendto sendmmsg", EOPNOTSUPP, { HAS(3, MSG_FASTOPEN) } },
     { APPS, "sendmsg", EOPNOTSUPP, { HAS(2, MSG_FASTOPEN) } },
@@ -131,6 +135,9 @@ static const struct filter_rule filter_rules[] = {
     { IN(GUARDED), "setsockopt", EPERM, { IS(1, IPPROTO_IP), IS(2, IP_MINTTL) } },
     { IN(GUARDED), "setsockopt", EOPNOTSUPP, { IS(1, IPPROTO_TCP), IS(2, TCP_FASTOPEN_CONNECT) } },
     { IN(GUARDED) | IN(DIRECT), "setsockopt", ENOENT, { IS(1, IPPROTO_TCP), IS(2, TCP_ULP) } },
+
+    /* The multicast options, 32 to 47. Joining a group sends a report on any device. */
+    { IN(GUARDED), "setsockopt", EPERM, { IS(1, IPPROTO_IP), MASKED(2, ~0xfu, IP_MULTICAST_IF) } },
 
     /* Before ABI 3, each of these empties a file without Landlock's write right. */
     { IN(TRUNCATE), "truncate", EACCES, ALWAYS },

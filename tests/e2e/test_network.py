@@ -282,3 +282,27 @@ def test_a_network_socket_as_stdio_is_refused(box):
     box.run("true", stdin=connection).refused("is a network socket")
     with socket.socketpair()[0] as local:
         box.run("true", stdin=local).ok()
+
+
+def test_a_brokered_app_cannot_speak_through_a_multicast_report(box):
+    Outside(box)
+    box.manifest(*BROKERED)
+    join = (
+        "where = lambda host: struct.pack('HH4s120x', AF_INET, 0, inet_aton(host));"
+        f"group = struct.pack('I4x', if_nametoindex('eth0')) + where('232.1.2.3') + where('{OUT}');"
+        "socket().setsockopt(IPPROTO_IP, 46, group)"
+    )
+    assert attempt(box, {"join": join}) == {"join": "EPERM"}
+    assert attempt_unconfined(box, {"join": join}) == {"join": "ok"}
+
+
+@pytest.mark.parametrize("grant", [BROKERED[0], "network:connect:*"])
+def test_no_socket_lingers_since_init_or_the_bus_might_be_the_last_to_close_it(box, grant):
+    box.manifest(grant)
+    code = (
+        "import socket, struct; s = socket.socket();"
+        "s.setsockopt(1, socket.SO_LINGER, struct.pack('ii', 1, 9));"
+        "print(s.getsockopt(1, socket.SO_LINGER))"
+    )
+    assert box.python(code).ok().out == "0\n"
+    assert box.plain("python3", "-c", code, user=10000).out == "1\n"

@@ -137,8 +137,8 @@ static void make_calls(enum filter filter)
     for (struct trial *trial = trials; trial < trials + trial_count; trial++) {
         const uint64_t *a = trial->arguments;
 
-        syscall(trial->number, a[0], a[1], a[2], a[3], a[4], (long)MARK);
-        trial->result = errno;
+        trial->result =
+            syscall(trial->number, a[0], a[1], a[2], a[3], a[4], (long)MARK) ? errno : IGNORED;
     }
     syscall(SYS_exit_group, 0, 0, 0, 0, 0, 0);
 }
