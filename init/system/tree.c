@@ -58,9 +58,10 @@ static int share(int fd, gid_t group, mode_t extra)
     if (fstat(fd, &status) < 0)
         return -errno;
 
-    /* A second name could be that of a file elsewhere, which is not ours to give. */
-    if (!S_ISDIR(status.st_mode) && (!S_ISREG(status.st_mode) || status.st_nlink > 1))
-        return 0;
+    /* Not ours to give: a private file that an app moved here, or one with a name elsewhere. */
+    if (!(status.st_mode & S_IROTH) ||
+        (!S_ISDIR(status.st_mode) && (!S_ISREG(status.st_mode) || status.st_nlink > 1)))
+        return -EACCES;
     mode_t mode =
         (status.st_mode & (S_ISDIR(status.st_mode) ? 07777 : 0777)) | S_IRGRP | S_IWGRP | extra;
     mode |= S_ISDIR(status.st_mode) || (status.st_mode & 0111) ? S_IXGRP : 0;
@@ -73,19 +74,18 @@ static void share_entry(int folder, const char *name, unsigned depth, gid_t grou
 {
     int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 
-    if (fd >= 0) {
-        share(fd, group, 0);
+    if (fd >= 0 && share(fd, group, 0) == 0)
         visit_entries(fd, depth, group, share_entry);
-    }
+    else
+        close_fd(&fd);
 }
 
 int tree_share(int folder, gid_t group)
 {
-    int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int r = fd < 0 ? -errno : share(fd, group, S_ISGID);
 
-    if (fd < 0)
-        return -errno;
-    int r = share(fd, group, S_ISGID);
-    visit_entries(fd, 0, group, share_entry);
+    if (r == 0)
+        visit_entries(take_fd(&fd), 0, group, share_entry);
     return r;
 }

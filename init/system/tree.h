@@ -5,5 +5,5 @@
 
 void tree_remove(const char *path); /* as far as it can */
 
-/* Gives the group everything below `folder`, with g+rwX. Returns 0 or a negative errno. */
+/* Gives the group g+rwX on all in `folder` that anyone may read. Returns 0 or a negative errno. */
 int tree_share(int folder, gid_t group);

@@ -91,3 +91,13 @@ def test_boot_warns_if_the_app_could_replace_its_manifest(box):
 def test_a_name_of_ours_is_refused(box, name):
     box.manifest(name=name)
     box.run("true").refused(name)
+
+
+@pytest.mark.parametrize("private", ["key", "keys", "."])
+def test_root_does_not_share_what_is_private_since_an_app_may_have_moved_it_there(box, private):
+    root = "/workspace/.berth/dev-workspace"
+    box.manifest("filesystem:write:/workspace")
+    secret = box.write(f"{root}/{'keys/' * (private == 'keys')}key", "secret")
+    box.path(f"{root}/{private}").chmod(0o700)
+    assert box.run("cat", secret, env={"BERTH_WORKSPACE_ROOT": root}).refused(code=1).out == ""
+    assert box.plain("cat", secret).out == "secret"
