@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -17,6 +18,30 @@
 /* Anyone can bind an abstract name that is free, so an answer counts only for its sender's uid. */
 static struct ucred server;
 static bool found_init;
+
+/* Returns -1 if it cannot be told. */
+static long filter_count(pid_t pid)
+{
+    AUTO_FREE char *path = xformat("/proc/%d/status", pid);
+    AUTO_TEXT struct text status = { 0 };
+    const char *key = "\nSeccomp_filters:";
+    const char *field =
+        file_read(path, FILE_SIZE_MAX, &status) < 0 ? NULL : strstr(text_string(&status), key);
+
+    return field ? strtol(field + strlen(key), NULL, 10) : -1;
+}
+
+/* A contained command has our uid too, and can take the name when no init has. Its filters give it
+ * away. */
+static bool could_be_init(void)
+{
+    if (server.pid == 0 || (server.uid != 0 && server.uid != geteuid() && geteuid() != 0))
+        return false;
+    if (server.pid == 1 || (server.uid == 0 && geteuid() != 0))
+        return true;
+    long theirs = filter_count(server.pid), ours = filter_count(getpid());
+    return ours < 0 || (theirs >= 0 && theirs <= ours);
+}
 
 static bool read_token(struct control_request *request, int token_fd)
 {
@@ -35,8 +60,7 @@ static int open_session(struct control_request *request)
     struct control_greeting greeting;
 
     found_init = fd != -ECONNREFUSED;
-    if (fd < 0 || unix_peer(fd, &server) < 0 || server.pid == 0 ||
-        (server.uid != 0 && server.uid != geteuid() && geteuid() != 0))
+    if (fd < 0 || unix_peer(fd, &server) < 0 || !could_be_init())
         return -1;
     must(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)), "set a time limit");
     ssize_t n = message_receive(fd, &greeting, sizeof(greeting), NULL);
@@ -96,7 +120,8 @@ struct node *client_ask(const struct query *query)
 
 void client_read_boundary(struct boundary *out, const struct node *answer)
 {
-    if (!boundary_import(out, node_get(answer, "boundary")))
+    if (!boundary_import(out, node_get(answer, "boundary")) ||
+        out->containment != CONTAIN_BY_POLICY)
         refuse("use the same agent-init that booted this container", "init's answer is malformed");
     if (server.uid != 0 && server.uid != geteuid())
         out->identity = (struct identity){ .uid = server.uid, .gid = server.gid };

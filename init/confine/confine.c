@@ -48,6 +48,17 @@ static int drop_privileges(const struct confinement *confinement)
     return identity_assume(&confinement->boundary->identity);
 }
 
+/* The old working folder may also lie beneath a new mount. */
+static int enter_folder(const struct confinement *confinement)
+{
+    const struct boundary *boundary = confinement->boundary;
+    bool needed = confinement->starts_elsewhere;
+
+    for (size_t i = 0; i < boundary->hidden_count; i++)
+        needed |= boundary->hidden[i].how == HIDDEN_BY_PRIVATE_MOUNT;
+    return needed && chdir(boundary->folder) < 0 ? -errno : 0;
+}
+
 static int limit_processes(const struct confinement *confinement)
 {
     rlim_t wanted = (rlim_t)confinement->boundary->policy->resources.pids;
@@ -123,6 +134,7 @@ static const struct {
     { "close inherited descriptors", seal },
     { "mount over the hidden paths", cover_hidden }, /* needs privileges */
     { "give up privileges", drop_privileges },       /* sets no_new_privs, which the rest need */
+    { "enter the app's folder", enter_folder },      /* not as root: the app may have swapped it */
     { "limit the number of processes", limit_processes },
     { "enforce the Landlock rules", enforce_landlock },
     { "install the socket guard", hand_over_guard }, /* before the filter that forbids guards */

@@ -6,7 +6,8 @@
 struct confinement {
     const struct boundary *boundary;
     struct ruleset ruleset;
-    int parent; /* a socket, over which the guard's descriptor goes */
+    int parent;            /* a socket, over which the guard's descriptor goes */
+    bool starts_elsewhere; /* Our working folder is not the app's. */
 };
 
 /* Returns 0, or a negative errno with the step that failed. The caller must not go on then. */

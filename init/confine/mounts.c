@@ -97,7 +97,5 @@ int mounts_apply(const struct boundary *boundary)
             return r;
         entered = true;
     }
-
-    /* The old working folder may lie beneath a new mount. */
-    return entered && chdir(boundary->folder) < 0 ? -errno : 0;
+    return 0;
 }

@@ -51,8 +51,7 @@ static int take_place(const struct launch *launch)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (launch->stdio[fd] != fd && dup2(launch->stdio[fd], fd) < 0)
             return -1;
-    return plan->multi_app || plan->kind == RUN_EXEC ? chdir(launch->child->app->boundary.folder)
-                                                     : 0;
+    return 0;
 }
 
 static noreturn void become_app(const struct launch *launch)
@@ -63,7 +62,7 @@ static noreturn void become_app(const struct launch *launch)
 
     log_forked();
     if (take_place(launch) < 0)
-        fail(launch, "give the app its folder, process group and stdio", errno);
+        fail(launch, "give the app its process group and stdio", errno);
     if (launch->tracer >= 0 && !tracer_await(launch->tracer))
         fail(launch, "attach the tracer", EPERM);
     if (app->boundary.containment != CONTAIN_NOTHING) {
@@ -117,6 +116,9 @@ static noreturn void refuse_failure(const struct app *app, const struct failure 
                "cannot %s: this process is nested inside another guard, and the kernel allows only "
                "one",
                failure->step);
+    if (strstr(failure->step, "folder"))
+        refuse(xformat("let uid %u into it", app->boundary.identity.uid), "cannot enter %s: %s",
+               app->boundary.folder, strerror(failure->error));
     refuse("run agent-init --doctor", "cannot %s: %s", failure->step, strerror(failure->error));
 }
 
@@ -220,7 +222,11 @@ void spawn_apps(void)
         refuse_for(plan->apps[i].name);
         launch->child = &supervisor.children[i];
         choose_stdio(launch);
-        launch->confinement = (struct confinement){ .boundary = boundary, .ruleset.fd = -1 };
+        launch->confinement = (struct confinement){
+            .boundary = boundary,
+            .ruleset.fd = -1,
+            .starts_elsewhere = plan->multi_app || plan->kind == RUN_EXEC,
+        };
         if (boundary->containment != CONTAIN_NOTHING)
             launch->confinement.ruleset = ruleset_build(boundary, launch->stdio);
         if (!plan->apps[i].program)

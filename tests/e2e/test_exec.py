@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import ABI, MOCK_RANGE, Network, at_abi, attempts_command
+from harness import ABI, MOCK_RANGE, Network, at_abi, attempts_command, needs_abi
 from harness.mocks import Origin
 
 WORKSPACE = "filesystem:write:/workspace"
@@ -91,3 +91,35 @@ def test_the_command_can_reach_the_apps_server_and_the_bus(box):
     running.wait_for("Serving")
     assert "name: app" in running.ask("--exec", "curl", "-s", "127.0.0.1:8000/berth.yml").out
     running.ask("--exec", "agent-init", "--publish", "news", "{}").ok()
+
+
+def test_a_folder_that_the_app_swapped_is_not_entered_as_root(box):
+    box.mkdir("/workspace", owner=10000)
+    box.mkdir("/workspace/keys", mode=0o700)
+    box.write("/workspace/keys/inner/README", "secret")
+    box.manifest(WORKSPACE, folder="/workspace/app")
+    script = "cd ..; mv app old; ln -s keys/inner app; echo up; sleep 600"
+    running = box.start("sh", "-ec", script, cwd="/workspace/app").wait_for("up\n")
+    assert running.ask("--exec", "cat", "README").refused("cannot enter").out == ""
+    assert running.exec("cat", "/workspace/app/README").out == "secret"
+
+
+@needs_abi(9)
+def test_a_contained_command_cannot_pose_as_init(box):
+    pose = """if 1:
+        import os, socket
+        mounts, root = os.stat("/proc/self/ns/mnt"), os.stat("/")
+        server = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        server.bind("\\0agent-init/%x-%x-%x" % (mounts.st_ino, root.st_dev, root.st_ino))
+        server.listen(), print("up", flush=True)
+        client = server.accept()[0]
+        try:
+            client.send(b"\\xff" * 4), print("<asked>" if client.recv(1) else "<left>", flush=True)
+        except OSError:
+            print("<left>", flush=True)
+        client.close(), input()
+    """
+    for flags, outcome in (("read-only", "<left>"), ("danger-full-access", "<asked>")):
+        running = box.start("--containment", flags, "python3", "-c", pose, user=1000)
+        running.wait_for("up\n").ask("--exec", "true").refused()
+        assert outcome in running.wait_for(">\n").out
