@@ -1,6 +1,7 @@
 #include "init/confine/hide.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <stdlib.h>
 #include <sys/sysmacros.h>
@@ -30,12 +31,29 @@ static bool could_read(const struct identity *identity, const char *path, const 
            (S_ISDIR(status->st_mode) && identity_may(identity, path, status, X_OK));
 }
 
+/* We cannot look at `path`. If the app owns the folder in the way, it could have shut it so that a
+ * link there goes unseen, and can open it again. */
+static void refuse_if_shut_by_app(const struct identity *identity, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    struct stat status;
+
+    if (lstat(path, &status) < 0 && !streq(path, "/"))
+        refuse_if_shut_by_app(identity, parent);
+    else if (status.st_uid == identity->uid)
+        refuse(xformat("chmod u+rx %s", path), "cannot look into %s for what has to be hidden",
+               path);
+}
+
 static int survey_entry(const char *path, const struct stat *status, int type, struct FTW *where)
 {
     struct stat target;
 
     (void)where;
-    if (type == FTW_SL && stat(path, &target) == 0 && S_ISREG(target.st_mode))
+    if (type == FTW_DNR || type == FTW_NS)
+        refuse_if_shut_by_app(survey.identity, path);
+    if (type == FTW_SL && stat(path, &target) == 0 &&
+        (S_ISREG(target.st_mode) || S_ISDIR(target.st_mode)))
         strings_adopt(&survey.link_targets, walk_resolve(path));
     if (type != FTW_F || !S_ISREG(status->st_mode))
         return 0;
@@ -135,6 +153,8 @@ static bool leads_nowhere(int error)
 
 static enum hiding choose_for_missing(const struct boundary *boundary, const char *path, int error)
 {
+    if (error == EACCES)
+        refuse_if_shut_by_app(&boundary->identity, path);
     if (!leads_nowhere(error) && error != EACCES)
         must_succeed(-error, "examine a hidden path");
     if (!boundary_find(boundary, path, ACCESS_WRITE))
@@ -147,13 +167,23 @@ static enum hiding choose_for_missing(const struct boundary *boundary, const cha
     return HIDDEN_ABSENT;
 }
 
+bool hide_is_free(const struct boundary *boundary, const char *path)
+{
+    /* Inside another sandbox, the root folder may not be ours to list. */
+    AUTO_CLOSE int root = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    must(root < 0 && errno != EACCES ? -1 : 0, "open the root folder");
+    for (size_t i = 0; i < boundary->writable.count; i++)
+        if (path_within(boundary->writable.items[i], path))
+            return false;
+    return root >= 0 && boundary->abi >= ABI_FILES && !boundary_find(boundary, path, ACCESS_WRITE);
+}
+
 void hide_plan(struct boundary *boundary, const char *path, enum hide_origin origin)
 {
     struct trust trust = boundary_trust(boundary);
     struct stat status;
 
-    if (origin == HIDE_CREDENTIALS && stat(path, &status) < 0 && leads_nowhere(errno))
-        return;
     AUTO_WALK struct walk walk;
     int r = walk_open(&walk, path, &trust);
 
@@ -166,7 +196,8 @@ void hide_plan(struct boundary *boundary, const char *path, enum hide_origin ori
         return;
     }
     walk_refuse_link(&walk, "the hidden path", path);
-    if (boundary_find_hidden(boundary, walk.real))
+    if (boundary_find_hidden(boundary, walk.real) ||
+        (origin == HIDE_CREDENTIALS && leads_nowhere(-r) && !hide_is_free(boundary, walk.real)))
         return;
     for (size_t i = 0; i < boundary->writable.count; i++)
         if (path_within(boundary->writable.items[i], walk.real))
@@ -185,15 +216,16 @@ void hide_plan(struct boundary *boundary, const char *path, enum hide_origin ori
     }
     *APPEND(boundary->hidden, boundary->hidden_count) = hidden;
 
+    AUTO_STRINGS struct strings targets = survey.link_targets, aliases = { 0 };
+    if (r < 0 || hidden.how == HIDDEN_NOT)
+        return;
+
     /* With dotfile managers, ~/.aws/credentials is often a link to the real file. */
-    AUTO_STRINGS struct strings targets = survey.link_targets;
     for (size_t i = 0; i < targets.count; i++)
         hide_plan(boundary, targets.items[i], HIDE_ASKED);
 
     /* Such as one folder that is mounted at both /app and /workspace. */
-    AUTO_STRINGS struct strings aliases = { 0 };
-    if (hidden.how < HIDDEN_ABSENT)
-        mount_aliases(&aliases, hidden.path, hidden.how == HIDDEN_BY_OPERATOR_MOUNT);
+    mount_aliases(&aliases, hidden.path, hidden.how == HIDDEN_BY_OPERATOR_MOUNT);
     for (size_t i = 0; i < aliases.count; i++)
         hide_plan(boundary, aliases.items[i], origin);
 }

@@ -11,3 +11,6 @@ enum hide_origin {
 
 /* Call once the write grants are known. */
 void hide_plan(struct boundary *boundary, const char *path, enum hide_origin origin);
+
+/* Whether Landlock alone can hide this real path, so that asking for it refuses no run. */
+bool hide_is_free(const struct boundary *boundary, const char *path);

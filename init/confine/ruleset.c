@@ -29,15 +29,41 @@ static bool leads_to_hidden(const struct boundary *boundary, const char *path)
     return false;
 }
 
+static void allow_reading(const struct builder *builder, int fd, const char *path);
+
+static void allow_entry(const struct builder *builder, int folder, const char *folder_path,
+                        const char *name)
+{
+    AUTO_FREE char *path = path_join(folder_path, name);
+    AUTO_CLOSE int fd = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+
+    if (fd >= 0)
+        allow_reading(builder, fd, path);
+    else if (errno == EMFILE || errno == ENOMEM)
+        check(-errno, path);
+}
+
+/* For a folder that can be passed through but not listed, as /home often is. */
+static void allow_entry_toward(const struct builder *builder, int folder, const char *folder_path,
+                               const char *goal)
+{
+    if (!path_within(goal, folder_path) || streq(goal, folder_path))
+        return;
+    const char *rest = goal + strlen(folder_path) + !streq(folder_path, "/");
+    AUTO_FREE char *name = xstrndup(rest, strcspn(rest, "/"));
+    allow_entry(builder, folder, folder_path, name);
+}
+
 /* Rights only add up, so a folder that leads to a hidden path is granted entry by entry. A rule on
  * a link binds to the link itself, which gives nothing. */
 static void allow_reading(const struct builder *builder, int fd, const char *path)
 {
-    const struct hidden *hidden = boundary_find_hidden(builder->boundary, path);
+    const struct boundary *boundary = builder->boundary;
+    const struct hidden *hidden = boundary_find_hidden(boundary, path);
 
     if (hidden && hidden->how == HIDDEN_BY_SIBLING_RULES)
         return;
-    if (!leads_to_hidden(builder->boundary, path)) {
+    if (!leads_to_hidden(boundary, path)) {
         int r = landlock_allow_fd(&builder->ruleset, fd, FS_READ_FILE);
 
         check(r == -EBADFD ? 0 : r, path); /* such as a namespace file, which Landlock ignores */
@@ -47,28 +73,28 @@ static void allow_reading(const struct builder *builder, int fd, const char *pat
     DIR *folder = listing < 0 ? NULL : fdopendir(listing);
     if (!folder) {
         check(errno == EACCES || errno == ENOTDIR ? 0 : -errno, path);
+        allow_entry_toward(builder, fd, path, boundary->folder);
+        for (size_t i = 0; i < boundary->hidden_count; i++)
+            allow_entry_toward(builder, fd, path, boundary->hidden[i].path);
         return;
     }
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (entry->d_type == DT_LNK || streq(entry->d_name, ".") || streq(entry->d_name, ".."))
-            continue;
-        AUTO_FREE char *child_path = path_join(path, entry->d_name);
-        AUTO_CLOSE int child = openat(fd, entry->d_name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-        if (child >= 0)
-            allow_reading(builder, child, child_path);
-        else if (errno == EMFILE || errno == ENOMEM)
-            check(-errno, child_path);
-    }
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (entry->d_type != DT_LNK && !streq(entry->d_name, ".") && !streq(entry->d_name, ".."))
+            allow_entry(builder, fd, path, entry->d_name);
     closedir(folder);
 }
 
-static uint64_t rights_of(enum access access)
+static uint64_t rights_of(const struct boundary *boundary, const struct grant *grant)
 {
-    switch (access) {
+    /* A contained command may be started in /tmp, above the ssh-agent's socket. Sockets that it
+     * makes itself need no right. */
+    bool with_sockets = boundary->containment == CONTAIN_BY_POLICY || !grant->reason;
+
+    switch (grant->access) {
     case ACCESS_READ:
         return FS_READ;
     case ACCESS_WRITE:
-        return FS_WRITE | FS_RESOLVE_UNIX;
+        return FS_WRITE | (with_sockets ? FS_RESOLVE_UNIX : 0);
     case ACCESS_SOCKET:
         return FS_RESOLVE_UNIX;
     case ACCESS_EXECUTE:
@@ -79,11 +105,11 @@ static uint64_t rights_of(enum access access)
     return 0;
 }
 
-static void add_grant(const struct builder *builder, const char *real, enum access access)
+static void add_grant(const struct builder *builder, const char *real, uint64_t wanted)
 {
     const struct boundary *boundary = builder->boundary;
     struct trust trust = boundary_trust(boundary);
-    uint64_t rights = rights_of(access) & builder->ruleset.fs;
+    uint64_t rights = wanted & builder->ruleset.fs;
 
     if (!rights)
         return;
@@ -141,9 +167,9 @@ struct ruleset ruleset_build(const struct boundary *boundary, const int stdio[3]
     check(landlock_create(&builder.ruleset, boundary->abi, handled, handled_net(boundary)),
           "this app");
     if (!boundary_limits_reads(boundary))
-        add_grant(&builder, "/", ACCESS_READ);
+        add_grant(&builder, "/", FS_READ);
     for (size_t i = 0; i < boundary->grant_count; i++)
-        add_grant(&builder, boundary->grants[i].real, boundary->grants[i].access);
+        add_grant(&builder, boundary->grants[i].real, rights_of(boundary, &boundary->grants[i]));
     for (int i = 0; i < 3; i++)
         add_stdio(&builder, stdio[i], i == STDIN_FILENO);
     add_ports(&builder, &boundary->connect_ports, NET_CONNECT_TCP);

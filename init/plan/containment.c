@@ -42,7 +42,8 @@ static bool holds_secret(const char *entry)
     if (scheme_end) {
         AUTO_FREE char *authority = xstrndup(scheme_end + 3, strcspn(scheme_end + 3, "/"));
 
-        if (glob_match("*:*@*", authority))
+        /* A user name alone is often a token, except in ssh://git@host. */
+        if (glob_match(glob_match("*=*http*://*", entry) ? "*@*" : "*:*@*", authority))
             return true;
     }
     return name_looks_secret(name);

@@ -117,6 +117,10 @@ static void hide_all(const struct plan *plan, struct boundary *boundary)
         hide_credential_stores(boundary, home);
         if (user && (!home || !streq(home, user->pw_dir)))
             hide_credential_stores(boundary, user->pw_dir);
+
+        /* Reading one of the user's other terminals takes what is typed there. */
+        if (hide_is_free(boundary, "/dev/pts"))
+            hide_plan(boundary, "/dev/pts", HIDE_ASKED);
     }
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         for (size_t j = 0; j < lists[i]->count; j++) {

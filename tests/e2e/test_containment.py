@@ -1,8 +1,18 @@
 """--containment, as an ordinary user."""
 
+import socket
+
 import pytest
 
-from harness import ABI, MOCK_RANGE, at_abi, attempt, attempt_unconfined, attempts_command
+from harness import (
+    ABI,
+    MOCK_RANGE,
+    at_abi,
+    attempt,
+    attempt_unconfined,
+    attempts_command,
+    needs_abi,
+)
 
 STORES = [
     ".ssh/id",
@@ -67,8 +77,13 @@ def test_a_store_kept_by_a_dotfile_manager_is_hidden_where_it_really_is(box, use
     box.write("/home/u/dotfiles/key", "contents", owner=1000)
     box.write("/home/u/dotfiles/vimrc", "contents", owner=1000)
     box.link("/home/u/.ssh/linked", "../dotfiles/key", owner=1000)
-    acts = {"key": "read('../dotfiles/key')", "vimrc": "read('../dotfiles/vimrc')"}
-    assert attempt(box, acts, *WRITE, **user) == {"key": "EACCES", "vimrc": "ok"}
+    box.write("/home/u/dotfiles/more/key", "contents", owner=1000)
+    box.link("/home/u/.ssh/more", "../dotfiles/more", owner=1000)
+    box.link("/home/u/.ssh/loop", ".", owner=1000)
+    acts = [f"read('../dotfiles/{name}')" for name in ("key", "more/key", "vimrc")]
+    assert attempt(box, acts, *WRITE, **user) == dict(
+        zip(acts, ["EACCES", "EACCES", "ok"], strict=True)
+    )
 
 
 def test_home_itself_is_refused_as_a_workspace(box, user):
@@ -96,11 +111,13 @@ def test_secret_looking_variables_are_dropped_unless_named(box, user):
         "openai_api_key": "2",
         "SSH_AUTH_SOCK": "3",
         "DB": "pg://u:pw@db/x",
+        "REMOTE": "https://t0ken@example.com/x",
     }
     kept = {
         "EDITOR": "vi",
         "GIT_AUTHOR_NAME": "A",
         "NPM_TOKEN": "4",
+        "ORIGIN": "ssh://git@example.com/x",
         "URL": "https://example.com/a:b@c",
     }
     out = box.run(*WRITE, "--env", "NPM_TOKEN", "env", env=secrets | kept, **user).ok().out
@@ -191,3 +208,62 @@ def test_git_works_in_the_workspace(box, user):
         "git init -q; git add .; git commit -qm one; git log --format=%s", *WRITE, **user
     )
     assert result.ok().out == "one\n"
+
+
+def test_a_store_that_appears_during_the_run_is_hidden(box, user):
+    box.path("/home/u/.netrc").unlink()
+    running = box.start(*READ, "sh", "-c", "echo up; read x; cat ~/.netrc ~/.gitconfig", **user)
+    running.wait_for("up\n")
+    box.write("/home/u/.netrc", "secret", owner=1000)
+    assert running.finish("\n").out == "up\ncontents"
+
+
+@pytest.mark.parametrize(("shut", "mode"), [(".aws", 100), (".aws", 400), (".config", 0)])
+def test_one_run_cannot_shut_a_folder_to_unhide_a_link_in_it(box, user, shut, mode):
+    box.mkdir(f"/home/u/{shut}", owner=1000)
+    box.sh(f"chmod {mode} ~/{shut}", *READ, **user).ok()
+    box.run(*READ, "true", **user).refused(f"chmod u+rx /home/u/{shut}\n")
+    box.mkdir(f"/home/u/{shut}", mode=0o700)
+    box.run(*READ, "true", **user).ok()
+
+
+def test_a_home_beneath_a_folder_that_cannot_be_listed_is_readable(box, user):
+    box.mkdir("/home", mode=0o711)
+    acts = {"own": "read('file'), read('../.gitconfig')", "key": "read('../.ssh/id')"}
+    assert attempt(box, acts, *READ, **user) == {"own": "ok", "key": "EACCES"}
+
+
+def test_the_users_other_terminals_cannot_be_read(box, user):
+    code = """if 1:
+        import os, subprocess, sys
+        keyboard, terminal = os.openpty()
+        os.write(keyboard, b"typed\\n")
+        subprocess.run([*sys.argv[1:], "head", "-1", os.ttyname(terminal)])
+    """
+    assert box.plain("python3", "-c", code, **user).out == "typed\n"
+    assert box.plain("python3", "-c", code, "agent-init", *READ, **user).ok().out == ""
+
+
+@needs_abi(9)
+def test_a_socket_in_the_workspace_is_reached_only_if_it_is_named_or_the_commands_own(box, user):
+    with socket.socket(socket.AF_UNIX) as agent:
+        agent.bind(str(box.path("/home/u/project/agent")))
+        agent.listen()
+        box.path("/home/u/project/agent").chmod(0o666)
+        own = "s = socket(AF_UNIX); s.bind('own'); s.listen(); unix('own'); os.unlink('own')"
+        acts = {"agent": "unix('agent')", "own": own}
+        assert attempt(box, acts, *WRITE, **user) == {"agent": "EACCES", "own": "ok"}
+        named = ("--allow", "filesystem:write:/home/u/project/agent")
+        assert attempt(box, acts, *WRITE, *named, **user) == {"agent": "ok", "own": "ok"}
+
+
+def test_multiprocessing_needs_shared_memory_to_be_granted(box, user):
+    code = "import multiprocessing; print(multiprocessing.Pool(1).map(abs, [-1]))"
+    box.python(code, *READ, **user).refused("PermissionError", code=1)
+    assert box.python(code, *READ, "--allow", "filesystem:write:/dev/shm", **user).out == "[1]\n"
+
+
+def test_it_nests_inside_an_app_whose_reads_are_confined(box):
+    box.manifest("filesystem:write:/workspace", "filesystem:read:/workspace")
+    script = "cd /workspace; touch a; agent-init --containment read-only sh -c 'ls; ! touch b'"
+    assert box.sh(script).ok().out == "a\n"
