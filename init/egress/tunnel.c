@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include "init/system/sockets.h"
@@ -32,11 +33,9 @@ void socket_abort(int fd)
 
 bool socket_peer_has_gone(int fd)
 {
-    int error = 0;
-
     socket_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, (int)PROBE_INTERVAL);
     socket_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) }) < 0 || error;
+    return poll(&(struct pollfd){ .fd = fd }, 1, 0) > 0; /* an error, or a hang-up */
 }
 
 static void on_spare_expiry(struct ev_loop *loop, ev_timer *watcher, int events)
