@@ -66,6 +66,17 @@ def test_no_port_spelling_or_wildcard_gets_round_the_checks(lab):
     assert lab.event("dedicated_broker_host")["host"] == GITHUB
 
 
+def test_request_rules_narrow_a_scope(lab):
+    lab.tls_origin()
+    rules = [
+        {"effect": "deny", "request": f"* {GITHUB}/*"},
+        {"effect": "allow", "request": f"* {GITHUB}/repos/o/r/*"},
+    ]
+    client = lab.boot(READ, rules=rules).tls(GITHUB, port=8092)
+    paths = (ISSUES, "/repos/o/other/issues", "/repos/o/r/pulls")
+    assert [client.request(path).status for path in paths] == [200, 403, 403]
+
+
 def test_without_a_github_capability_it_is_a_host_like_any_other(lab):
     lab.tls_origin()
     assert lab.boot(f"network:host:{GITHUB}").tls(GITHUB).request("/graphql").status == 200

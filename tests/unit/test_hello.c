@@ -15,7 +15,8 @@ static void add_number(struct text *out, size_t number, size_t size)
         text_add(out, &(uint8_t){ (uint8_t)(number >> 8 * size) }, 1);
 }
 
-static struct text hello_with(const char *extensions, size_t length, size_t record_size)
+static struct text hello_with(const char *extensions, size_t length, size_t record_size,
+                              uint8_t version)
 {
     static const char start[] = "\3\3"
                                 "thirty-two bytes that are random"
@@ -31,7 +32,7 @@ static struct text hello_with(const char *extensions, size_t length, size_t reco
     for (size_t at = 0; at < message.length; at += record_size) {
         size_t size = smaller(record_size, message.length - at);
 
-        text_puts(&records, "\26\3\1");
+        text_add(&records, (uint8_t[]){ 22, version, 1 }, 3);
         add_number(&records, size, 2);
         text_add(&records, message.data + at, size);
     }
@@ -45,7 +46,7 @@ static enum hello parse(const char *bytes, size_t length, uint16_t port)
 
 static enum hello parse_with(const char *extensions, size_t length)
 {
-    AUTO_TEXT struct text hello = hello_with(extensions, length, ONE_RECORD);
+    AUTO_TEXT struct text hello = hello_with(extensions, length, ONE_RECORD, 3);
 
     return parse(hello.data, hello.length, 443);
 }
@@ -54,7 +55,7 @@ static void nothing_is_decided_before_the_last_byte(void **state)
 {
     (void)state;
     for (size_t record_size = 1; record_size < 80; record_size++) {
-        AUTO_TEXT struct text hello = hello_with(BYTES(OTHER NAME OTHER), record_size);
+        AUTO_TEXT struct text hello = hello_with(BYTES(OTHER NAME OTHER), record_size, 3);
 
         for (size_t length = 0; length < hello.length; length++)
             assert_int_equal(parse(hello.data, length, 8443), HELLO_INCOMPLETE);
@@ -78,9 +79,8 @@ static void an_odd_record_version_hides_nothing(void **state)
 {
     (void)state;
     for (size_t record_size = 1; record_size < 80; record_size++) {
-        AUTO_TEXT struct text hello = hello_with(BYTES(NAME), record_size);
+        AUTO_TEXT struct text hello = hello_with(BYTES(NAME), record_size, 0);
 
-        hello.data[1] = 0;
         assert_int_equal(parse(hello.data, hello.length, 443), HELLO_NAMED);
         assert_int_equal(parse(hello.data, hello.length, 8443), HELLO_NAMED);
     }
