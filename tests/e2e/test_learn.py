@@ -150,3 +150,15 @@ def test_a_server_is_opened_to_other_machines_only_if_it_listened_for_them(box, 
     """
     assert learn(box, "python3", "-c", code) == ([*learned, "network:localhost:*"], [])
     box.python(code).ok()
+
+
+def test_terminals_sockets_and_datagrams(box):
+    code = """if True:
+        import os, socket
+        os.openpty()
+        socket.socket(socket.AF_UNIX).bind("/workspace/socket")
+        socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", ("127.0.0.1", 123))
+    """
+    learned = ["filesystem:write:/workspace", "network:connect:*", "terminal:attach:*"]
+    assert learn(box, "python3", "-c", code) == (learned, [])
+    box.python(code).ok()

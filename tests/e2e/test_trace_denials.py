@@ -1,6 +1,8 @@
 """--trace-denials: a line for each distinct denied call, with what would allow it."""
 
+import os
 import re
+import signal
 
 from harness import MOCK_RANGE, at_abi, attempts_command, needs_abi
 from harness.mocks import Origin
@@ -155,3 +157,17 @@ def test_when_off_nothing_traces(box):
     off, on = box.sh(script), box.sh(script, TRACE)
     assert off.out.split() == ["TracerPid:", "0"] and not denials(off)
     assert on.out.split()[1] != "0" and denials(on)
+
+
+def test_a_process_that_hides_its_memory_still_shows_its_denials(box):
+    box.manifest()
+    check(box, {"libc.prctl(4, 0, 0, 0, 0); os.mkdir('/app/new')": "hides its memory cannot use"})
+
+
+def test_without_its_tracer_the_app_runs_on_confined(box):
+    box.manifest()
+    box.mkdir("/data", mode=0o777)
+    script = 'echo up; read go; touch "$TMPDIR/new" && ! touch /data/new'
+    app = box.start(TRACE, "sh", "-c", script).wait_for("up\n")
+    os.kill(app.child("tracer"), signal.SIGKILL)
+    assert "Permission denied" in app.finish("go\n").ok().err
