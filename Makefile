@@ -57,7 +57,7 @@ ARCHIVES = $(OUT)/agent-init.a $(LIB)/libraries.a
 
 # Size matters everywhere, and speed only where messages and bytes flow.
 OPTIMISE = -Os
-$(OUT)/bus/%.o $(OUT)/tests/%.o: OPTIMISE = -O2
+$(OUT)/bus/%.o $(OUT)/policy/text.o $(OUT)/policy/json.o $(OUT)/tests/%.o: OPTIMISE = -O2
 
 $(OUT)/%.o: %.c Makefile | $(HEADERS) $(TOOLCHAIN)
 	@mkdir -p $(@D)

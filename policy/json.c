@@ -43,14 +43,18 @@ static void add_quoted(struct text *out, const char *bytes, size_t length, bool 
 
 static void new_line(struct json *json)
 {
-    if (json->indent)
-        text_printf(json->out, "\n%*s", (int)json->depth * 2, "");
+    if (!json->indent)
+        return;
+    text_add(json->out, "\n", 1);
+    for (size_t i = 0; i < json->depth; i++)
+        text_add(json->out, "  ", 2);
 }
 
 static void begin_value(struct json *json, const char *key)
 {
     if (json->depth > 0) {
-        text_puts(json->out, json->has_items ? "," : "");
+        if (json->has_items)
+            text_add(json->out, ",", 1);
         new_line(json);
     }
     json->has_items = true;

@@ -16,7 +16,9 @@ static void reserve(struct text *text, size_t more)
 void text_add(struct text *text, const void *bytes, size_t length)
 {
     reserve(text, length);
-    if (length)
+    if (length == 1) /* Half of all calls, and musl's memcpy() is slow to get going. */
+        text->data[text->length] = *(const char *)bytes;
+    else if (length)
         memcpy(text->data + text->length, bytes, length);
     text->length += length;
     text->data[text->length] = '\0';

@@ -121,8 +121,7 @@ static bool has_children(void)
 void descendants_signal(int signal)
 {
     if (getpid() == 1) {
-        kill(-1, signal);
-        if (signal == SIGTERM)
+        if (kill(-1, signal) == 0 && signal == SIGTERM)
             kill(-1, SIGCONT); /* A stopped process would not act on it. */
     } else if (has_children()) {
         descendants_signal_user(signal, ANY_USER);
