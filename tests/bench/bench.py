@@ -35,9 +35,10 @@ def describe_machine():
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = dict(line.split() for line in (PEERS / "versions").read_text().splitlines())
     peers = [f"{name} {versions[name]}" for name in (PEERS / "names").read_text().split()]
+    congestion = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
     return (
         f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else os.uname().machine}; "
-        f"Linux {os.uname().release}; Landlock ABI {ABI}; "
+        f"Linux {os.uname().release}; Landlock ABI {ABI}; TCP {congestion}; "
         f"load average {os.getloadavg()[0]:.1f} at the start.\n\nPeers: {', '.join(peers)}.\n"
     )
 

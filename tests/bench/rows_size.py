@@ -103,7 +103,7 @@ def cost_of_tunnels(count):
 
 def cost_of_subscriptions(count):
     with stage(MEMORY) as box:
-        container = box.boot(env=box.several_apps(SUBSCRIBING_APPS))
+        container = box.boot(env=box.several_apps(SUBSCRIBING_APPS, *USUAL_GRANTS))
         command = ("pubsub", "bus", BUS, "hold", count // SUBSCRIBING_APPS)
         seconds = sum(
             float(container.spawn(*confined(*command, app=f"app{n}")).read_line())

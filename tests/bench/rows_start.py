@@ -1,8 +1,9 @@
 """What it costs to start under agent-init, and to work under it."""
 
 import subprocess
+from functools import partial
 
-from stage import AGENT_INIT, DISK, MEMORY, ONE_CORE, USUAL_GRANTS, confined, stage
+from stage import AGENT_INIT, BUS, DISK, MEMORY, ONE_CORE, USUAL_GRANTS, confined, stage
 from table import Line, in_turn, interleave
 
 from harness import REPO
@@ -23,8 +24,8 @@ def race(box, commands, rounds, before=":"):
     return {name: values[1:] for name, values in samples.items()}
 
 
-def as_pid1(command):
-    return f"stopwatch --pid1 {command} /bin/true"
+def as_pid1(init, app="/bin/true"):
+    return f"stopwatch --pid1 {init} {app}"
 
 
 def filesystem_of(path):
@@ -48,6 +49,15 @@ def boot():
                 what = f"Boot as PID 1, {which}, on {filesystem_of(parent)}"
                 samples = race(box, commands, 100, before)
                 yield Line(what, "ms", samples, ("tini-static",), at_most=2)
+
+    # /bin/true ends before the services have started. This app waits for one.
+    with stage(MEMORY) as box:
+        box.manifest(*USUAL_GRANTS)
+        commands = {
+            "agent-init": as_pid1(f"{AGENT_INIT} --", f"pubsub bus {BUS} hold 1 </dev/null")
+        }
+        what = f"Boot, subscribe on the bus and exit, on {filesystem_of(MEMORY)}"
+        yield Line(what, "ms", race(box, commands, 100))
 
 
 def containment():
@@ -76,6 +86,23 @@ def plant_tree(box):
     box.plain("sh", "-ec", script, cwd="/workspace").ok()
 
 
+def time_both_ways(container, command):
+    timed, outputs = [*ONE_CORE, "stopwatch", *command.split()], set()
+
+    def run(words, user):
+        seconds, output = container.exec(*words, user=user).ok().out.split()
+        outputs.add(output)
+        return float(seconds)
+
+    runs = {
+        "agent-init": partial(run, confined(*timed), 0),
+        "unconfined": partial(run, timed, 10000),
+    }
+    samples = interleave(runs, 80)
+    assert len(outputs) == 1 and outputs != {"0"}, f"{command} gave different outputs"
+    return samples
+
+
 def work():
     """Reads are confined too, which is Landlock's dearest case. Only the work itself is timed."""
     compiler = "/usr/bin/gcc -D_GNU_SOURCE -O2 -I/workspace -S -o - /workspace/tests/bench/load.c"
@@ -89,17 +116,6 @@ def work():
             ("Compiling a C file, confined", compiler),
             (f"`git status` of {TREE_FOLDERS * TREE_FILES:,} files, confined", status),
         ):
-            timed, outputs = [*ONE_CORE, "stopwatch", *command.split()], set()
-
-            def run(words, user, outputs=outputs):
-                seconds, output = container.exec(*words, user=user).ok().out.split()
-                outputs.add(output)
-                return float(seconds)
-
-            runs = {
-                "agent-init": lambda timed=timed: run(confined(*timed), 0),
-                "unconfined": lambda timed=timed: run(timed, 10000),
-            }
-            samples = interleave(runs, 50)
-            assert len(outputs) == 1 and outputs != {"0"}, f"{command} gave different outputs"
-            yield Line(what, "ms", samples, ("unconfined",), at_most=1.03)
+            yield Line(
+                what, "ms", time_both_ways(container, command), ("unconfined",), at_most=1.03
+            )

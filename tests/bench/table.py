@@ -30,14 +30,23 @@ def interleave(contenders, rounds):
     return {name: values[1:] for name, values in samples.items()}
 
 
+def quartiles(values):
+    return quantiles(values, method="inclusive") if len(values) > 1 else values * 3
+
+
 def show(values, unit):
     """The median, and half of the distance between the quartiles."""
-    middle = median(values)
+    low, middle, high = quartiles(values)
     text = f"{float(f'{middle / UNITS[unit]:.3g}'):g} {unit}"
-    if len(values) < 3 or not middle:
-        return text
-    low, _, high = quantiles(values, method="inclusive")
-    return f"{text} ±{(high - low) / 2 / middle:.0%}"
+    return f"{text} ±{(high - low) / 2 / middle:.0%}" if len(values) > 1 and middle else text
+
+
+def verdict(values, reaches):
+    """A bound inside the median's 95% interval (a box plot's notch) is not decided."""
+    low, middle, high = quartiles(values)
+    doubt = 1.58 * (high - low) / len(values) ** 0.5
+    outcomes = {reaches(middle - doubt), reaches(middle + doubt)}
+    return "within noise" if len(outcomes) > 1 else "yes" if outcomes.pop() else "**no**"
 
 
 @dataclass
@@ -52,24 +61,23 @@ class Line:
     at_most: float | None = None
     at_least: float | None = None
 
-    def __str__(self):
-        (_, ours), *others = self.samples.items()
+    def judge(self, ours):
+        """The cells for ratio, target and verdict."""
         lower_wins = self.at_least is None
         bound = self.at_most if lower_wins else self.at_least
+        if bound is None:
+            return "", "", ""
         if self.against:
-            rival = (min if lower_wins else max)(
-                self.against, key=lambda name: median(self.samples[name])
-            )
-            value = median(a / b for a, b in zip(ours, self.samples[rival], strict=True))
-            ratio, target = f"{value:.2f}× {rival}", f"{bound:g}×"
+            best = min if lower_wins else max
+            rival = best(self.against, key=lambda name: median(self.samples[name]))
+            values = [a / b for a, b in zip(ours, self.samples[rival], strict=True)]
+            ratio, target = f"{median(values):.2f}× {rival}", f"{bound:g}×"
         else:
-            value, ratio, target = median(ours), "", show([bound], self.unit)
-        cells = [
-            self.what,
-            show(ours, self.unit),
-            "; ".join(f"{name} {show(values, self.unit)}" for name, values in others),
-            ratio,
-            f"{'≤' if lower_wins else '≥'} {target}",
-            "yes" if (value <= bound if lower_wins else value >= bound) else "**no**",
-        ]
-        return f"| {' | '.join(cells)} |"
+            values, ratio, target = ours, "", show([bound], self.unit)
+        reached = verdict(values, lambda value: value <= bound if lower_wins else value >= bound)
+        return ratio, f"{'≤' if lower_wins else '≥'} {target}", reached
+
+    def __str__(self):
+        (_, ours), *others = self.samples.items()
+        beside = "; ".join(f"{name} {show(values, self.unit)}" for name, values in others)
+        return f"| {' | '.join([self.what, show(ours, self.unit), beside, *self.judge(ours)])} |"
