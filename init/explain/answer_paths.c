@@ -109,7 +109,10 @@ static void consider_file(struct answer *answer, const struct sandbox_view *view
     consider_obstacle(answer, view, path, R_OK);
     if (answer->effect != EFFECT_ALLOW)
         return;
-    if (access(real, F_OK) < 0)
+    bool exists = access(real, F_OK) == 0;
+    if (!exists && neighbour && view->is_live)
+        answer_with(answer, EFFECT_DENY, "it was not there at the start");
+    else if (!exists)
         answer_note(answer, "%s does not exist", real);
     if (neighbour)
         answer_note(answer,

@@ -263,6 +263,8 @@ static void say_gaps(struct text *out, const struct sandbox_view *view)
         if (boundary->hidden[i].how == HIDDEN_ABSENT)
             strings_adopt(
                 &gaps, xformat("%s did not exist, so it is not hidden", boundary->hidden[i].path));
+    if (boundary->network == NETWORK_PORTS)
+        strings_add(&gaps, "listen() without bind() opens a port that the kernel picks");
     if (boundary->network >= NETWORK_PORTS && policy_needs_broker(boundary->policy))
         strings_add(&gaps, "host, request and GitHub rules can be bypassed by connecting directly");
     if (resources->cpu > 0 || resources->memory_mb || resources->gpu)

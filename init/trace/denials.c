@@ -62,6 +62,21 @@ static bool report_entry(const struct boundary *boundary, const struct act *act,
                                   "filesystem:write:", folder ? folder : path);
 }
 
+/* The folder that --containment makes writable gives no way to the sockets of others in it. */
+static bool report_socket(const struct boundary *boundary, const struct act *act)
+{
+    AUTO_FREE char *capability = xformat("filesystem:write:%s", act->path);
+    AUTO_TEXT struct text fix = { 0 };
+
+    if (report_request(boundary, act, "connect to the socket", act->path, capability, ""))
+        return true;
+    text_puts(&fix, "pass ");
+    write_allow_flag(&fix, capability);
+    report(act, fix.data, "cannot connect to the socket %s: it needs a grant of its own",
+           act->path);
+    return true;
+}
+
 static bool explain_path(const struct boundary *boundary, const struct act *act)
 {
     if (act->kind == ACT_EXEC)
@@ -70,8 +85,7 @@ static bool explain_path(const struct boundary *boundary, const struct act *act)
         return report_entry(boundary, act, act->path) ||
                report_entry(boundary, act, act->other_path);
     if (act->kind == ACT_CONNECT || act->kind == ACT_SEND)
-        return report_request(boundary, act, "connect to the socket", act->path,
-                              "filesystem:write:", act->path);
+        return report_socket(boundary, act);
     if ((act->kind == ACT_WRITE || (act->creates && access(act->path, F_OK) < 0)) &&
         report_request(boundary, act, "write", act->path, "filesystem:write:", act->path))
         return true;

@@ -82,7 +82,8 @@ def test_a_limit_is_stated_as_fact_exactly_where_the_kernel_holds_it(box, abi):
         claim: outcome == "EACCES" for claim, outcome in outcomes.items()
     }
     assert set(outcomes.values()) <= {"ok", "EACCES"}
-    assert ("Not enforced here" in text) == (abi < 10)
+    assert ("UDP can go to any port" in text) == (abi < 10)
+    assert "listen() without bind() opens a port" in text
 
 
 def test_every_folder_that_it_calls_writable_is_and_no_other(box):
@@ -129,7 +130,7 @@ def test_containment(box):
     for text in (outside, inside):
         assert "under workspace-write containment (uid 1000, in /app)" in text
         assert "/app" in listed(text, "write only to")
-        assert "except the contents of /home/me/.ssh" in text
+        assert "/home/me/.ssh" in listed(text, "except the contents of")
         assert "You cannot connect to other machines." in text
     assert "not confined" in box.run("--containment", "danger-full-access", "--describe").ok().out
 

@@ -3,8 +3,9 @@
 import os
 import re
 import signal
+import socket
 
-from harness import MOCK_RANGE, at_abi, attempts_command, needs_abi
+from harness import MOCK_RANGE, at_abi, attempt, attempts_command, needs_abi
 from harness.mocks import Origin
 
 TRACE = "--trace-denials"
@@ -93,6 +94,16 @@ def test_denials_beside_a_direct_port(box):
         "socket(type=SOCK_DGRAM).sendmsg([b'x'], [], 0, ('127.0.0.1', 124))": "127.0.0.1:124",
     }
     check(box, cases)
+
+
+@needs_abi(9)
+def test_anothers_socket_in_the_workspace_needs_a_grant_of_its_own(box):
+    flags, grant = ["--containment", "workspace-write"], "filesystem:write:/app/agent"
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(box.path("/app/agent")))
+        server.listen()
+        check(box, {"unix('agent')": f"socket /app/agent...pass --allow {grant}"}, *flags)
+        assert attempt(box, {"": "unix('agent')"}, *flags, "--allow", grant) == {"": "ok"}
 
 
 def test_denials_with_no_network_and_no_subprocess(box):

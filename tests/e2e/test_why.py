@@ -147,6 +147,15 @@ def test_a_grant_that_was_missing_at_the_start_stays_denied(box):
     assert box.sh(script).ok().out == "x\n"
 
 
+def test_a_file_that_comes_later_beside_a_hidden_one_is_denied(box):
+    box.manifest(sandbox={"hide": [box.write("/data/secret", "x")]})
+    script = "agent-init --why filesystem:read:/data/late; read go; cat /data/late"
+    app = box.start("sh", "-c", script).wait_for("denied: filesystem:read:/data/late")
+    box.write("/data/late", "x")
+    app.finish("go\n").refused("Permission denied", code=1)
+    assert box.sh(script, input="go\n").ok().out.startswith("allowed")
+
+
 def test_inside_it_knows_that_its_own_description_can_be_read(box):
     box.manifest("filesystem:read:/app")
     box.sh(
