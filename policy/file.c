@@ -135,7 +135,9 @@ char *path_join(const char *folder, const char *name)
 {
     if (name[0] == '/')
         return xstrdup(name);
-    return xformat("%s%s%s", folder, ends_with(folder, "/") ? "" : "/", name);
+    char *path = xalloc(strlen(folder) + strlen(name) + sizeof("/"));
+    stpcpy(stpcpy(stpcpy(path, folder), ends_with(folder, "/") ? "" : "/"), name);
+    return path;
 }
 
 char *path_parent(const char *path)

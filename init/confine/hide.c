@@ -167,16 +167,27 @@ static enum hiding choose_for_missing(const struct boundary *boundary, const cha
     return HIDDEN_ABSENT;
 }
 
+/* Inside another sandbox, it may not be ours to list. */
+static bool can_list_root(void)
+{
+    static int can = -1;
+
+    if (can < 0) {
+        AUTO_CLOSE int root = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+        must(root < 0 && errno != EACCES ? -1 : 0, "open the root folder");
+        can = root >= 0;
+    }
+    return can;
+}
+
 bool hide_is_free(const struct boundary *boundary, const char *path)
 {
-    /* Inside another sandbox, the root folder may not be ours to list. */
-    AUTO_CLOSE int root = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-    must(root < 0 && errno != EACCES ? -1 : 0, "open the root folder");
     for (size_t i = 0; i < boundary->writable.count; i++)
         if (path_within(boundary->writable.items[i], path))
             return false;
-    return root >= 0 && boundary->abi >= ABI_FILES && !boundary_find(boundary, path, ACCESS_WRITE);
+    return can_list_root() && boundary->abi >= ABI_FILES &&
+           !boundary_find(boundary, path, ACCESS_WRITE);
 }
 
 void hide_plan(struct boundary *boundary, const char *path, enum hide_origin origin)

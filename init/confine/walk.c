@@ -134,13 +134,14 @@ static int walk(struct walk *out, const char *path, const struct trust *trust, b
     struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
     struct walker walker = { .out = out, .trust = trust, .create = create };
 
-    /* Most paths exist and have no link in them. */
+    /* Most paths have no link in them, and then one call tells whether they exist. */
     *out = (struct walk){ .fd = -1 };
-    if (!path_fault(path))
+    if (!path_fault(path)) {
         out->fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
-    if (out->fd >= 0) {
-        out->real = xstrdup(path);
-        return 0;
+        if (out->fd >= 0 || (errno == ENOENT && !create)) {
+            out->real = xstrdup(path);
+            return out->fd >= 0 ? 0 : -ENOENT;
+        }
     }
 
     int r = restart(&walker);
