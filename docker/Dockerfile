@@ -26,4 +26,5 @@ ENTRYPOINT ["/usr/local/bin/agent-init"]
 
 FROM runtime AS app
 COPY docker/example .
-RUN agent-init --compile-policy && agent-init --check-policy
+# A new volume takes its mode from the image, and would otherwise be for root alone.
+RUN agent-init --compile-policy && agent-init --check-policy && mkdir -m 1777 /workspace

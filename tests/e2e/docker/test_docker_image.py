@@ -66,7 +66,7 @@ def test_a_bad_manifest_fails_the_build(engine, runtime, tmp_path):
 
     result = engine.try_target("app", repo=context)
     assert result.code != 0
-    assert "berth.yml:7: capabilities.0" in result.out
+    assert "berth.yml:7: capabilities.0" in result.out + result.err
 
 
 def test_the_binary_target_holds_one_file(binary, tmp_path):

@@ -113,6 +113,10 @@ def test_a_mounted_workspace_of_another_uid_is_named_and_user_makes_it_work(engi
     assert [path.stat().st_uid for path in (tmp_path / "workspace").iterdir()] == [1000]
 
 
+def test_the_app_can_write_to_a_new_volume(engine, app):
+    assert "warning" not in engine.run("-v", "/workspace", app, "touch", "/workspace/a").ok().err
+
+
 def test_the_health_check_follows_the_services(engine, app, tmp_path):
     def health():
         return container.inspect()["State"]["Health"]["Status"]

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import yaml
-from engine import LOCKED_DOWN, ON_DOCKER, call, folder_of
+from engine import LOCKED_DOWN, ON_DOCKER, call, docker, folder_of
 
 from harness import REPO
 from harness.mocks import Origin, Reply
@@ -17,7 +17,7 @@ BUSYBOX = shutil.which("busybox")
 
 def test_a_locked_down_container_has_the_bus_the_broker_and_the_limits(engine, app, other):
     Origin(other.bind(80, "0.0.0.0"))
-    flags = [*LOCKED_DOWN, "--tmpfs=/workspace:uid=1000"]
+    flags = [*LOCKED_DOWN, "--tmpfs=/workspace"]
     running = engine.start("-i", *flags, app, "--allow", other.grant, network=other.beside)
     assert "result" in running.call("write_file", path="/workspace/a", text="hello")
     assert "[Errno 13]" in running.call("write_file", path="/tmp/a", text="hello")["error"]
@@ -50,7 +50,7 @@ def test_root_needs_only_the_capabilities_that_the_manual_lists(engine, app):
     assert container.stop() == 143
 
 
-def test_the_kubernetes_pod_is_restricted_and_its_settings_work(engine, app):
+def test_the_kubernetes_pod_is_restricted_and_its_settings_work(engine, app, tmp_path):
     pod = yaml.safe_load((REPO / "docker/kubernetes.yml").read_text())["spec"]
     (spec,) = pod["containers"]
     security = pod["securityContext"] | spec["securityContext"]
@@ -64,9 +64,13 @@ def test_the_kubernetes_pod_is_restricted_and_its_settings_work(engine, app):
     flags += ["--security-opt=no-new-privileges"]
     flags += ["--read-only"] * security["readOnlyRootFilesystem"]
     flags += [f"--memory={spec['resources']['limits']['memory'].removesuffix('i')}"]
-    # An emptyDir belongs to root, and has no sticky bit.
-    flags += [f"--tmpfs={mount['mountPath']}:exec,mode=777" for mount in spec["volumeMounts"]]
+    # An emptyDir belongs to root, has no sticky bit, and outlives a restart.
+    for mount in spec["volumeMounts"]:
+        (folder := folder_of(tmp_path / mount["name"], 0)).chmod(0o777)
+        flags += [f"--volume={folder}:{mount['mountPath']}"]
     container = engine.detach(*flags, app).wait_until_ready()
+    docker("restart", container.name)
+    container.wait_until_ready(times=2)
     container.exec(*spec["livenessProbe"]["exec"]["command"]).ok()
     assert "result" in container.rpc("example", "write_file", path="/workspace/a", text="hello")
     assert "[Errno 13]" in container.rpc("example", "write_file", path="/tmp/a", text="")["error"]
