@@ -153,7 +153,7 @@ subprocess.run(["agent-init", "--containment", "read-only", *sys.argv[1:]])
     control, confined = lines.splitlines()
     assert control.count('"ok"') == 3 and '"ok"' not in confined
     description = box.run("--describe", *READ, env=at_abi(abi), **user).ok().out
-    assert ("Unix sockets cannot be used" in description) == (abi < 9)
+    assert ("cannot connect to Unix sockets" in description) == (abi < 9)
 
 
 @pytest.mark.parametrize("abi", LEVELS)
