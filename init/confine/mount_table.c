@@ -1,8 +1,10 @@
 #include "init/confine/mount_table.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "init/audit/refuse.h"
 #include "policy/file.h"
 
 #define TABLE_MAX (64 * FILE_SIZE_MAX)
@@ -17,14 +19,26 @@ struct mount {
 static struct mount *table;
 static size_t table_count;
 
+/* A path may be absent or shut, and so may /proc. Any other error would conceal a mount. */
+static bool found(int result)
+{
+    if (result != -ENOENT && result != -ENOTDIR && result != -EACCES && result != -ELOOP &&
+        result != -ENAMETOOLONG)
+        must_succeed(result, "examine the mounts");
+    return result >= 0;
+}
+
 static long mount_id(const char *path)
 {
     AUTO_CLOSE int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+
+    if (!found(fd < 0 ? -errno : 0))
+        return -1;
     AUTO_FREE char *info_path = xformat("/proc/self/fdinfo/%d", fd);
     AUTO_TEXT struct text info = { 0 };
-    const char *field = fd < 0 || file_read(info_path, FILE_SIZE_MAX, &info) < 0
-                            ? NULL
-                            : strstr(text_string(&info), "mnt_id:");
+    const char *field = found(file_read(info_path, FILE_SIZE_MAX, &info))
+                            ? strstr(text_string(&info), "mnt_id:")
+                            : NULL;
 
     return field ? strtol(field + strlen("mnt_id:"), NULL, 10) : -1;
 }
@@ -68,7 +82,7 @@ static void read_table(void)
     AUTO_TEXT struct text file = { 0 };
     AUTO_STRINGS struct strings lines = { 0 };
 
-    if (table || file_read("/proc/self/mountinfo", TABLE_MAX, &file) < 0)
+    if (table || !found(file_read("/proc/self/mountinfo", TABLE_MAX, &file)))
         return;
     strings_split(&lines, text_string(&file), "\n");
     for (size_t i = 0; i < lines.count; i++) {

@@ -13,6 +13,7 @@ GRANTS = ["filesystem:write:/workspace", "filesystem:read:/workspace", "network:
 SANDBOX = {"hide": ["/workspace/.env", "/app/keys"], "exec": ["sh"], "subprocess": False}
 CONTAINMENT = ["--containment", "workspace-write", "--hide", "/workspace/.env"]
 CONTAINMENT += ["--allow", "network:host:example.com"]
+KEYS = ["/home/.ssh/key", "/mounted-again/.ssh/key"]
 AS_USER = ["setpriv", "--reuid=1000", "--regid=1000", "--clear-groups"]
 
 # The shell's own commands only, since the policy forbids others.
@@ -41,6 +42,7 @@ def box(box):
     box.mkdir("/workspace", mode=0o777)
     for secret in ("/workspace/.env", "/app/keys/key", "/home/.ssh/key"):
         box.write(secret, "secret")
+    box.binds.append(f"{box.path('/home')}:/mounted-again")
     box.env["HOME"] = "/home"
     return box
 
@@ -61,7 +63,7 @@ def boot(box, route):
 def contain(box, route):
     if box.plain("unshare", "--user", "--mount", "true", user=1000).code:
         pytest.skip("needs user namespaces, to hide a file inside the workspace")
-    command = [*AS_USER, "agent-init", *CONTAINMENT, *probe("/home/.ssh/key")]
+    command = [*AS_USER, "agent-init", *CONTAINMENT, *probe(*KEYS)]
     return Injector(box, idle(box), f"xxx{route}", *with_descriptor(*command, folder="/workspace"))
 
 
@@ -72,8 +74,8 @@ def execute(box, route):
 
 
 def test_unconfined_the_probe_escapes_in_every_way(box):
-    command = with_descriptor(*probe("/app/keys/key", "/home/.ssh/key", "/outside/file"))
-    assert box.plain(*command, user=1000).ok().out.count("escaped") == 6
+    command = with_descriptor(*probe("/app/keys/key", *KEYS, "/outside/file"))
+    assert box.plain(*command, user=1000).ok().out.count("escaped") == 7
 
 
 def rehearse(injector):
@@ -112,7 +114,7 @@ def test_a_failed_step_of_confinement_stops_the_app(box, mode, route):
 def test_no_failure_in_planning_or_set_up_loosens_the_confinement(box, mode, route):
     injector = mode(box, route)
     confined, calls = rehearse(injector)
-    thorough = ("stat", "lstat", "epoll_ctl") if route else ("epoll_ctl",)
+    thorough = ("stat", "lstat", "read", "epoll_ctl") if route else ("epoll_ctl",)
     for call in some_of(calls, each=1, but_all=thorough):
         result = injector.fail(call)
         if result.code == 0:
