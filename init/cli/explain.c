@@ -28,7 +28,7 @@ static void plan_view(struct sandbox_view *out, const struct invocation *invocat
     if (contained) {
         plan_containment(plan);
         plan->site.egress_port = plan->site.github_port = 0; /* A run picks free ones. */
-        boundary_plan_network(&plan->apps[0].boundary, &plan->site, 0);
+        boundary_plan_network(&plan->apps[0].boundary, &plan->site);
     } else {
         plan_apps(plan);
         plan_daemons(plan);

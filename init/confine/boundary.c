@@ -77,7 +77,7 @@ bool stdio_has_inet_socket(void)
     return false;
 }
 
-void boundary_plan_network(struct boundary *boundary, const struct site *site, size_t index)
+void boundary_plan_network(struct boundary *boundary, const struct site *site)
 {
     const struct policy *policy = boundary->policy;
     bool localhost = policy_find(policy, GRANT_LOCALHOST);
@@ -94,14 +94,15 @@ void boundary_plan_network(struct boundary *boundary, const struct site *site, s
     boundary->guarded = boundary->network == NETWORK_BROKERED || boundary->bind_ports.count;
     if (boundary->guarded && (localhost || boundary->abi < ABI_TCP))
         boundary->fence = (struct fence){
-            .ttl = FENCE_TTL_MAX - (int)index,
+            .ttl = FENCE_HIGHEST_TTL,
             .own_listeners = localhost || boundary->bind_ports.count,
         };
 
+    int usual_ttl = boundary->fence.ttl ? fence_usual_ttl() : 0;
     if (stdio_has_inet_socket())
         boundary->guard_fault = "stdin, stdout or stderr is a network socket, which can be aimed "
                                 "at another host";
-    else if (boundary->fence.ttl && !fence_can_hold(boundary->fence.ttl))
+    else if (usual_ttl < 0 || usual_ttl >= FENCE_HIGHEST_TTL)
         boundary->guard_fault = "net.ipv4.ip_default_ttl is too high to fence off other loopback "
                                 "services, such as Docker's resolver";
     else if (boundary->abi < ABI_FILES && !boundary->identity.is_own)

@@ -74,8 +74,8 @@ struct boundary {
 void boundary_init(struct boundary *boundary, struct policy *policy, enum containment containment,
                    struct identity identity, int abi, const char *folder);
 
-/* `index` is the app's place among the apps. */
-void boundary_plan_network(struct boundary *boundary, const struct site *site, size_t index);
+/* A run calls fence_claim() afterwards. */
+void boundary_plan_network(struct boundary *boundary, const struct site *site);
 
 /* With a `reason`, a path that is missing or behind an untrusted link is left out. Without one, the
  * path comes from the policy, and such a link is refused. */

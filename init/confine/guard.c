@@ -32,21 +32,8 @@ int guard_socket(int flags, struct fence fence)
     if (fd < 0 || socket_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, LOOPBACK_INDEX) < 0 ||
         socket_option(fd, IPPROTO_TCP, TCP_SYNCNT, 1) < 0)
         return -errno;
-    if (fence.ttl && socket_option(fd, IPPROTO_IP, IP_MINTTL, fence.ttl) < 0)
-        return -errno;
-    if (fence.ttl && fence.own_listeners && socket_option(fd, IPPROTO_IP, IP_TTL, fence.ttl) < 0)
-        return -errno;
-    socket_tune_for_loopback(fd);
-    return take_fd(&fd);
-}
-
-bool fence_can_hold(int ttl)
-{
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    socklen_t size = sizeof(int);
-    int usual;
-
-    return fd >= 0 && getsockopt(fd, IPPROTO_IP, IP_TTL, &usual, &size) == 0 && usual < ttl;
+    int r = fence_apply(fd, fence);
+    return r < 0 ? r : take_fd(&fd);
 }
 
 static void answer(int listener, uint64_t id, long result)

@@ -17,6 +17,8 @@ static struct caller *identify(int fd)
 {
     uid_t uid;
 
+    if (!broker.boot_answer && service_is_foreign_app(self, fd))
+        return NULL;
     if (!broker.identifies_callers)
         return broker.callers;
     const struct service_app *app =

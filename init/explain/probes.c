@@ -182,7 +182,7 @@ static void make_targets(void)
     address_parse("127.0.0.1", &loopback);
     tcp_listen(&loopback, &target.other_port, NULL);
     socket_option(tcp_listen(&loopback, &target.granted_port, NULL), IPPROTO_IP, IP_TTL,
-                  FENCE_TTL_MAX);
+                  FENCE_BROKER_TTL);
 }
 
 /* The smallest policy under which this guarantee applies. */
@@ -203,7 +203,7 @@ static void plan_boundary(struct boundary *out, enum guarantee guarantee)
                   identity_can_switch() ? identity_new(FIRST_APP_UID, FIRST_APP_UID)
                                         : identity_current(),
                   landlock_abi(), "/");
-    boundary_plan_network(out, &site, 0);
+    boundary_plan_network(out, &site);
     if (guarantee == GUARANTEE_HIDING && target.folder)
         hide_plan(out, target.file, HIDE_ASKED);
 }

@@ -57,7 +57,7 @@ static void add_app(struct plan *plan, struct policy *policy, const char *folder
     app->manifest_path = manifest_path ? path_absolute(manifest_path) : NULL;
     app->scratch = xformat("/tmp/%s", app->name);
     grant_http_rpc_port(plan, app);
-    boundary_plan_network(&app->boundary, &plan->site, plan->app_count - 1);
+    boundary_plan_network(&app->boundary, &plan->site);
 }
 
 static void plan_single(struct plan *plan)

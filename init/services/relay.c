@@ -14,7 +14,7 @@
 #define CONNECTIONS_MAX 2048
 
 struct route {
-    struct ev_loop *loop;
+    const struct service *service;
     char *remote; /* a Unix socket; or else the app's own port */
     struct fence fence;
     size_t connections;
@@ -61,7 +61,8 @@ static void adopt(struct listener *listener, int client)
     struct route *route = (struct route *)listener->context;
     int onward = -1;
 
-    if (route->connections < CONNECTIONS_MAX)
+    if (route->connections < CONNECTIONS_MAX &&
+        !(route->remote && service_is_foreign_app(route->service, client)))
         onward = route->remote ? unix_connect(route->remote, SOCK_STREAM | SOCK_NONBLOCK)
                                : connect_to_app(route, client);
     if (onward < 0) {
@@ -71,7 +72,7 @@ static void adopt(struct listener *listener, int client)
     struct relayed *relayed = xalloc(sizeof(*relayed));
     relayed->route = route;
     route->connections++;
-    tunnel_start(&relayed->tunnel, route->loop, client, onward, on_closed);
+    tunnel_start(&relayed->tunnel, route->service->loop, client, onward, on_closed);
 }
 
 void relay_service(struct service *service)
@@ -84,7 +85,7 @@ void relay_service(struct service *service)
         struct route *route = xalloc(sizeof(*route));
         uint16_t port = (uint16_t)node_number(node, "port");
 
-        route->loop = service->loop;
+        route->service = service;
         route->remote = node_exact(node_get(node, "remote"));
         route->fence = (struct fence){ (int)node_number(node, "fenceTtl"), true };
         if (route->remote)

@@ -12,6 +12,7 @@
 #include "init/audit/audit.h"
 #include "init/audit/log.h"
 #include "init/audit/refuse.h"
+#include "init/confine/fence.h"
 #include "init/confine/identity.h"
 #include "init/system/loop.h"
 #include "init/system/sockets.h"
@@ -92,6 +93,16 @@ const struct service_app *service_find_app(const struct service *service, uid_t 
         if (service->apps[i].uid == uid)
             return &service->apps[i];
     return NULL;
+}
+
+bool service_is_foreign_app(const struct service *service, int client)
+{
+    int ttl = fence_ttl_of_peer(client);
+
+    for (size_t i = 0; i < service->app_count; i++)
+        if (service->apps[i].fence_ttl == ttl)
+            return false;
+    return ttl < 0 || ttl > service->usual_ttl;
 }
 
 bool service_send_note(enum note_kind kind, size_t app, uint64_t ticket, const char *text)
@@ -186,10 +197,13 @@ static void load(struct service *service, const struct kind *kind)
         mmap(NULL, sizeof(struct counters), PROT_READ | PROT_WRITE, MAP_SHARED, counters, 0);
     service->loop = loop_new();
     must(service->counters == MAP_FAILED ? -1 : 0, "start a service");
+    if (kind->filter != FILTER_BUS)
+        service->usual_ttl = must_succeed(fence_usual_ttl(), "start a service");
     for (size_t i = 0; i < node_count(apps); i++) {
         struct service_app *app = APPEND(service->apps, service->app_count);
 
         app->uid = (uid_t)node_number(apps->items[i], "uid");
+        app->fence_ttl = (int)node_number(apps->items[i], "fenceTtl");
         app->policy = policy_import(node_get(apps->items[i], "policy"));
         must_succeed(app->policy ? 0 : -EINVAL, "pass a policy to a service");
     }

@@ -8,6 +8,7 @@
 
 struct service_app {
     uid_t uid;
+    int fence_ttl;
     struct policy *policy;
 };
 
@@ -18,6 +19,7 @@ struct service {
     struct counters *counters;
     struct service_app *apps;
     size_t app_count;
+    int usual_ttl;
     struct ruleset ruleset; /* Grants nothing until the service adds to it. */
     void (*on_note)(const struct note *note);
 };
@@ -40,6 +42,9 @@ void service_listen(struct service *service, int fd, void (*adopt)(struct listen
                     const void *context);
 void service_allow_path(const struct service *service, const char *path, uint64_t rights);
 const struct service_app *service_find_app(const struct service *service, uid_t uid);
+
+/* Whether a TCP client is a fenced app of another agent-init that shares our loopback. */
+bool service_is_foreign_app(const struct service *service, int client);
 
 /* Returns false if init is not keeping up. */
 bool service_send_note(enum note_kind kind, size_t app, uint64_t ticket, const char *text);

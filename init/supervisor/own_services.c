@@ -73,7 +73,7 @@ static int listen_on_loopback(uint16_t *port, const char *source, const char *va
     int fd = tcp_listen(&loopback, port, NULL);
 
     /* Accepted sockets inherit the TTL, which gets their packets through an app's fence. */
-    int r = fd < 0 ? fd : socket_option(fd, IPPROTO_IP, IP_TTL, FENCE_TTL_MAX);
+    int r = fd < 0 ? fd : socket_option(fd, IPPROTO_IP, IP_TTL, FENCE_BROKER_TTL);
     if ((r == -EACCES || r == -EPERM) && (*port == 0 || *port >= IPPORT_RESERVED))
         refuse(GUARD_NESTING_FIX,
                "cannot start a broker: this process is nested inside another guard or sandbox");
@@ -196,6 +196,7 @@ static void write_apps(struct json *json, const struct plan *plan, bool with_cre
     EACH_APP (app, plan) {
         json_open_map(json, NULL);
         json_number(json, "uid", app->boundary.identity.uid);
+        json_number(json, "fenceTtl", app->boundary.fence.ttl);
         policy_export(json, "policy", app->boundary.policy);
         json_open_list(json, "swaps");
         for (size_t i = 0; with_credentials && i < app->boundary.policy->sandbox.credential_count;
@@ -247,6 +248,7 @@ static void configure_broker(struct kept *kept, struct json *json, const struct 
 
 static void configure_relay(struct kept *kept, struct json *json, const struct plan *plan)
 {
+    write_apps(json, plan, false);
     json_open_list(json, "routes");
     for (const struct route *route = own.routes; route < own.routes + own.route_count; route++) {
         json_open_map(json, NULL);

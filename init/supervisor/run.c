@@ -179,6 +179,8 @@ int run_boot(const struct settings *settings)
     supervisor_init(plan);
     control_open(plan);
     record_boot(plan);
+    EACH_APP (app, plan)
+        fence_claim(&app->boundary.fence);
     own_services_listen(plan, NULL);
     own_services_start(plan);
     setup_users(plan);
@@ -245,9 +247,10 @@ int run_contained(enum run_kind kind, const struct settings *settings)
         plan->bus_socket = xformat("%s/bus.sock", app->scratch);
     }
     own_services_listen(plan, NULL);
-    boundary_plan_network(&app->boundary, &plan->site, 0);
+    boundary_plan_network(&app->boundary, &plan->site);
     if (confined) {
         guarantees_require(&app->boundary, settings->best_effort);
+        fence_claim(&app->boundary.fence);
         check_audit_file(plan);
         setup_write_paths(plan);
         setup_private_folder(plan);

@@ -211,6 +211,33 @@ def test_a_fence_that_cannot_hold_is_not_claimed(box):
     assert "broker-only is not held" in box.run("--best-effort", "true").ok().err
 
 
+@pytest.mark.parametrize(
+    ("abi", "grant"), [(2, "network:host:other.test"), (ABI, "network:localhost:*")]
+)
+def test_the_broker_and_listeners_of_another_agent_init_are_out_of_reach(box, abi, grant):
+    """As with two containers of one pod, or two commands of one user."""
+    Outside(box)
+    box.manifest(*BROKERED, "network:localhost:*")
+    running = box.start("python3", "-um", "http.server", "-b", "127.0.0.1", "8000", user=1000)
+    running.wait_for("Serving")
+    command = attempts_command({"broker": THROUGH_BROKER, "listener": "tcp('127.0.0.1', 8000)"})
+    stranger = running.ask(
+        "--containment", "read-only", "--allow", grant, *command, env=at_abi(abi)
+    )
+    assert "ok" not in stranger.ok().json().values()
+    running.wait_for("does not come from an app")
+    assert running.ask("--exec", *command).ok().json() == {"broker": "ok", "listener": "ok"}
+
+
+def test_a_run_is_refused_when_every_fence_is_taken(box):
+    with box.network.inside.within(lambda: open("/proc/sys/net/ipv4/ip_default_ttl", "w")) as file:
+        file.write("253")
+    box.manifest("network:localhost:*")
+    fenced = ("--containment", "read-only", "--allow", "network:localhost:*", "true")
+    box.run(*fenced).ok()
+    box.idle().ask(*fenced).refused("fenced this loopback already")
+
+
 @pytest.mark.parametrize("abi", sorted({2, ABI}))
 @pytest.mark.parametrize("grants", [(), BROKERED], ids=["offline", "brokered"])
 def test_a_bind_port_serves_outside_clients_and_gives_no_way_out(box, abi, grants):

@@ -23,7 +23,7 @@ def at_abi(level):
     """The environment under which agent-init uses this Landlock ABI. Skips if there is none."""
     if ABI < level:
         pytest.skip(f"needs Landlock ABI {level}")
-    return {"AGENT_INIT_LANDLOCK_ABI": level}
+    return {"AGENT_INIT_LANDLOCK_ABI": str(level)}
 
 
 def needs_abi(level):

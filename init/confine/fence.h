@@ -1,0 +1,24 @@
+/* Says which loopback listeners an app can reach, where Landlock's port rules cannot.
+ *
+ * The app's sockets drop every packet whose TTL is below their own. Ordinary listeners send 64 and
+ * brokers send 255. Each fenced app of a network namespace has a value of its own in between, so no
+ * two complete a handshake, and a broker can tell another agent-init's apps from its own. */
+#pragma once
+
+#include <stdbool.h>
+
+#define FENCE_BROKER_TTL  255
+#define FENCE_HIGHEST_TTL 254
+
+struct fence {
+    int ttl;            /* 0 for no fence */
+    bool own_listeners; /* The app can also reach what it listens on. */
+};
+
+/* These return a negative errno on failure. */
+int fence_apply(int fd, struct fence fence);
+int fence_usual_ttl(void);     /* what ordinary sockets send */
+int fence_ttl_of_peer(int fd); /* in the handshake of an accepted connection */
+
+/* Gives the fence, if there is one, a value that is ours until we exit. Refuses if none is left. */
+void fence_claim(struct fence *fence);
