@@ -36,6 +36,7 @@ struct connection {
     struct subscriptions subscriptions;
 
     ev_io reader;
+    SLIST_ENTRY(connection) readable_link;
     uint8_t *input;
     size_t input_length;
     size_t assembling; /* the size of the large frame that `input` has room for, or 0 */
@@ -66,6 +67,7 @@ struct bus {
     struct bus_hooks hooks;
     struct topics topics;
     LIST_HEAD(, account) accounts;
+    SLIST_HEAD(, connection) readable;
     struct connections waiting, dirty;
     bool room_made; /* Those waiting should try again. */
     ev_prepare settle;

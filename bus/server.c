@@ -83,17 +83,24 @@ static void consume(struct connection *connection, uint8_t *bytes, size_t length
         keep_input(connection, at, (size_t)(end - at), assembling);
 }
 
+/* libev reports the latest first. The SDKs do not wait for acks, so a subscription must not be
+ * overtaken by a publish that came after it. */
 static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
 {
     struct connection *connection = watcher->data;
+
+    (void)events;
+    if (connection->waiting)
+        ev_io_stop(loop, watcher);
+    else
+        SLIST_INSERT_HEAD(&connection->bus->readable, connection, readable_link);
+}
+
+static void read_input(struct connection *connection)
+{
     size_t have = connection->input_length, size = connection->assembling;
     uint8_t *buffer = size ? connection->input : scratch;
 
-    (void)events;
-    if (connection->waiting) {
-        ev_io_stop(loop, watcher);
-        return;
-    }
     if (!size) {
         size_t reserve = (size_t)CONNECTIONS_MAX * SMALL_FRAME_MAX + READ_SIZE;
 
@@ -102,7 +109,7 @@ static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
         if (have)
             memcpy(scratch, connection->input, have);
     }
-    ssize_t n = recv(watcher->fd, buffer + have, size - have, 0);
+    ssize_t n = recv(connection->reader.fd, buffer + have, size - have, 0);
     if (n < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (n <= 0) {
@@ -161,6 +168,10 @@ static void on_settle(struct ev_loop *loop, ev_prepare *watcher, int events)
     struct bus *bus = watcher->data;
 
     (void)loop, (void)events;
+    for (struct connection *connection; (connection = SLIST_FIRST(&bus->readable));) {
+        SLIST_REMOVE_HEAD(&bus->readable, readable_link);
+        read_input(connection);
+    }
     for (flush_dirty(bus); bus->room_made; flush_dirty(bus)) {
         bus->room_made = false;
         retry_waiting(bus);

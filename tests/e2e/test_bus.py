@@ -6,6 +6,7 @@ import socket
 import stat
 
 import pytest
+
 from harness.bus import (
     ACK,
     EVENT,
@@ -233,3 +234,16 @@ def test_what_an_app_publishes_as_it_exits_is_delivered(box):
         subscriber = bus.client().subscribe("last")
         running.finish("\n").ok()
         assert subscriber.read(100) == frame(EVENT, "last", "1")
+
+
+def test_requests_that_waited_for_the_bus_are_taken_oldest_client_first(bus):
+    """The SDKs do not wait for a subscription's ack, and at boot the bus may be last to run."""
+    assert bus.client().has_nothing()
+    pid = bus.running.child("context-bus")
+    os.kill(pid, signal.SIGSTOP)
+    subscriber, publisher = bus.clients(2)
+    subscriber.send(frame(SUBSCRIBE, "t"))
+    publisher.send(frame(PUBLISH, "t", "1"))
+    os.kill(pid, signal.SIGCONT)
+    publisher.expect(OK)
+    assert bus.counters()["delivered"] == 1
