@@ -66,13 +66,11 @@ def test_the_dev_workspace_is_opened_to_every_app(box):
 
 
 def test_the_first_apps_exit_ends_the_container_and_a_companions_does_not(box):
-    shell_app(box, "first", "trap 'exit 7' USR1; echo first-up >&2; sleep 600 & wait")
+    shell_app(box, "first", f"trap 'exit 7' USR1; ({IDLE}) & wait")
     shell_app(box, "brief", "exit 3")
-    shell_app(
-        box, "last", "trap '' USR1; trap 'echo told; exit' TERM; echo last-up >&2; sleep 600 & wait"
-    )
+    shell_app(box, "last", f"trap '' USR1; trap 'echo told; exit' TERM; ({IDLE}) & wait")
     running = box.start().wait_for('the app "brief" exited with status 3; the others carry on')
-    running.wait_for("first-up").wait_for("last-up")
+    running.wait_for('"first" ready').wait_for('"last" ready')
     status = running.ask("--status", "--json")
     assert [(app["name"], app["state"], app.get("exitCode")) for app in status.json()["apps"]] == [
         ("first", "running", None),
@@ -87,11 +85,7 @@ def test_the_first_apps_exit_ends_the_container_and_a_companions_does_not(box):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_stop_reaches_every_app(box, number):
-    script = """
-        trap 'echo $BERTH_APP_NAME; exit 5' TERM
-        echo \\"$BERTH_APP_NAME\\" ready >&2
-        sleep 600 & wait
-    """
+    script = f"trap 'echo $BERTH_APP_NAME; exit 5' TERM; ({IDLE}) & wait"
     for name in "one", "two":
         shell_app(box, name, script)
     running = start_ready(box)
