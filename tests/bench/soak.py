@@ -23,7 +23,7 @@ from harness.mocks import Authority, Origin, Reply
 
 API, API_ADDRESS, KEY = "api.example.com", "198.18.0.3", "sk-only-the-broker-has-this"
 REST = 1.5  # Seconds between rounds, in which the broker closes its spare pipes.
-GROWTH_MAX = 64 << 10  # Bytes, for the allocator's ups and downs.
+GROWTH_MAX = 128 << 10  # Bytes. musl's allocator at times keeps a freed block of nearly this size.
 CURL = 'curl -sS --max-time 60 -H "Authorization: Bearer $API_KEY"'
 
 # Each is a shell script that must succeed. All run at once, confined, in every round.
