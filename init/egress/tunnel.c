@@ -119,10 +119,15 @@ static bool take_in(struct tunnel *tunnel, struct flow *flow)
 {
     static char buffer[COPY_SIZE];
     bool splicing = flow->is_bulk && !is_gated(tunnel, flow) && take_pipe(flow);
-    ssize_t n = splicing
-                    ? splice(flow->io.fd, NULL, flow->pipe[1], NULL, PIPE_SIZE, SPLICE_F_NONBLOCK)
-                    : read(flow->io.fd, buffer, sizeof(buffer));
+    ssize_t n =
+        splicing ? splice(flow->io.fd, NULL, flow->pipe[1], NULL, PIPE_SIZE, SPLICE_F_NONBLOCK) : 0;
 
+    /* splice() never gets past TCP's urgent mark, and may even report the end there. */
+    if (n == 0 || (n < 0 && errno == EAGAIN)) {
+        splicing = false;
+        return_pipe(tunnel->loop, flow);
+        n = read(flow->io.fd, buffer, sizeof(buffer));
+    }
     if (n == 0 || (n < 0 && errno != EAGAIN)) {
         tunnel->broken |= n < 0;
         flow->at_end = true;

@@ -4,6 +4,8 @@ import contextlib
 import hashlib
 import http.client
 import os
+import signal
+import socket
 import threading
 import time
 
@@ -267,6 +269,17 @@ def test_a_tunnel_carries_on_after_a_half_close(lab, step):
     assert first.reader.read(6 + (32 << 20)) == b"answer" + MEGABYTE * 32
     second.end()
     assert first.reader.read() == b""
+
+
+def test_urgent_data_neither_stalls_a_busy_tunnel_nor_cuts_it_short(lab):
+    accept = lab.listen(443)
+    client, origin = lab.boot(GRANT).tunnel(API), accept()
+    broker = lab.running.child("egress-broker")
+    os.kill(broker, signal.SIGSTOP)  # so that it finds enough waiting to start splicing
+    origin.send(bytes(40_000)).socket.send(b"!", socket.MSG_OOB)
+    origin.send("after").end()
+    os.kill(broker, signal.SIGCONT)
+    assert client.reader.read()[40_000:] == b"after"
 
 
 @pytest.mark.parametrize("step", [1, -1], ids=["client", "origin"])
