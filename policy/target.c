@@ -33,19 +33,30 @@ bool percent_decode(struct text *out, const char *bytes, size_t length)
     return true;
 }
 
+static bool decodes_slashes(enum target_form form)
+{
+    return form == TARGET_DECODED || form == TARGET_LENIENT;
+}
+
 /* Gives each byte one spelling. */
 static bool respell(struct text *out, const char *at, const char *end, enum target_form form,
                     bool in_query)
 {
+    bool in_parameter = false;
+
     while (at < end) {
         bool escaped = *at == '%';
+
+        in_parameter = !in_query && *at != '/' && (in_parameter || *at == ';');
         int byte = next_byte(&at, end);
 
         if (byte < 0 || (byte < 0x20 && !in_query))
             return false;
-        if (form == TARGET_LENIENT && byte == '\\')
+        if (decodes_slashes(form) && byte == '\\')
             byte = '/';
-        bool keeps_meaning = !escaped || form == TARGET_LENIENT;
+        if (form == TARGET_LENIENT && in_parameter && byte == '/')
+            return false;
+        bool keeps_meaning = !escaped || decodes_slashes(form);
         if (byte && (strchr(UNRESERVED, byte) || (keeps_meaning && strchr(DELIMITERS "/", byte)) ||
                      (!escaped && in_query && byte > 0x20 && byte < 0x7f)))
             text_add(out, &(char){ (char)byte }, 1);
@@ -67,7 +78,7 @@ static bool add_segment(struct text *out, size_t root, char *segment, enum targe
     if (strlen(meaning) != decoded.length || (form == TARGET_GITHUB && strpbrk(meaning, "/\\")))
         return false;
     if (streq(meaning, "..")) {
-        if (out->length == root)
+        if (out->length == root || decodes_slashes(form))
             return false;
         text_cut(out, (size_t)((char *)memrchr(out->data, '/', out->length) - out->data));
     } else if (*meaning && !streq(meaning, ".")) {
@@ -96,7 +107,8 @@ bool target_normalise(struct text *out, const char *target, enum target_form for
 
     bool names_folder = ends_with(text_string(&path), "/") || ends_with(text_string(&path), "/.") ||
                         ends_with(text_string(&path), "/..");
-    if (out->length == root || (form == TARGET_CANONICAL && names_folder))
+    if (out->length == root ||
+        (names_folder && (form == TARGET_CANONICAL || form == TARGET_DECODED)))
         text_puts(out, "/");
     if (form == TARGET_GITHUB) {
         text_add(out, query, (size_t)(end - query));

@@ -6,12 +6,19 @@
 enum target_form {
     /* Empty and dot segments are resolved, needless escapes decoded, the others in upper case. */
     TARGET_CANONICAL,
-    /* The same, as read by an origin that takes %2F and \ for / and ignores ;parameters and a
-     * final slash. It is only matched, never sent. */
+    /* The canonical form as read by an origin that takes %2F and \ for /. Origins resolve a .. that
+     * shows only then in too many ways, so it is refused. This form is matched, never sent. */
+    TARGET_DECODED,
+    /* The same for one that also ignores ;parameters and a final slash. Origins differ on where a
+     * parameter with %2F or \ in it ends, so that is refused. */
     TARGET_LENIENT,
     /* Berth's form for GitHub: segments keep their spelling, and none may hide a slash. */
     TARGET_GITHUB,
 };
+
+#define TARGET_UNCLEAR                                                                             \
+    "the path has a bad escape, climbs past the root, or hides a .. or a slash that servers read " \
+    "differently, so no rule can judge it"
 
 /* Appends to `out`. Returns false for a target that does not start with /, has a bad escape or a
  * control character, or climbs past the root. */

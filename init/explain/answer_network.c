@@ -172,8 +172,7 @@ static void answer_request_rules(struct answer *answer, const struct policy *pol
     if (verdict.effect >= answer->effect && verdict.rule)
         answer_by_rule(answer, verdict.rule);
     else if (verdict.effect > answer->effect)
-        answer_with(answer, EFFECT_DENY,
-                    "the path has a bad escape or climbs past the root, so no rule can judge it");
+        answer_with(answer, EFFECT_DENY, TARGET_UNCLEAR);
 }
 
 const char *answer_http(struct answer *answer, const struct sandbox_view *view, const char *request)

@@ -43,6 +43,7 @@ void fuzz_url(const uint8_t *data, size_t size)
 
     check_authority((const char *)data, length);
     check_target(target, TARGET_CANONICAL);
+    check_target(target, TARGET_DECODED);
     check_target(target, TARGET_LENIENT);
     check_target(target, TARGET_GITHUB);
 }

@@ -1,4 +1,4 @@
-/* Request paths in their three forms, and GitHub's route table. NULL stands for a refusal. */
+/* Request paths in their forms, and GitHub's route table. NULL stands for a refusal. */
 #include "policy/target.h"
 #include "tests/unit/unit.h"
 
@@ -44,8 +44,13 @@ static void the_canonical_form_keeps_the_meaning(void **state)
 static void the_lenient_form_reads_as_a_careless_origin_does(void **state)
 {
     static const char *const pairs[][2] = {
-        { "/a/", "/a" },      { "/a%2Fb%5Cc", "/a/b/c" }, { "/a;x=1/b%3By", "/a/b" },
-        { "/a/..;/b", "/b" }, { "/a%2F..%2F..", NULL },
+        { "/a/", "/a" },
+        { "/a%2Fb%5Cc", "/a/b/c" },
+        { "/a;x=1/b%3By", "/a/b" },
+        { "/a/..;/b", NULL },
+        { "/a%2F..%2Fb", NULL },
+        { "/a;x%2Fb", NULL },
+        { "/a;x/b%2Fc", "/a/b/c" },
     };
 
     (void)state;
