@@ -6,11 +6,6 @@
 
 #define BASIC "Basic "
 
-static bool is_named(const struct header *header, const char *name)
-{
-    return strcasecmp(header->name.data, name) == 0;
-}
-
 /* Returns how many times `from` was there. `to` has the same length. */
 static size_t replace_all(struct text *text, const char *from, const char *to)
 {
@@ -71,6 +66,17 @@ static void prepare_mask(const struct session *session, const struct upstream *u
     }
 }
 
+/* Many servers expect no body with other methods, and would read one as the next request. */
+static bool must_be_last_request(const struct session *session)
+{
+    const struct http *request = &session->exchange->request;
+    uint8_t method = request->parser.method;
+
+    return (request->framing == FRAMING_CHUNKED || request->length > 0) && method != HTTP_POST &&
+           method != HTTP_PUT && method != HTTP_PATCH &&
+           host_is_inspected(policy_of(session), &session->host);
+}
+
 /* On an inspected host, any other protocol would carry requests that no rule sees. */
 static const char *upgrade_to_offer(const struct session *session)
 {
@@ -88,7 +94,8 @@ static void write_request_head(struct session *session, const struct upstream *u
     struct exchange *exchange = session->exchange;
     struct http *request = &exchange->request;
     bool masks = host_takes_credentials(policy_of(session), &session->host);
-    const char *upgrade = upgrade_to_offer(session);
+    bool is_last = must_be_last_request(session);
+    const char *upgrade = is_last ? NULL : upgrade_to_offer(session);
     AUTO_TEXT struct text authority = { 0 };
     struct text *out = &session->origin.out;
 
@@ -98,17 +105,21 @@ static void write_request_head(struct session *session, const struct upstream *u
                 authority.data);
     for (struct header *header = request->headers;
          header < request->headers + request->header_count; header++) {
+        const char *name = header->name.data;
+
         /* What is compressed cannot be masked. */
-        if (http_is_hop_header(request, header->name.data) || is_named(header, "Host") ||
-            (masks &&
-             (is_named(header, "Accept-Encoding") || is_named(header, "Sec-WebSocket-Extensions"))))
+        if (http_is_hop_header(request, name) || strcasecmp(name, "Host") == 0 ||
+            (masks && (http_name_reads_as(name, "accept-encoding") ||
+                       http_name_reads_as(name, "sec-websocket-extensions"))))
             continue;
         if (masks && !swap_in(session, &header->value))
             swap_in_basic(session, &header->value);
-        text_printf(out, "%s: %s\r\n", header->name.data, text_string(&header->value));
+        text_printf(out, "%s: %s\r\n", name, text_string(&header->value));
     }
     if (masks)
         text_puts(out, "Accept-Encoding: identity\r\n");
+    if (is_last)
+        text_puts(out, "Connection: close\r\n");
     if (upgrade)
         text_printf(out, "Connection: Upgrade\r\nUpgrade: %s\r\n", upgrade);
     if (upstream && upstream->credentials)
@@ -275,7 +286,8 @@ static void conclude(struct session *session)
     /* After an early reply, an origin that is still reading gets the rest. */
     if (!is_sent && !origin->deaf && !origin->ending && exchange->reply_framing != FRAMING_CLOSE)
         return;
-    if (!is_sent || !exchange->response.keeps_alive || origin->deaf)
+    if (!is_sent || !exchange->response.keeps_alive || origin->deaf ||
+        must_be_last_request(session))
         session_drop_origin(session);
     if (exchange->closes)
         session_enter(session, PHASE_CLOSING);
@@ -319,9 +331,9 @@ void exchange_advance_upgraded(struct session *session)
     struct stream *client = &session->client, *origin = &session->origin;
     struct exchange *exchange = session->exchange;
 
-    if (exchange->mask.values.count)
-        mask_apply(&exchange->mask, &origin->in,
-                   frames_follow(&exchange->frames, &origin->in) || origin->ending);
+    if (exchange->mask.values.count &&
+        !frames_mask(&exchange->frames, &exchange->mask, &origin->in))
+        origin->ending = ENDING_BROKEN;
     bool sent = pass_along(client, origin), received = pass_along(origin, client);
     if ((sent && client->ending == ENDING_BROKEN) || (received && origin->ending == ENDING_BROKEN))
         session_abort(session);

@@ -1,5 +1,6 @@
 #include "init/egress/http.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -192,6 +193,14 @@ size_t http_count_headers(const struct http *http, const char *name)
     for (size_t i = 0; i < http->header_count; i++)
         count += strcasecmp(text_string(&http->headers[i].name), name) == 0;
     return count;
+}
+
+bool http_name_reads_as(const char *name, const char *lower_case)
+{
+    for (; *name; name++, lower_case++)
+        if ((isalnum((uint8_t)*name) ? tolower((uint8_t)*name) : '-') != *lower_case)
+            return false;
+    return !*lower_case;
 }
 
 static bool list_has(const char *list, const char *word)

@@ -56,6 +56,9 @@ const char *http_method(const struct http *http);
 const char *http_header(const struct http *http, const char *name); /* the first, or NULL */
 size_t http_count_headers(const struct http *http, const char *name);
 
+/* Servers that turn headers into variables read _ and other punctuation in a name as -. */
+bool http_name_reads_as(const char *name, const char *lower_case);
+
 /* Whether a header is about this one connection or about framing, and so is not passed on. */
 bool http_is_hop_header(const struct http *http, const char *name);
 

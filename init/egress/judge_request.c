@@ -1,5 +1,3 @@
-#include <ctype.h>
-
 #include "init/egress/judge.h"
 #include "init/egress/record.h"
 #include "policy/target.h"
@@ -23,17 +21,16 @@ void deny_request(struct session *session, const char *reason)
     reply_refusal(session, 403, "%s", reason);
 }
 
-/* Many servers read _ in a header's name as -. */
 static bool is_override(const char *header)
 {
     static const char *const overrides[] = { "x-http-method-override", "x-http-method",
-                                             "x-method-override",      "x-original-url",
-                                             "x-rewrite-url",          NULL };
-    AUTO_FREE char *name = xstrdup(header);
+                                             "x-method-override", "x-original-url",
+                                             "x-rewrite-url" };
 
-    for (char *c = name; *c; c++)
-        *c = (char)(*c == '_' ? '-' : tolower(*c));
-    return word_index(name, overrides) >= 0;
+    for (size_t i = 0; i < COUNT_OF(overrides); i++)
+        if (http_name_reads_as(header, overrides[i]))
+            return true;
+    return false;
 }
 
 /* These would show the broker's own headers to the app, or make the origin read another method or
@@ -43,6 +40,8 @@ static const char *request_fault(const struct session *session)
     const struct http *request = &session->exchange->request;
     const struct policy *policy = policy_of(session);
 
+    if (request->parser.method == HTTP_CONNECT)
+        return "CONNECT is refused inside an inspected tunnel";
     if (request->parser.method == HTTP_TRACE &&
         (broker.upstream || host_takes_credentials(policy, &session->host)))
         return "TRACE is refused here, since it echoes credentials";
@@ -105,8 +104,7 @@ static bool passes_request_rules(struct session *session)
                                  &session->host, exchange->target.data);
     if (verdict.effect == EFFECT_ALLOW || verdict.rule)
         return passes_rule(session, verdict);
-    deny_request(session,
-                 "the path has a bad escape or climbs past the root, so no rule can judge it");
+    deny_request(session, TARGET_UNCLEAR);
     return false;
 }
 

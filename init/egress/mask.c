@@ -71,6 +71,19 @@ void mask_apply(struct mask *mask, struct text *piece, bool ends_message)
     text_drop(&mask->masked, released);
 }
 
+void mask_whole(const struct mask *mask, char *bytes, size_t length)
+{
+    struct mask apart = { .values = mask->values, .stand_ins = mask->stand_ins };
+    struct text piece = { 0 };
+
+    text_add(&piece, bytes, length);
+    mask_apply(&apart, &piece, true);
+    memcpy(bytes, piece.data, length);
+    text_wipe(&piece);
+    text_wipe(&apart.held);
+    text_wipe(&apart.masked);
+}
+
 void mask_free(struct mask *mask)
 {
     strings_wipe(&mask->values);

@@ -15,4 +15,7 @@ void mask_add(struct mask *mask, const char *value, const char *stand_in);
 /* Rewrites the next piece of a stream in place. Unless it ends a message, its last word is held for
  * the next call, as the rest of a value may follow. */
 void mask_apply(struct mask *mask, struct text *piece, bool ends_message);
+
+/* Rewrites bytes that are no part of the stream. */
+void mask_whole(const struct mask *mask, char *bytes, size_t length);
 void mask_free(struct mask *mask);

@@ -5,6 +5,7 @@
 
 #include "init/audit/log.h"
 #include "init/audit/refuse.h"
+#include "init/egress/mask.h"
 #include "init/plan/plan.h"
 #include "init/plan/stand_in.h"
 #include "init/system/env.h"
@@ -68,14 +69,28 @@ static void take_credential(struct swap *swap, const struct app *app, const char
     swap->stand_in = stand_in_for(value);
 }
 
-/* A value may sit in other variables too, and in those of other apps. */
-static void replace_everywhere(struct strings *env, const struct swap *swap)
+static void add_swaps(struct mask *mask, const struct app *app)
 {
-    size_t length = strlen(swap->value);
+    for (size_t i = 0; i < app->boundary.policy->sandbox.credential_count; i++)
+        mask_add(mask, app->swaps[i].value, app->swaps[i].stand_in);
+}
 
-    for (size_t i = 0; i < env->count; i++)
-        for (char *at = strchr(env->items[i], '='); (at = strstr(at, swap->value)); at += length)
-            memcpy(at, swap->stand_in, length);
+/* A value may sit in other variables too, and in those of other apps. All are sought at once, since
+ * one may hold another. Where apps share one, `owner` (or NULL) gets its own stand-in. */
+static void replace_everywhere(const struct plan *plan, struct strings *env,
+                               const struct app *owner)
+{
+    CLEANUP(mask_free) struct mask mask = { 0 };
+
+    if (owner)
+        add_swaps(&mask, owner);
+    EACH_APP (app, plan)
+        add_swaps(&mask, app);
+    for (size_t i = 0; i < env->count && mask.values.count; i++) {
+        char *value = strchr(env->items[i], '=') + 1;
+
+        mask_whole(&mask, value, strlen(value));
+    }
 }
 
 /* Apps may share a value, and one value may hold another, so each variable gets its own stand-in
@@ -90,11 +105,9 @@ static void swap_own_credentials(struct app *app)
         take_credential(&app->swaps[i], app, name);
         env_set(&app->env, name, "%s", app->swaps[i].stand_in);
     }
-    for (size_t i = 0; i < sandbox->credential_count; i++)
-        replace_everywhere(&app->env, &app->swaps[i]);
 }
 
-static void hide_credential(struct plan *plan, const struct swap *swap, const char *name)
+static void hide_credential(const struct plan *plan, const struct swap *swap, const char *name)
 {
     for (size_t i = 0; i < plan->settings->command.count; i++)
         if (strstr(plan->settings->command.items[i], swap->value))
@@ -104,10 +117,19 @@ static void hide_credential(struct plan *plan, const struct swap *swap, const ch
         for (size_t j = 0; j < files[i].entries.count; j++)
             if (strstr(files[i].entries.items[j], swap->value))
                 files[i].credential = name;
-    for (size_t i = 0; i < plan->app_count; i++)
-        replace_everywhere(&plan->apps[i].env, swap);
-    replace_everywhere(&plan->env, swap);
     env_wipe_original(swap->value);
+}
+
+static void hide_credentials(struct plan *plan)
+{
+    for (struct app *app = plan->apps; app < plan->apps + plan->app_count; app++) {
+        const struct sandbox *sandbox = &app->boundary.policy->sandbox;
+
+        for (size_t i = 0; i < sandbox->credential_count; i++)
+            hide_credential(plan, &app->swaps[i], sandbox->credentials[i].name);
+        replace_everywhere(plan, &app->env, app);
+    }
+    replace_everywhere(plan, &plan->env, NULL);
 }
 
 void plan_secrets(struct plan *plan)
@@ -125,10 +147,8 @@ void plan_secrets(struct plan *plan)
         if (!plan->egress.remote)
             swap_own_credentials(app);
     }
-    for (struct app *app = plan->apps; app < end && !plan->egress.remote; app++)
-        for (size_t i = 0; i < app->boundary.policy->sandbox.credential_count; i++)
-            hide_credential(plan, &app->swaps[i],
-                            app->boundary.policy->sandbox.credentials[i].name);
+    if (!plan->egress.remote)
+        hide_credentials(plan);
     for (size_t i = 0; i < file_count; i++)
         strings_wipe(&files[i].entries);
 }

@@ -107,10 +107,12 @@ def test_a_key_that_comes_back_is_masked(lab):
     origin = lab.tls_origin(reflect)
     client = lab.boot(GRANT, env={"API_KEY": KEY}, credentials=FOR_API).tls()
     for value in (lab.env["API_KEY"], basic(lab.env["API_KEY"])):
-        reply = client.request("/", f"Authorization: {value}", "Accept-Encoding: gzip")
+        compressed = ("Accept-Encoding: gzip", "Accept_Encoding: gzip")
+        reply = client.request("/", f"Authorization: {value}", *compressed)
         assert (reply.text, reply.headers["X-Seen"]) == (value, value)
     assert sent(origin) == [KEY, basic(KEY)]
-    assert origin.requests[0].headers.get_all("Accept-Encoding") == ["identity"]
+    assert origin.requests[0].headers["Accept-Encoding"] == "identity"
+    assert "gzip" not in origin.requests[0].headers.values()
 
 
 def test_a_key_that_comes_back_in_a_websocket_message_is_masked(box, lab):
@@ -119,6 +121,7 @@ def test_a_key_that_comes_back_in_a_websocket_message_is_masked(box, lab):
     def reflect(connection):
         seen.append(connection.request.headers["X-Key"])
         connection.send(seen[0])
+        connection.send(["a " + seen[0][:12], seen[0][12:20], seen[0][20:] + " b"])
         connection.recv()
 
     server = serve(reflect, sock=box.network.outside.bind(443), ssl=lab.authority.server(API))
@@ -129,10 +132,18 @@ def test_a_key_that_comes_back_in_a_websocket_message_is_masked(box, lab):
         import os, websockets.sync.client as client
         key = os.environ["API_KEY"]
         with client.connect("wss://{API}/", additional_headers={{"X-Key": key}}) as connection:
-            print(connection.recv() == key)
+            print([connection.recv(), connection.recv()] == [key, "a " + key + " b"])
             connection.send("bye")
     """
     assert (box.python(code, env={"API_KEY": KEY}).ok().out, seen) == ("True\n", [KEY])
+
+
+def test_a_key_that_is_part_of_another_leaves_none_of_that_one_showing(lab):
+    env = {"ACCOUNT": "account-1", "API_KEY": f"account-1:{KEY}", "COPY": f"a account-1:{KEY}"}
+    credentials = {"ACCOUNT": [API]} | FOR_API
+    lab.boot_several(env, owner=([GRANT], {"credentials": credentials}), sibling=([], {}))
+    assert KEY not in str(lab.envs)
+    assert lab.env["COPY"] == f"a {lab.env['API_KEY']}"
 
 
 def test_a_sibling_cannot_spend_the_key_even_with_the_stand_in(lab):

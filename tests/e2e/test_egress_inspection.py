@@ -2,6 +2,7 @@
 
 import ssl
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 from cryptography import x509
@@ -133,6 +134,48 @@ def test_the_path_that_was_matched_is_the_path_that_is_sent(lab):
     assert echoed(client.request("/admin/..//%61/./b%2fc?q=%2f#x"))["target"] == "/a/b%2Fc?q=%2F"
 
 
+def test_a_path_that_mixes_the_habits_of_servers_gets_past_no_rule(lab):
+    origin = lab.tls_origin()
+    rules = [
+        {"effect": "deny", "request": f"* {API}/*"},
+        {"effect": "allow", "request": f"GET {API}/docs/*"},
+        {"effect": "allow", "request": f"GET {API}/*/list?page=*"},
+        {"effect": "deny", "request": f"GET {API}/docs/*/*.key"},
+    ]
+    client = lab.boot(GRANT, rules=rules).tls()
+    paths = (
+        "/docs/a\\b%2F..%2F..%2Fadmin",  # /admin, where only %2F is a slash
+        "/docs/a%2Fb/..;/..;/admin",  # /admin, where only parameters are dropped
+        "/docs/a/b.key;%2Fc",  # /docs/a/b.key there
+        "/docs/a%2Fb;c.key",
+        "/admin?/list?page=1",
+    )
+    assert [path for path in paths if client.request(path).status != 403] == []
+    assert origin.requests == []
+    for path in ("/docs/a%2Fb%3Bc..d", "/docs/a;v=1/b%2Fc", "/a/list?page=1"):
+        assert client.request(path).status == 200, path
+
+
+def test_a_body_that_the_origin_leaves_unread_is_not_taken_for_a_request(lab):
+    seen = []
+
+    class Careless(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            seen.append(self.command)
+            self.wfile.write(b"HTTP/1.1 204 No Content\r\n\r\n")
+
+        do_DELETE = do_GET
+
+    accept = lab.listen()
+    client = lab.boot(GRANT, rules=NO_DELETE).connect()
+    upgrade = ("Connection: Upgrade", "Upgrade: websocket")
+    client.ask(f"http://{API}/", *upgrade, body="DELETE / HTTP/1.1\r\n\r\n").end()
+    Careless(accept().socket, ("", 0), None)
+    assert (client.reply().status, seen) == (204, ["GET"])
+
+
 def test_a_request_cannot_name_another_host_method_or_path(lab):
     origin = lab.tls_origin()
     client = lab.boot("network:host:*.example.com", rules=NO_DELETE).tls()
@@ -143,6 +186,7 @@ def test_a_request_cannot_name_another_host_method_or_path(lab):
         (f"https://{OTHER}/", f"Host: {API}"),
         ("/", "X-HTTP-Method-Override: DELETE"),
         ("/", "x_http_method_override: DELETE"),
+        ("/", "X.HTTP.Method.Override: DELETE"),
         ("/", "X-Original-URL: /admin"),
     ):
         assert client.request(target, *headers).status == 403, headers
@@ -159,5 +203,7 @@ def test_nothing_but_http_passes_to_an_inspected_host(lab):
         "delete / HTTP/1.1\r\n",
     ):
         assert lab.tls().send(words).reply().status == 400, words
-    assert lab.tls().connect(OTHER).status == 403
+    for target in (OTHER, "/", f"https://{API}/"):
+        assert lab.tls().connect(target).status in (400, 403), target
+    assert lab.connect().connect(f"http://{API}/").status == 400
     assert origin.peers == []

@@ -65,22 +65,65 @@ static void what_is_held_back_says_nothing_about_the_value(void **state)
     assert_int_equal(feed(&mask, &out, "a: fake", 7, false), 3);
 }
 
-static bool ends_frame(struct frames *frames, const char *bytes, size_t length)
-{
-    return frames_follow(frames, &(struct text){ .data = (char *)bytes, .length = length });
-}
+#define BYTES(literal) (&(struct text){ .data = (literal), .length = sizeof(literal) - 1 })
 
-static void a_websocket_frame_ends_where_its_length_says(void **state)
+/* Returns whether every frame was valid. */
+static bool relay_frames(struct text *out, const struct text *stream, size_t size)
 {
+    AUTO_MASK struct mask mask = { 0 };
     struct frames frames = { 0 };
 
+    mask_add(&mask, "real-key", "STAND-IN");
+    for (size_t at = 0; at < stream->length; at += size) {
+        AUTO_TEXT struct text piece = { 0 };
+
+        text_add(&piece, stream->data + at, smaller(size, stream->length - at));
+        if (!frames_mask(&frames, &mask, &piece))
+            return false;
+        text_add(out, piece.data, piece.length);
+    }
+    return true;
+}
+
+static void assert_frames_become(const struct text *stream, const struct text *expected)
+{
+    for (size_t size = 1; size <= stream->length; size += size) {
+        AUTO_TEXT struct text out = { 0 };
+
+        assert_true(relay_frames(&out, stream, size));
+        assert_int_equal(out.length, expected->length);
+        assert_memory_equal(out.data, expected->data, out.length);
+    }
+}
+
+static void a_value_is_masked_across_fragments_and_in_control_frames(void **state)
+{
     (void)state;
-    assert_true(ends_frame(&frames, "\201\2hi\211\0", 6));
-    assert_false(ends_frame(&frames, "\201\176\0", 3));
-    assert_false(ends_frame(&frames, "\2h", 2));
-    assert_true(ends_frame(&frames, "i", 1));
-    assert_false(ends_frame(&frames, "\202\177\0\0\0\0\0\0\0\1", 10));
-    assert_true(ends_frame(&frames, "x", 1));
+    assert_frames_become(BYTES("\1\4real\211\10real-key\0\0\200\4-key\202\0"),
+                         BYTES("\211\10STAND-IN\201\10STAND-IN\202\0"));
+    assert_frames_become(BYTES("\2\2 r\200\7eal-key"), BYTES("\2\1 \200\10STAND-IN"));
+}
+
+static void a_whole_message_keeps_its_frame(void **state)
+{
+    AUTO_TEXT struct text stream = { 0 };
+
+    (void)state;
+    text_printf(&stream, "\201\175%125s\201\176%c\176%126s", "a", 0, "b");
+    text_add(&stream, "\202\177\0\0\0\0\0\1\0\0", 10);
+    text_printf(&stream, "%65536s", "c");
+    assert_frames_become(&stream, &stream);
+}
+
+static void a_frame_that_no_server_may_send_ends_the_stream(void **state)
+{
+    AUTO_TEXT struct text out = { 0 };
+
+    (void)state;
+    assert_false(relay_frames(&out, BYTES("\201\201mask"), 1));
+    assert_false(relay_frames(&out, BYTES("\211\176\0\176"), 1));
+    assert_false(relay_frames(&out, BYTES("\202\177\377\377\377\377\377\377\377\377"), 1));
+    assert_int_equal(out.length, 0);
 }
 
 static void a_stand_in_copies_only_a_well_known_prefix(void **state)
@@ -101,7 +144,9 @@ int main(void)
         cmocka_unit_test(a_value_is_masked_wherever_the_stream_is_cut),
         cmocka_unit_test(a_value_that_holds_another_is_masked_whole),
         cmocka_unit_test(what_is_held_back_says_nothing_about_the_value),
-        cmocka_unit_test(a_websocket_frame_ends_where_its_length_says),
+        cmocka_unit_test(a_value_is_masked_across_fragments_and_in_control_frames),
+        cmocka_unit_test(a_whole_message_keeps_its_frame),
+        cmocka_unit_test(a_frame_that_no_server_may_send_ends_the_stream),
         cmocka_unit_test(a_stand_in_copies_only_a_well_known_prefix),
     };
 
