@@ -43,38 +43,38 @@ def answer_everything(other):
 
 def try_routes(engine, other, *arguments):
     command = ["/routes.py", other.name, other.address]
-    outcomes = engine.run(*ROUTES, *arguments, *command, network=other.beside).ok().json()
-    return {route for route, outcome in outcomes.items() if outcome == "open"}, set(outcomes)
+    return engine.start(*ROUTES, *arguments, *command, network=other.beside)
+
+
+def open_routes(trying):
+    return {route for route, outcome in trying.finish().ok().json().items() if outcome == "open"}
 
 
 def test_without_agent_init_the_routes_are_open(engine, runtime, other):
     arrivals = answer_everything(other)
-    opened, tried = try_routes(engine, other, "--user=10000", "--entrypoint=python3", runtime)
-    assert opened >= tried - OPTIONAL
+    trying = try_routes(engine, other, "--user=10000", "--entrypoint=python3", runtime)
+    closed = {route for route, outcome in trying.finish().ok().json().items() if outcome != "open"}
+    assert closed <= OPTIONAL
     assert arrivals() >= 4
-    if opened != tried:
-        pytest.skip(f"closed here even without agent-init: {sorted(tried - opened)}")
+    if closed:
+        pytest.skip(f"closed here even without agent-init: {sorted(closed)}")
 
 
-@pytest.mark.parametrize(
-    ("flags", "grants"),
-    [
-        pytest.param([], ["--allow", "filesystem:write:/workspace"], id="no-network"),
-        pytest.param([], HOST, id="brokered"),
-        pytest.param([], HOST + LOCALHOST, id="localhost"),
-        pytest.param([], [*HOST, "--allow", "network:bind:7"], id="bind-port"),
-        pytest.param(OLD_KERNEL, HOST, id="brokered-abi-2"),
-        pytest.param(OLD_KERNEL, HOST + LOCALHOST, id="localhost-abi-2"),
-        pytest.param(NO_LANDLOCK, [*HOST, "--best-effort"], id="brokered-without-landlock"),
-        pytest.param(LOCKED_DOWN, HOST + LOCALHOST, id="localhost-without-root"),
-    ],
-)
-def test_no_route_reaches_another_container_or_dockers_resolver(
-    engine, runtime, other, flags, grants
-):
+def test_no_route_reaches_another_container_or_dockers_resolver(engine, runtime, other):
     arrivals = answer_everything(other)
-    opened, _ = try_routes(engine, other, *flags, runtime, *grants, "python3")
-    assert opened == set()
+    cases = {
+        "no network": [runtime, "--allow", "filesystem:write:/workspace"],
+        "brokered": [runtime, *HOST],
+        "localhost": [runtime, *HOST, *LOCALHOST],
+        "bind port": [runtime, *HOST, "--allow", "network:bind:7"],
+        "brokered, ABI 2": [*OLD_KERNEL, runtime, *HOST],
+        "localhost, ABI 2": [*OLD_KERNEL, runtime, *HOST, *LOCALHOST],
+        "brokered, no Landlock": [*NO_LANDLOCK, runtime, *HOST, "--best-effort"],
+        "localhost, no root": [*LOCKED_DOWN, runtime, *HOST, *LOCALHOST],
+    }
+    # All at once, since each waits out the guard's 3 s.
+    trying = {name: try_routes(engine, other, *case, "python3") for name, case in cases.items()}
+    assert {name: open_routes(each) for name, each in trying.items()} == dict.fromkeys(cases, set())
     assert arrivals() == 0
 
 
@@ -82,7 +82,7 @@ def test_no_route_reaches_another_container_or_dockers_resolver(
 def test_a_direct_port_opens_that_port_and_name_lookups(engine, runtime, other):
     answer_everything(other)
     grant = ["--allow", "network:connect:7"]
-    opened, _ = try_routes(engine, other, runtime, *grant, "python3")
+    opened = open_routes(try_routes(engine, other, runtime, *grant, "python3"))
     assert opened == {"tcp", "resolver over udp", "getaddrinfo"}
 
 
