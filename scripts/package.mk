@@ -23,19 +23,19 @@ print_licences = set -e; heading() { printf '\n======== %s ========\n\n' $$1; };
 
 # $(call install_into,PREFIX)
 define install_into
-install -D -m 755 $(BINARY) "$(1)/bin/agent-init"
-install -D -m 644 docs/agent-init.1 "$(1)/share/man/man1/agent-init.1"
-install -D -m 644 scripts/completion.bash "$(1)/share/bash-completion/completions/agent-init"
-install -D -m 644 -t "$(1)/share/agent-init" docs/berth.schema.json
-install -D -m 644 -t "$(1)/share/agent-init/example" docker/example/berth.yml
-install -D -m 644 -t "$(1)/share/agent-init/example/src" docker/example/src/app.py
-install -D -m 644 -t "$(1)/share/doc/agent-init" $(wildcard README.md) LICENSE
-install -D -m 644 -t "$(1)/share/doc/agent-init/docs" docs/*.md
-umask 022; ($(print_licences)) >"$(1)/share/doc/agent-init/copyright"
+$(Q)install -D -m 755 $(BINARY) "$(1)/bin/agent-init"
+$(Q)install -D -m 644 docs/agent-init.1 "$(1)/share/man/man1/agent-init.1"
+$(Q)install -D -m 644 scripts/completion.bash "$(1)/share/bash-completion/completions/agent-init"
+$(Q)install -D -m 644 -t "$(1)/share/agent-init" docs/berth.schema.json
+$(Q)install -D -m 644 -t "$(1)/share/agent-init/example" docker/example/berth.yml
+$(Q)install -D -m 644 -t "$(1)/share/agent-init/example/src" docker/example/src/app.py
+$(Q)install -D -m 644 -t "$(1)/share/doc/agent-init" $(wildcard README.md) LICENSE
+$(Q)install -D -m 644 -t "$(1)/share/doc/agent-init/docs" docs/*.md
+$(Q)umask 022; ($(print_licences)) >"$(1)/share/doc/agent-init/copyright"
 endef
 
 install: all
-	$(Q)$(call install_into,$(DESTDIR)$(PREFIX))
+	$(call install_into,$(DESTDIR)$(PREFIX))
 	@echo '  installed $(DESTDIR)$(PREFIX)/bin/agent-init'
 
 uninstall:
@@ -45,7 +45,7 @@ uninstall:
 
 deb: all
 	$(Q)rm -rf $(STAGE)/deb && install -d -m 755 $(STAGE)/deb $(STAGE)/deb/DEBIAN
-	$(Q)$(call install_into,$(STAGE)/deb/usr)
+	$(call install_into,$(STAGE)/deb/usr)
 	$(Q)gzip -9n $(STAGE)/deb/usr/share/man/man1/agent-init.1
 	$(Q)cd $(STAGE)/deb && umask 022 && find usr -type f | sort | xargs md5sum >DEBIAN/md5sums
 	$(Q)cd $(STAGE)/deb && umask 022 && printf '%s\n' >DEBIAN/control \
@@ -60,7 +60,7 @@ deb: all
 
 dist: all
 	$(Q)rm -rf $(STAGE)/$(DIST)
-	$(Q)$(call install_into,$(STAGE)/$(DIST))
+	$(call install_into,$(STAGE)/$(DIST))
 	$(Q)tar -czf build/$(DIST).tar.gz -C $(STAGE) --sort=name --owner=0 --group=0 --numeric-owner \
 		--mtime=@$$SOURCE_DATE_EPOCH $(DIST)
 	@echo '  OUT build/$(DIST).tar.gz'
