@@ -157,11 +157,12 @@ def unloaded(*modules):
             subprocess.run(["/tools/insmod", f"/modules/{module}.ko"], check=True)
 
 
-def test_without_the_tcp_diag_module_one_app_runs_and_several_are_refused(box, origin):
+def test_without_the_tcp_diag_module_the_broker_serves_one_app_but_not_several(box, origin):
     with unloaded("tcp_diag", "inet_diag"):
         box.manifest(*BROKERED)
         assert box.run(*FETCH).ok().out == "200 403 "
-        start_two_apps(box, BROKERED, BROKERED).wait().refused("tcp_diag")
+        container = start_two_apps(box, BROKERED, BROKERED).wait_for("one-is-up")
+        assert as_app(container, "one", FETCH).out == "403 403 "
 
 
 @pytest.mark.parametrize("missing", [(), ("unix_diag",)], ids=["as usual", "without unix_diag"])
