@@ -111,3 +111,19 @@ def test_a_name_of_another_container_needs_its_private_range(engine, app, other)
     assert "403" in running.call("fetch", url="http://example.com/")["error"]
     assert running.finish().events("blocked_address")[0]["address"] == other.address
     assert origin.peers == []
+
+
+def test_an_app_cannot_borrow_the_broker_of_another_container_in_its_pod(engine, runtime, other):
+    origin = Origin(other.bind(80, "0.0.0.0"))
+    command = [runtime, *HOST, "--allow", other.grant, "sh", "-c", "echo is up; exec sleep 600"]
+    neighbour = engine.start(*command, network=other.beside).wait_for("is up")
+    pod = ["--network", f"container:{neighbour.name}"]
+    fetch = """if True:
+        import http.client
+        broker = http.client.HTTPConnection("127.0.0.1", 8090)
+        broker.request("GET", "http://example.com/")
+        assert broker.getresponse().status == 200
+    """
+    engine.run(runtime, *LOCALHOST, "python3", "-c", fetch, network=pod).refused("Error", code=1)
+    assert origin.requests == []
+    engine.run("--user=10000", "--entrypoint=python3", runtime, "-c", fetch, network=pod).ok()
