@@ -100,7 +100,7 @@ def test_a_bad_origin_certificate_gets_502_with_the_cause(lab, tmp_path):
 def test_a_client_that_does_not_trust_the_broker_is_explained_in_the_log(box, lab):
     lab.tls_origin()
     lab.manifest(GRANT, rules=NO_DELETE)
-    result = box.sh(f"curl -sS --cacert /etc/roots.pem --capath /app https://{API}/")
+    result = box.sh(f"curl -s --cacert /etc/roots.pem --capath /app https://{API}/")
     assert result.code == 60
     assert "SSL_CERT_FILE" in result.events("connection_refused")[0]["reason"]
 
