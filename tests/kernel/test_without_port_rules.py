@@ -77,9 +77,9 @@ def test_a_long_stream_and_its_end_pass_the_fence(box, origin):
 def test_boot_refuses_when_the_usual_ttl_would_pass_the_fence(box):
     box.manifest(*BROKERED)
     setting = Path("/proc/sys/net/ipv4/ip_default_ttl")
-    box.network.inside.within(lambda: setting.write_text("254"))
+    box.network.inside.within(lambda: setting.write_text("253"))
     box.run("true").ok()
-    box.network.inside.within(lambda: setting.write_text("255"))
+    box.network.inside.within(lambda: setting.write_text("254"))
     box.run("true").refused("broker-only is not held", "ip_default_ttl")
 
 
