@@ -1,6 +1,6 @@
 #include "init/egress/broker.h"
 
-#include "init/audit/refuse.h"
+#include "init/audit/log.h"
 #include "init/egress/authority.h"
 #include "init/egress/judge.h"
 #include "init/egress/record.h"
@@ -103,6 +103,7 @@ void broker_service(struct service *service)
     static const char *const resolver_files[] = { "/etc/hosts", "/etc/resolv.conf",
                                                   "/etc/nsswitch.conf", "/dev/urandom" };
     const struct node *config = service->config;
+    int listener = (int)node_number(config, "listener");
     int github_listener = (int)node_number(config, "githubListener");
 
     self = service;
@@ -121,12 +122,12 @@ void broker_service(struct service *service)
     load_routes(config);
     if (node_number(config, "servesContainers"))
         broker.boot_answer = write_boot_answer(config);
-    if (broker.identifies_callers && !sock_diag_open())
-        refuse("use a kernel with CONFIG_INET_DIAG",
-               "the broker cannot ask the kernel which app is calling");
+    if (broker.identifies_callers && !(sock_diag_open() && sock_diag_sees_listener(listener)))
+        log_error("run modprobe tcp_diag on the host, or use a kernel with CONFIG_INET_DIAG",
+                  "the broker cannot ask the kernel which app is calling, so it refuses them all");
     for (size_t i = 0; i < COUNT_OF(resolver_files); i++)
         service_allow_path(service, resolver_files[i], FS_READ_FILE);
-    service_listen(service, (int)node_number(config, "listener"), adopt, NULL);
+    service_listen(service, listener, adopt, NULL);
     if (github_listener >= 0)
         service_listen(service, github_listener, adopt, GITHUB_HOST);
 }

@@ -53,35 +53,53 @@ static size_t exchange(struct packet *packet, size_t size)
     return (size_t)n - sizeof(packet->header);
 }
 
-bool sock_diag_peer_owner(int fd, uid_t *out)
+/* With no exact match the kernel offers a listener on that port. */
+static bool find_tcp(const struct sockaddr_in *local, const struct sockaddr_in *remote,
+                     struct inet_diag_msg *out)
 {
-    struct sockaddr_in ours = { 0 }, theirs = { 0 };
-
-    if (getsockname(fd, (struct sockaddr *)&ours, &(socklen_t){ sizeof(ours) }) < 0 ||
-        getpeername(fd, (struct sockaddr *)&theirs, &(socklen_t){ sizeof(theirs) }) < 0)
-        return false;
     struct packet packet = { .inet_request = {
         .sdiag_family = AF_INET,
         .sdiag_protocol = IPPROTO_TCP,
         .idiag_states = UINT32_MAX,
         .id = {
-            .idiag_sport = theirs.sin_port,
-            .idiag_dport = ours.sin_port,
-            .idiag_src = { theirs.sin_addr.s_addr },
-            .idiag_dst = { ours.sin_addr.s_addr },
+            .idiag_sport = local->sin_port,
+            .idiag_dport = remote->sin_port,
+            .idiag_src = { local->sin_addr.s_addr },
+            .idiag_dst = { remote->sin_addr.s_addr },
             .idiag_if = LOOPBACK_INDEX,
             .idiag_cookie = { INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE },
         },
     } };
 
-    /* With no exact match the kernel offers a listener on that port, and it reports a closed socket
-     * as root's. Either would name the wrong user. */
-    if (exchange(&packet, sizeof(packet.inet_request)) < sizeof(packet.inet) ||
-        packet.inet.idiag_state == TCP_LISTEN || packet.inet.idiag_inode == 0 ||
-        packet.inet.id.idiag_sport != theirs.sin_port ||
-        packet.inet.id.idiag_dport != ours.sin_port)
+    if (exchange(&packet, sizeof(packet.inet_request)) < sizeof(packet.inet))
         return false;
-    *out = packet.inet.idiag_uid;
+    *out = packet.inet;
+    return true;
+}
+
+bool sock_diag_sees_listener(int fd)
+{
+    struct sockaddr_in ours = { 0 };
+
+    return getsockname(fd, (struct sockaddr *)&ours, &(socklen_t){ sizeof(ours) }) == 0 &&
+           find_tcp(&ours, &(struct sockaddr_in){ 0 }, &(struct inet_diag_msg){ 0 });
+}
+
+bool sock_diag_peer_owner(int fd, uid_t *out)
+{
+    struct sockaddr_in ours = { 0 }, theirs = { 0 };
+    struct inet_diag_msg found;
+
+    if (getsockname(fd, (struct sockaddr *)&ours, &(socklen_t){ sizeof(ours) }) < 0 ||
+        getpeername(fd, (struct sockaddr *)&theirs, &(socklen_t){ sizeof(theirs) }) < 0)
+        return false;
+
+    /* A listener, or a closed socket, which is reported as root's, would name the wrong user. */
+    if (!find_tcp(&theirs, &ours, &found) || found.idiag_state == TCP_LISTEN ||
+        found.idiag_inode == 0 || found.id.idiag_sport != theirs.sin_port ||
+        found.id.idiag_dport != ours.sin_port)
+        return false;
+    *out = found.idiag_uid;
     return true;
 }
 

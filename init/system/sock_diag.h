@@ -8,6 +8,9 @@
 /* Call before the seccomp filter. Returns false if this kernel cannot be asked. */
 bool sock_diag_open(void);
 
+/* Whether the kernel reports this TCP listener, as it does not without the tcp_diag module. */
+bool sock_diag_sees_listener(int fd);
+
 /* Who owns the other end of this loopback TCP connection. False if it has gone. */
 bool sock_diag_peer_owner(int fd, uid_t *out);
 

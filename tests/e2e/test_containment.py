@@ -267,3 +267,25 @@ def test_it_nests_inside_an_app_whose_reads_are_confined(box):
     box.manifest("filesystem:write:/workspace", "filesystem:read:/workspace")
     script = "cd /workspace; touch a; agent-init --containment read-only sh -c 'ls; ! touch b'"
     assert box.sh(script).ok().out == "a\n"
+
+
+def test_a_broker_that_cannot_tell_who_calls_says_so_and_refuses(box, user):
+    curl = ("curl", "-so/dev/null", "-w%{http_code}", "localhost")
+    command = (
+        "agent-init",
+        *READ,
+        "--allow",
+        "network:host:localhost",
+        "--allow",
+        "network:private:127.0.0.1",
+        *curl,
+    )
+    assert box.plain(*command, **user).out == "502"
+    silent_kernel = (
+        "strace",
+        "-fo/dev/null",
+        "-etrace=recvfrom",
+        "-einject=recvfrom:error=ENOENT:when=1..2",
+    )
+    result = box.plain(*silent_kernel, *command, **user)
+    assert "modprobe tcp_diag" in result.err and result.out != "502"
