@@ -102,18 +102,25 @@ static void hide_credential_stores(struct boundary *boundary, const char *home)
     }
 }
 
+/* A uid need not have one, but a failed search must not pass for that. */
+static const struct passwd *find_account(uid_t uid)
+{
+    errno = 0;
+    const struct passwd *user = getpwuid(uid);
+
+    if (!user && (errno == ENOMEM || errno == EMFILE || errno == ENFILE || errno == EIO))
+        must_succeed(-errno, "find the home folder");
+    return user;
+}
+
 static void hide_all(const struct plan *plan, struct boundary *boundary)
 {
     const struct strings *lists[] = { &boundary->policy->sandbox.hide, &plan->settings->hide };
 
     if (boundary->containment != CONTAIN_BY_POLICY) {
         const char *home = env_get(&plan->env, "HOME");
+        const struct passwd *user = find_account(boundary->identity.uid);
 
-        errno = 0;
-        const struct passwd *user = getpwuid(boundary->identity.uid);
-        must(!user && (errno == ENOMEM || errno == EMFILE || errno == ENFILE || errno == EIO) ? -1
-                                                                                              : 0,
-             "find the home folder");
         hide_credential_stores(boundary, home);
         if (user && (!home || !streq(home, user->pw_dir)))
             hide_credential_stores(boundary, user->pw_dir);

@@ -24,13 +24,6 @@ const char *env_get(const struct strings *env, const char *name)
     return NULL;
 }
 
-bool env_is(const struct strings *env, const char *name, const char *value)
-{
-    const char *actual = env_get(env, name);
-
-    return actual && streq(actual, value);
-}
-
 /* `name` may be a whole entry. */
 void env_unset(struct strings *env, const char *name)
 {

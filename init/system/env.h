@@ -7,7 +7,6 @@ void env_inherit(struct strings *env);
 
 /* NULL if the variable is unset or empty, which Berth treats alike. */
 const char *env_get(const struct strings *env, const char *name);
-bool env_is(const struct strings *env, const char *name, const char *value);
 
 void env_put(struct strings *env, const char *entry);
 void env_set(struct strings *env, const char *name, const char *format, ...) PRINTF(3, 4);
