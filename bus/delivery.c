@@ -152,8 +152,7 @@ bool delivery_has_room(const struct connection *connection, size_t length)
             connection->account->outbound + length <= OUTBOUND_MAX - ACK_RESERVE);
 }
 
-/* Acks do not compete with events: a client that is behind may have to publish before it reads on.
- */
+/* Acks do not compete with events: a client that is behind may have to publish to read on. */
 bool delivery_has_room_for_acks(const struct connection *connection)
 {
     return connection->stalled || connection->deaf ||

@@ -87,8 +87,7 @@ bool stdio_has_inet_socket(void);
 
 struct trust boundary_trust(const struct boundary *boundary);
 
-/* The closest grant that gives any of `access` to a real path, or NULL. Hiding is not considered.
- */
+/* The closest grant that gives any of `access` to a real path, or NULL. It ignores hiding. */
 const struct grant *boundary_find(const struct boundary *boundary, const char *real,
                                   enum access access);
 const struct hidden *boundary_find_hidden(const struct boundary *boundary, const char *real);

@@ -62,8 +62,7 @@ static bool has_byte_up_to(const struct text *text, char highest, bool tab_allow
     return false;
 }
 
-/* llhttp is lenient in places; what it lets through must not reach a stricter or stranger parser.
- */
+/* llhttp is lenient in places; what it lets through must not reach another parser. */
 static bool head_is_clean(struct http *http)
 {
     bool is_request = http->parser.type == HTTP_REQUEST;

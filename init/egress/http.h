@@ -1,6 +1,5 @@
 /* One HTTP/1 message at a time, through llhttp. Nothing is forwarded as it came: heads are written
- * anew from what was parsed and bodies are framed anew, so both ends see the message that we saw.
- */
+ * anew from what was parsed and bodies are framed anew, so both ends see what we saw. */
 #pragma once
 
 #include <llhttp.h>

@@ -1,6 +1,5 @@
 /* Masks the messages of a WebSocket server (RFC 6455, 5). A value may lie across two fragments, so
- * a fragmented message is cut anew. Other frames keep their bounds. Zero is the start of a stream.
- */
+ * a fragmented message is cut anew. Other frames keep their bounds. Zero is a stream's start. */
 #pragma once
 
 #include "init/egress/mask.h"

@@ -85,8 +85,7 @@ static bool uses_network(void)
     return uses_other_port() || uses_udp();
 }
 
-/* No packet is sent to another host: a socket that cannot be freed from loopback has no way there.
- */
+/* Nothing is sent to another host: a socket that cannot leave loopback has no way there. */
 static bool avoids_broker(void)
 {
     int fd = socket(AF_INET, SOCK_STREAM, 0), device = 0;

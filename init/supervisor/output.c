@@ -42,8 +42,7 @@ static void end_stream(struct stream *stream)
     stream->ended = true;
 }
 
-/* Our stdout blocks, and the loop must not: a pipe with room takes PIPE_BUF bytes without waiting.
- */
+/* Our stdout blocks, and the loop must not: a pipe with room takes PIPE_BUF bytes at once. */
 static void pass_on(struct stream *stream)
 {
     struct pollfd ready = { .fd = stream->writer.fd, .events = POLLOUT };

@@ -86,8 +86,7 @@ static int listen_on_loopback(uint16_t *port, const char *source, const char *va
     return fd;
 }
 
-/* The app's own listener is bound to the loopback device, so ours can have the port on the others.
- */
+/* The app's listener is bound to the loopback device, so ours can have the port on the others. */
 static void listen_outside(uint16_t port, int fence_ttl, const struct if_nameindex *devices)
 {
     struct address any6 = { 0 }, any4;

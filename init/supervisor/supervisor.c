@@ -207,8 +207,7 @@ static void handle_signal(const struct signalfd_siginfo *info)
     const struct plan *plan = supervisor.plan;
     int signal = (int)info->ssi_signo;
 
-    /* Our own writes raise SIGPIPE, and a command in the keeper's group has the terminal's already.
-     */
+    /* Our writes raise SIGPIPE, and a command in the keeper's group has had the terminal's. */
     if (signal == SIGCHLD || signal == SIGTTIN || signal == SIGTTOU ||
         (pid_t)info->ssi_pid == getpid() || (supervisor.keeper >= 0 && info->ssi_code == SI_KERNEL))
         return;

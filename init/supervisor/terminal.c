@@ -1,6 +1,5 @@
 /* The app's process group takes the foreground, so Ctrl-C and a resize reach it once, straight from
- * the terminal. SIGTTOU is blocked throughout, which lets a background process move the foreground.
- */
+ * the terminal. SIGTTOU is blocked throughout, so a background process can move the foreground. */
 #include <unistd.h>
 
 #include "init/supervisor/supervisor.h"

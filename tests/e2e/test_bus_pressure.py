@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
+
 from harness import SANITIZED, eventually
 from harness.bus import (
     EVENT,
