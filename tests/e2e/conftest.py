@@ -48,10 +48,10 @@ def lab(box):
     return Lab(box)
 
 
-def pytest_terminal_summary(terminalreporter):
+def pytest_terminal_summary(terminalreporter, config):
     """scripts/test adds these counts to those of the other stages."""
     count = {kind: len(reports) for kind, reports in terminalreporter.stats.items()}.get
-    if tally := os.environ.get("TEST_TALLY"):
+    if (tally := os.environ.get("TEST_TALLY")) and not hasattr(config, "workerinput"):
         with open(tally, "a") as file:
             failed = count("failed", 0) + count("error", 0)
             print(count("passed", 0), failed, count("skipped", 0), file=file)
