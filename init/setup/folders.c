@@ -61,11 +61,14 @@ static void setup_run_folder(const struct plan *plan, const struct app *app)
     require_folder(run, geteuid(), getegid(), 0711);
 
     /* The SDK serves every folder that it finds here, so a grant since withdrawn must go. */
-    if (rmdir(peers) < 0 && errno != ENOENT)
+    if (!tree_is_empty(peers)) {
         tree_remove(peers);
-    if (mkdir(peers, 0711) < 0)
-        refuse("remove it, or free some space", "cannot make %s afresh: %s", peers,
-               strerror(errno));
+        if (mkdir(peers, 0711) < 0)
+            refuse("remove it, or free some space", "cannot make %s afresh: %s", peers,
+                   strerror(errno));
+    } else if (plan->multi_app) {
+        require_folder(peers, geteuid(), getegid(), 0711);
+    }
     EACH_APP (caller, plan) {
         if (plan_may_call(plan, caller, app)) {
             AUTO_FREE char *folder = path_join(peers, caller->name);

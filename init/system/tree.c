@@ -27,6 +27,22 @@ static void visit_entries(int fd, unsigned depth, gid_t group, visitor *visit)
     closedir(folder);
 }
 
+bool tree_is_empty(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    size_t entries = 0;
+
+    if (!folder)
+        return false;
+    take_fd(&fd);
+    for (errno = 0; entries <= 2 && readdir(folder);)
+        entries++;
+    bool is_empty = errno == 0 && entries == 2; /* . and .. */
+    closedir(folder);
+    return is_empty;
+}
+
 static void remove_entry(int folder, const char *name, unsigned depth, gid_t unused)
 {
     int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
