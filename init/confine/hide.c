@@ -1,8 +1,10 @@
 #include "init/confine/hide.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -14,7 +16,8 @@
 #include "init/confine/mounts.h"
 #include "policy/file.h"
 
-#define SURVEY_FDS 16
+/* musl's nftw() silently skips what lies deeper than this, and no path can. */
+#define SURVEY_FDS (PATH_MAX / 2)
 
 /* nftw() passes no context. */
 static struct survey {
@@ -45,21 +48,49 @@ static void refuse_if_shut_by_app(const struct identity *identity, const char *p
                path);
 }
 
-static int survey_entry(const char *path, const struct stat *status, int type, struct FTW *where)
+/* Any other error says nothing of what is there. */
+static bool leads_nowhere(int error)
+{
+    return error == ENOENT || error == ENOTDIR || error == ELOOP || error == ENAMETOOLONG;
+}
+
+/* A target that we cannot look at counts: the app may have shut a folder on the way there. */
+static bool may_lead_to_contents(const char *link)
 {
     struct stat target;
 
-    (void)where;
+    if (stat(link, &target) < 0)
+        return !leads_nowhere(errno);
+    return S_ISREG(target.st_mode) || S_ISDIR(target.st_mode);
+}
+
+/* As with GnuPG's locks. */
+static bool has_all_names_in_one_folder(const char *path, const struct stat *status)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    DIR *folder = opendir(parent);
+    nlink_t names = 0;
+
+    if (!folder)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        names += entry->d_ino == status->st_ino;
+    closedir(folder);
+    return names == status->st_nlink;
+}
+
+static int survey_entry(const char *path, const struct stat *status, int type, struct FTW *where)
+{
     if (type == FTW_DNR || type == FTW_NS)
         refuse_if_shut_by_app(survey.identity, path);
-    if (type == FTW_SL && stat(path, &target) == 0 &&
-        (S_ISREG(target.st_mode) || S_ISDIR(target.st_mode)))
+    if (type == FTW_SL && may_lead_to_contents(path))
         strings_adopt(&survey.link_targets, walk_resolve(path));
     if (type != FTW_F || !S_ISREG(status->st_mode))
         return 0;
     if (!survey.witness)
         survey.witness = xstrdup(path);
-    if (status->st_nlink > 1 && !survey.linked && could_read(survey.identity, path, status))
+    if (status->st_nlink > 1 && !survey.linked && could_read(survey.identity, path, status) &&
+        (where->level == 0 || !has_all_names_in_one_folder(path, status)))
         survey.linked = xstrdup(path);
     return 0;
 }
@@ -143,12 +174,6 @@ static enum hiding choose(const struct boundary *boundary, const char *path,
     if (origin != HIDE_CREDENTIALS && mounts_are_allowed())
         return HIDDEN_BY_PRIVATE_MOUNT;
     refuse_unprotected(boundary, path, status, origin);
-}
-
-/* Any other error says nothing of what is there. */
-static bool leads_nowhere(int error)
-{
-    return error == ENOENT || error == ENOTDIR || error == ELOOP || error == ENAMETOOLONG;
 }
 
 static enum hiding choose_for_missing(const struct boundary *boundary, const char *path, int error)

@@ -86,6 +86,48 @@ def test_a_store_kept_by_a_dotfile_manager_is_hidden_where_it_really_is(box, use
     )
 
 
+def test_one_run_cannot_shut_a_folder_to_unhide_what_a_link_leads_to(box, user):
+    box.write("/home/u/other/key", "contents", owner=1000)
+    box.link("/home/u/.aws/linked", "../other/key", owner=1000)
+    box.sh("chmod 0 ~/other", *READ, **user).ok()
+    result = box.sh("chmod 700 ~/other; cat ~/other/key", *READ, **user)
+    assert result.out == ""
+    result.refused("chmod u+rx /home/u/other\n")
+
+
+def test_hard_links_that_stay_inside_a_store_are_no_obstacle(box, user):
+    """GnuPG holds its locks this way, for as long as keyboxd runs."""
+    box.path("/home/u/.gnupg/key.lock").hardlink_to(box.path("/home/u/.gnupg/key"))
+    acts = ["read('../.gnupg/key')", "read('../.gnupg/key.lock')"]
+    assert set(attempt(box, acts, *READ, **user).values()) == {"EACCES"}
+    box.path("/home/u/other/twin").hardlink_to(box.path("/home/u/.gnupg/key"))
+    box.run(*READ, "true", **user).refused("another hard link")
+
+
+def test_a_stores_links_to_caches_sockets_and_nothing_are_no_obstacle(box, user):
+    box.write("/tmp/cache/entry", "contents", owner=1000)
+    box.mkdir("/root", mode=0o700)
+    for name, target in enumerate(["/tmp/cache", "/dev/null", "/gone", "/root/x", "gone", "5"]):
+        box.link(f"/home/u/.kube/{name}", target, owner=1000)
+    acts = {
+        "cache": "read('/tmp/cache/entry')",
+        "work": "write('new'), read('new'), read('/dev/null')",
+        "temp": "p = os.environ['TMPDIR'] + '/new'; write(p), read(p)",
+    }
+    assert attempt(box, acts, *WRITE, **user) == {"cache": "EACCES", "work": "ok", "temp": "ok"}
+
+
+@pytest.mark.parametrize("home", [None, "", "/", "/gone", "/dev/null", "/root", "/tmp", "/tmp/way"])
+def test_it_works_whatever_home_is(box, user, home):
+    box.write("/etc/passwd", "u:x:1000:1000::/home/u:/bin/sh\n")
+    box.mkdir("/root", mode=0o700)
+    box.link("/tmp/way", "/home/u", owner=1000)
+    del box.env["HOME"]
+    script = 'echo a >new; cp new "$TMPDIR"; cat "$TMPDIR/new"; ! cat ../.netrc'
+    env = {} if home is None else {"HOME": home}
+    assert box.sh(script, *WRITE, env=env, **user).ok().out == "a\n"
+
+
 def test_home_itself_is_refused_as_a_workspace(box, user):
     box.run(*WRITE, "true", user=1000, cwd="/home/u").refused(
         "/home/u/.ssh", "run from a subfolder"

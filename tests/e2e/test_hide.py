@@ -122,11 +122,19 @@ def test_an_ordinary_user_gets_a_private_mount_from_a_user_namespace(box):
     assert_hidden(box, "/workspace/.env", *flags, user=1000, cwd="/workspace")
 
 
-def test_a_file_with_a_second_name_is_refused(box):
-    box.write("/opt/keys/key", "secret")
-    box.path("/workspace/twin").hardlink_to(box.path("/opt/keys/key"))
+@pytest.mark.parametrize("depth", [0, 40])
+def test_a_file_with_a_second_name_is_refused(box, depth):
+    key = box.write("/opt/keys" + "/d" * depth + "/key", "secret")
+    box.path("/workspace/twin").hardlink_to(box.path(key))
     box.manifest(WORKSPACE)
-    box.run("--hide", "/opt/keys", "true").refused("/opt/keys/key", "another hard link")
+    box.run("--hide", "/opt/keys", "true").refused(key, "another hard link")
+
+
+def test_a_second_name_beside_a_hidden_file_is_refused(box):
+    box.write("/opt/keys/key", "secret")
+    box.path("/opt/keys/twin").hardlink_to(box.path("/opt/keys/key"))
+    box.manifest(WORKSPACE)
+    box.run("--hide", "/opt/keys/key", "true").refused("another hard link")
 
 
 @pytest.mark.parametrize(
