@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "init/audit/refuse.h"
 #include "policy/file.h"
@@ -120,7 +121,9 @@ static void add_aliases(struct strings *out, const struct mount *holder, const c
             continue;
         AUTO_FREE char *alias =
             shows_all ? rebase(inside, other->root, other->point) : xstrdup(other->point);
-        if (holder_id(alias) == other->id) /* Otherwise a later mount covers it. */
+
+        /* A later mount may cover it. Behind a shut folder we cannot tell. */
+        if (holder_id(alias) == other->id || (access(alias, F_OK) < 0 && errno == EACCES))
             strings_add(out, alias);
     }
 }

@@ -95,6 +95,13 @@ def test_one_run_cannot_shut_a_folder_to_unhide_what_a_link_leads_to(box, user):
     result.refused("chmod u+rx /home/u/other\n")
 
 
+def test_one_run_cannot_shut_a_folder_to_unhide_another_mount_of_a_store(box, user):
+    box.binds.append(f"{box.path('/home/u/.ssh')}:/home/u/other/again")
+    box.sh("! cat ~/other/again/id; chmod 0 ~/other", *READ, **user).ok()
+    result = box.sh("chmod 700 ~/other; cat ~/other/again/id", *READ, **user)
+    assert result.refused("chmod u+rx /home/u/other\n").out == ""
+
+
 def test_hard_links_that_stay_inside_a_store_are_no_obstacle(box, user):
     """GnuPG holds its locks this way, for as long as keyboxd runs."""
     box.path("/home/u/.gnupg/key.lock").hardlink_to(box.path("/home/u/.gnupg/key"))
