@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/time.h>
@@ -11,6 +12,10 @@
 #include "init/services/protocol.h"
 #include "init/system/sockets.h"
 #include "policy/file.h"
+
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77
+#endif
 
 #define PATIENCE   10
 #define ANSWER_MAX (64 * FILE_SIZE_MAX)
@@ -31,16 +36,27 @@ static long filter_count(pid_t pid)
     return field ? strtol(field + strlen(key), NULL, 10) : -1;
 }
 
+/* A socket outlives the process that listened, whose pid may then be another's. A kernel that
+ * cannot tell is one on which contained commands have no Unix sockets. */
+static bool server_has_exited(int fd)
+{
+    AUTO_CLOSE int process = -1;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERPIDFD, &process, &(socklen_t){ sizeof(process) }) < 0)
+        return errno != ENOPROTOOPT;
+    return poll(&(struct pollfd){ .fd = process, .events = POLLIN }, 1, 0) != 0;
+}
+
 /* A contained command has our uid too, and can take the name when no init has. Its filters give it
  * away. */
-static bool could_be_init(void)
+static bool could_be_init(int fd)
 {
     if (server.pid == 0 || (server.uid != 0 && server.uid != geteuid() && geteuid() != 0))
         return false;
     if (server.pid == 1 || (server.uid == 0 && geteuid() != 0))
         return true;
     long theirs = filter_count(server.pid), ours = filter_count(getpid());
-    return ours < 0 || (theirs >= 0 && theirs <= ours);
+    return (ours < 0 || (theirs >= 0 && theirs <= ours)) && !server_has_exited(fd);
 }
 
 static bool read_token(struct control_request *request, int token_fd)
@@ -60,7 +76,7 @@ static int open_session(struct control_request *request)
     struct control_greeting greeting;
 
     found_init = fd != -ECONNREFUSED;
-    if (fd < 0 || unix_peer(fd, &server) < 0 || !could_be_init())
+    if (fd < 0 || unix_peer(fd, &server) < 0 || !could_be_init(fd))
         return -1;
     must(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)), "set a time limit");
     ssize_t n = message_receive(fd, &greeting, sizeof(greeting), NULL);

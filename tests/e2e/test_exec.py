@@ -1,5 +1,7 @@
 """--exec: a command from `docker exec`, under the booted app's boundary."""
 
+from pathlib import Path
+
 import pytest
 
 from harness import ABI, MOCK_RANGE, Network, at_abi, attempts_command, needs_abi
@@ -123,3 +125,28 @@ def test_a_contained_command_cannot_pose_as_init(box):
         running = box.start("--containment", flags, "python3", "-c", pose, user=1000)
         running.wait_for("up\n").ask("--exec", "true").refused()
         assert outcome in running.wait_for(">\n").out
+
+
+@needs_abi(9)
+@pytest.mark.skipif(not Path("/proc/sys/kernel/ns_last_pid").exists(), reason="needs ns_last_pid")
+def test_nor_can_it_pose_behind_a_pid_that_has_been_reused(box):
+    pose = """if 1:
+        import contextlib, os, socket
+        mounts, root = os.stat("/proc/self/ns/mnt"), os.stat("/")
+        server = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        server.bind("\\0agent-init/%x-%x-%x" % (mounts.st_ino, root.st_dev, root.st_ino))
+        if os.fork() == 0:
+            server.listen(), os._exit(0)
+        print(os.wait()[0] - 1, flush=True)
+        client, request = server.accept()[0], b""
+        with contextlib.suppress(OSError):
+            client.send(b"\\xff" * 4)
+            request = client.recv(1)
+        print("asked" if request else "left")
+    """
+    script = """
+        agent-init --containment read-only python3 -c "$0" | {
+            read pid; echo $pid >/proc/sys/kernel/ns_last_pid; agent-init --exec true; cat
+        }
+    """
+    assert box.plain("sh", "-c", script, pose, privileged=True).out == "left\n"
