@@ -2,11 +2,11 @@
  * signal just before the call. strace would do so to the nth call of every process at once, and a
  * parent's fault would then hide its child's.
  *
- * usage: inject ROUTE LOG INDEX fail|signal NUMBER COMMAND...
+ * usage: inject ROUTE LOG CALL NTH fail|signal NUMBER COMMAND...
  *
  * ROUTE leads from our own child to the process: "x" passes an exec, and a digit n enters the nth
- * child forked from there. Its calls count from 1 until it executes another program. LOG gets the
- * number of each, up to the chosen one. Exits as the command does. */
+ * child forked from there. Its calls with the number CALL count from 1 until it executes another
+ * program. LOG gets the number of every call, up to the chosen one. Exits as the command does. */
 #include <elf.h>
 #include <err.h>
 #include <fcntl.h>
@@ -129,36 +129,37 @@ static void fail_call(struct user_regs_struct *registers, int error)
 
 int main(int argc, char **argv)
 {
-    uint64_t index, number;
-    int log = argc > 6 ? open(argv[2], O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+    uint64_t call, nth, number;
+    int log = argc > 7 ? open(argv[2], O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
 
-    if (log < 0 || !parse_number(argv[3], INT32_MAX, &index) ||
-        !parse_number(argv[5], 255, &number))
-        errx(TROUBLE, "usage: inject ROUTE LOG INDEX fail|signal NUMBER COMMAND...");
+    if (log < 0 || !parse_number(argv[3], INT32_MAX, &call) ||
+        !parse_number(argv[4], INT32_MAX, &nth) || !parse_number(argv[6], 255, &number))
+        errx(TROUBLE, "usage: inject ROUTE LOG CALL NTH fail|signal NUMBER COMMAND...");
     if ((command = traced = fork()) == 0) {
         control(PTRACE_TRACEME, 0, 0, 0);
         raise(SIGSTOP);
-        execvp(argv[6], argv + 6);
-        err(TROUBLE, "%s", argv[6]);
+        execvp(argv[7], argv + 7);
+        err(TROUBLE, "%s", argv[7]);
     }
     waitpid(command, NULL, 0);
     control(PTRACE_SETOPTIONS, command, 0, OPTIONS);
     follow(argv[1]);
 
-    for (uint64_t count = 1; step(); count++) {
+    for (uint64_t count = 0; step();) {
         struct user_regs_struct registers = { 0 };
 
         transfer(PTRACE_GETREGSET, NT_PRSTATUS, &registers, sizeof(registers));
         dprintf(log, "%lld\n", (long long)CALL_NUMBER(registers));
-        if (count == index && streq(argv[4], "fail"))
+        bool is_chosen = CALL_NUMBER(registers) == call && ++count == nth;
+        if (is_chosen && streq(argv[5], "fail"))
             fail_call(&registers, (int)number);
-        else if (count == index)
+        else if (is_chosen)
             kill(traced, (int)number);
-        if (count == index || !step())
+        if (is_chosen || !step())
             break;
     }
     syscall(SYS_ptrace, PTRACE_DETACH, traced, 0, 0); /* It may just have been killed. */
-    if (traced != command && number == SIGKILL && streq(argv[4], "signal"))
+    if (traced != command && number == SIGKILL && streq(argv[5], "signal"))
         waitpid(traced, NULL, 0); /* Its parent hears of that only after we have. */
     await_command();
 }

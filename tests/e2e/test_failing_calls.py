@@ -141,7 +141,7 @@ def test_a_service_that_cannot_confine_itself_exits_before_it_serves(box, servic
     calls = [call for call in injector.calls() if call.name in CONFINING - {"prlimit64"}][1:]
     assert {"setresuid", "landlock_restrict_self", "seccomp"} <= {call.name for call in calls}
     for call in some_of(calls, each=3):
-        running = injector.start(call.index)
+        running = injector.start(call)
         [event] = running.until(partial(running.events, "service_exited"), f"an exit at {call}")
         assert (event["service"], event["exitCode"]) == (service, 125)
         running.finish("\n").ok()

@@ -6,6 +6,7 @@ import errno
 import os
 import shutil
 import subprocess
+from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
@@ -29,6 +30,8 @@ DULL |= {"arch_prctl", "set_tid_address", "rt_sigprocmask", "munmap", "exit_grou
 class Call:
     index: int
     name: str
+    number: int
+    nth: int  # among those of its name
 
 
 @cache
@@ -87,26 +90,34 @@ class Injector:
         self._box, self._container, self._before, self._options = box, container, before, options
         self._route, self._command = route, command
 
-    def start(self, index=0, action="fail", number=errno.ENOMEM):
+    def start(self, call=None, action="fail", number=errno.ENOMEM):
         self._before()
         self._box.write("/calls", "")
-        fault = [self._route, "/calls", index, action, int(number)]
+        aim = (call.number, call.nth) if call else (0, 0)
+        fault = [self._route, "/calls", *aim, action, int(number)]
         return self._container.spawn("inject", *fault, *self._command, **self._options)
 
-    def _names(self):
-        return [call_name(int(number)) for number in self._box.read("/calls").split()]
+    def _logged(self):
+        seen = Counter()
+        for index, number in enumerate(map(int, self._box.read("/calls").split()), 1):
+            seen[number] += 1
+            yield Call(index, call_name(number), number, seen[number])
 
     def has_begun_to_wait(self):
-        return not WAITS.isdisjoint(self._names())
+        return any(call.name in WAITS for call in self._logged())
 
     def calls(self):
         """Those of the latest run, until the process began to wait for events."""
-        names = takewhile(lambda name: name not in WAITS, self._names())
-        return [Call(index, name) for index, name in enumerate(names, 1) if name not in DULL]
+        calls = list(takewhile(lambda call: call.name not in WAITS, self._logged()))
+
+        # The size of the mount table varies, so the next run may need one mapping less.
+        unsure = [call for call in calls if call.name == "mmap"][-1:]
+        return [call for call in calls if call.name not in DULL and call not in unsure]
 
     def _strike(self, call, action, number):
-        result = self.start(call.index, action, number).wait()
-        assert self._names()[call.index - 1 :] == [call.name], "this run took another course"
+        result = self.start(call, action, number).wait()
+        *_, last = self._logged()
+        assert (last.name, last.nth) == (call.name, call.nth), "this run took another course"
         return result
 
     def fail(self, call):
