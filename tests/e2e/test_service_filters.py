@@ -2,13 +2,12 @@
 
 import contextlib
 import re
-import socket
-import threading
 from pathlib import Path
 
 import pytest
 
 from harness import MOCK_RANGE, SANITIZED
+from harness.dns import NameServer
 from harness.mocks import Authority, Origin
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="sanitized services have no filter")
@@ -25,16 +24,6 @@ read -r line
 """
 
 
-def serve_dns(server, address):
-    """Gives every name this one IPv4 address."""
-    record = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4" + socket.inet_aton(address)
-    while query := (received := server.recvfrom(512))[0]:
-        question = query[12 : query.index(0, 12) + 5]
-        count = int(question.endswith(b"\0\1\0\1"))
-        head = query[:2] + b"\x81\x80\0\1\0" + bytes([count, 0, 0, 0, 0])
-        server.sendto(head + question + record * count, received[1])
-
-
 def greeting(network):
     try:
         return network.outside.connect(network.INSIDE, 8080).recv(100)
@@ -46,9 +35,7 @@ def test_no_call_of_a_working_service_is_refused(box, tmp_path):
     network, authority = box.network, Authority(tmp_path)
     Origin(network.outside.bind(80))
     secure = Origin(network.outside.bind(443), tls=authority.server("api.example.com"))
-    resolver = network.outside.bind(53, network.OUTSIDE, socket.SOCK_DGRAM)
-    threading.Thread(target=serve_dns, args=(resolver, network.OUTSIDE), daemon=True).start()
-    box.write("/etc/resolv.conf", f"nameserver {network.OUTSIDE}\n")
+    NameServer(box, {"api.example.com": [network.OUTSIDE]})
     roots = box.write("/etc/roots.pem", authority.certificate.read_bytes())
     grants = ["network:host:api.example.com", "network:bind:8080", MOCK_RANGE]
     box.manifest(*grants, sandbox={"credentials": {"KEY": ["api.example.com"]}})
