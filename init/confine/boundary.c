@@ -133,6 +133,15 @@ const struct hidden *boundary_find_hidden(const struct boundary *boundary, const
     return NULL;
 }
 
+const struct hidden *boundary_find_hidden_below(const struct boundary *boundary, const char *real)
+{
+    for (size_t i = 0; i < boundary->hidden_count; i++)
+        if (boundary->hidden[i].how == HIDDEN_BY_SIBLING_RULES &&
+            path_within(boundary->hidden[i].path, real))
+            return &boundary->hidden[i];
+    return NULL;
+}
+
 bool boundary_limits_reads(const struct boundary *boundary)
 {
     return boundary->policy->read_paths.count > 0;

@@ -91,6 +91,10 @@ struct trust boundary_trust(const struct boundary *boundary);
 const struct grant *boundary_find(const struct boundary *boundary, const char *real,
                                   enum access access);
 const struct hidden *boundary_find_hidden(const struct boundary *boundary, const char *real);
+
+/* A hidden path at or below `real`, because of which that is granted entry by entry; or NULL. */
+const struct hidden *boundary_find_hidden_below(const struct boundary *boundary, const char *real);
+
 bool boundary_limits_reads(const struct boundary *boundary); /* to a list, beyond hiding */
 bool boundary_may_read(const struct boundary *boundary, const char *real);
 

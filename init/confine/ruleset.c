@@ -20,38 +20,34 @@ static void check(int result, const char *what)
                "cannot make the Landlock rule for %s: %s", what, strerror(-result));
 }
 
-static bool leads_to_hidden(const struct boundary *boundary, const char *path)
+/* Adds the name of the entry of `folder` on the way to `goal`, if there is one. */
+static void add_name_toward(struct strings *names, const char *folder, const char *goal)
 {
-    for (size_t i = 0; i < boundary->hidden_count; i++)
-        if (boundary->hidden[i].how == HIDDEN_BY_SIBLING_RULES &&
-            path_within(boundary->hidden[i].path, path))
-            return true;
-    return false;
-}
-
-static void allow_reading(const struct builder *builder, int fd, const char *path);
-
-static void allow_entry(const struct builder *builder, int folder, const char *folder_path,
-                        const char *name)
-{
-    AUTO_FREE char *path = path_join(folder_path, name);
-    AUTO_CLOSE int fd = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-
-    if (fd >= 0)
-        allow_reading(builder, fd, path);
-    else if (errno == EMFILE || errno == ENOMEM)
-        check(-errno, path);
-}
-
-/* For a folder that can be passed through but not listed, as /home often is. */
-static void allow_entry_toward(const struct builder *builder, int folder, const char *folder_path,
-                               const char *goal)
-{
-    if (!path_within(goal, folder_path) || streq(goal, folder_path))
+    if (!path_within(goal, folder) || streq(goal, folder))
         return;
-    const char *rest = goal + strlen(folder_path) + !streq(folder_path, "/");
-    AUTO_FREE char *name = xstrndup(rest, strcspn(rest, "/"));
-    allow_entry(builder, folder, folder_path, name);
+    const char *rest = goal + strlen(folder) + !streq(folder, "/");
+    strings_adopt(names, xstrndup(rest, strcspn(rest, "/")));
+}
+
+/* Of a folder that can be passed through but not listed, as /home often is, only those we know. */
+static void list_entries(struct strings *names, const struct boundary *boundary, int fd,
+                         const char *path)
+{
+    int listing = openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = listing < 0 ? NULL : fdopendir(listing);
+
+    if (!folder) {
+        check(errno == EACCES || errno == ENOTDIR ? 0 : -errno, path);
+        add_name_toward(names, path, boundary->folder);
+        for (size_t i = 0; i < boundary->hidden_count; i++)
+            add_name_toward(names, path, boundary->hidden[i].path);
+        strings_sort_unique(names);
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (entry->d_type != DT_LNK && !streq(entry->d_name, ".") && !streq(entry->d_name, ".."))
+            strings_add(names, entry->d_name);
+    closedir(folder);
 }
 
 /* Rights only add up, so a folder that leads to a hidden path is granted entry by entry. A rule on
@@ -63,25 +59,23 @@ static void allow_reading(const struct builder *builder, int fd, const char *pat
 
     if (hidden && hidden->how == HIDDEN_BY_SIBLING_RULES)
         return;
-    if (!leads_to_hidden(boundary, path)) {
+    if (!boundary_find_hidden_below(boundary, path)) {
         int r = landlock_allow_fd(&builder->ruleset, fd, FS_READ_FILE);
 
         check(r == -EBADFD ? 0 : r, path); /* such as a namespace file, which Landlock ignores */
         return;
     }
-    int listing = openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *folder = listing < 0 ? NULL : fdopendir(listing);
-    if (!folder) {
-        check(errno == EACCES || errno == ENOTDIR ? 0 : -errno, path);
-        allow_entry_toward(builder, fd, path, boundary->folder);
-        for (size_t i = 0; i < boundary->hidden_count; i++)
-            allow_entry_toward(builder, fd, path, boundary->hidden[i].path);
-        return;
+    AUTO_STRINGS struct strings names = { 0 };
+    list_entries(&names, boundary, fd, path);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *entry_path = path_join(path, names.items[i]);
+        AUTO_CLOSE int entry = openat(fd, names.items[i], O_PATH | O_NOFOLLOW | O_CLOEXEC);
+
+        if (entry >= 0)
+            allow_reading(builder, entry, entry_path);
+        else if (errno == EMFILE || errno == ENOMEM)
+            check(-errno, entry_path);
     }
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (entry->d_type != DT_LNK && !streq(entry->d_name, ".") && !streq(entry->d_name, ".."))
-            allow_entry(builder, fd, path, entry->d_name);
-    closedir(folder);
 }
 
 static uint64_t rights_of(const struct boundary *boundary, const struct grant *grant)
@@ -119,8 +113,8 @@ static void add_grant(const struct builder *builder, const char *real, uint64_t 
     if (r == -ENOENT || r == -EACCES || r == -ENOTDIR)
         return; /* It stays denied. */
     check(r, real);
-    if ((rights & FS_READ_FILE) &&
-        (leads_to_hidden(boundary, walk.real) || boundary_find_hidden(boundary, walk.real))) {
+    if ((rights & FS_READ_FILE) && (boundary_find_hidden_below(boundary, walk.real) ||
+                                    boundary_find_hidden(boundary, walk.real))) {
         allow_reading(builder, walk.fd, walk.real);
         rights &= ~(uint64_t)FS_READ_FILE;
     }
@@ -159,7 +153,7 @@ static uint64_t handled_net(const struct boundary *boundary)
 struct ruleset ruleset_build(const struct boundary *boundary, const int stdio[3])
 {
     struct builder builder = { .boundary = boundary };
-    bool hides = leads_to_hidden(boundary, "/");
+    bool hides = boundary_find_hidden_below(boundary, "/");
     uint64_t handled = FS_WRITE | FS_RESOLVE_UNIX;
 
     handled |= boundary_limits_reads(boundary) ? FS_READ : hides ? FS_READ_FILE : 0;

@@ -90,21 +90,11 @@ static bool is_hidden(struct answer *answer, const struct boundary *boundary, co
     return true;
 }
 
-/* The folders on the way to such a path are granted entry by entry. */
-static const struct hidden *hidden_beside(const struct boundary *boundary, const char *folder)
-{
-    for (size_t i = 0; i < boundary->hidden_count; i++)
-        if (boundary->hidden[i].how == HIDDEN_BY_SIBLING_RULES &&
-            path_within(boundary->hidden[i].path, folder))
-            return &boundary->hidden[i];
-    return NULL;
-}
-
 static void consider_file(struct answer *answer, const struct sandbox_view *view, const char *path,
                           const char *real)
 {
     AUTO_FREE char *folder = path_parent(real);
-    const struct hidden *neighbour = hidden_beside(&view->boundary, folder);
+    const struct hidden *neighbour = boundary_find_hidden_below(&view->boundary, folder);
 
     consider_obstacle(answer, view, path, R_OK);
     if (answer->effect != EFFECT_ALLOW)
