@@ -67,9 +67,8 @@ def test_the_tree_ends_when_agent_init_is_killed(mode, victim):
 
 
 def test_term_is_passed_on(mode):
-    command = mode.spawn("trap 'echo termed; exit 5' TERM; echo up; sleep 600 & wait").wait_for(
-        "up"
-    )
+    script = "trap 'echo termed; exit 5' TERM; (echo up; exec sleep 600) & wait"
+    command = mode.spawn(script).wait_for("up")
     os.kill(children_of(command.popen.pid)[0], signal.SIGTERM)
     result = command.wait()
     assert (result.code, result.out) == (5, "up\ntermed\n")

@@ -160,7 +160,9 @@ def test_an_app_can_use_the_bus_while_it_shuts_down(box):
 def test_a_guest_of_docker_exec_gets_term_too(box):
     box.manifest()
     running = box.idle("--grace", "1h")
-    guest = running.spawn("sh", "-c", "trap 'echo termed; exit 5' TERM; echo up; sleep 600 & wait")
+    # The child says "up": until it has dropped its parent's trap, it would miss a TERM.
+    script = "trap 'echo termed; exit 5' TERM; (echo up; exec sleep 600) & wait"
+    guest = running.spawn("sh", "-c", script)
     guest.wait_for("up")
     assert running.stop().code == 143
     assert guest.wait().out == "up\ntermed\n"

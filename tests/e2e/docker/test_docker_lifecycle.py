@@ -43,10 +43,10 @@ def test_the_app_boots_again_after_docker_kill(engine, app):
 @pytest.mark.parametrize("flags", [[], ["--init"]], ids=["pid-1", "under-docker-init"])
 def test_docker_stop_reaches_every_session_and_the_exit_code_is_the_apps(engine, app, flags):
     script = """
-        setsid sh -c 'trap "echo stray got TERM; exit" TERM; echo stray is up; sleep 600 & wait' &
+        setsid sh -c 'trap "echo stray got TERM; exit" TERM
+            (echo stray is up; exec sleep 600) & wait' &
         trap 'exit 7' TERM
-        echo app is up
-        sleep 600 & wait
+        (echo app is up; exec sleep 600) & wait
     """
     running = engine.start(*flags, app, "sh", "-c", script)
     running.wait_for("stray is up").wait_for("app is up")
