@@ -15,7 +15,7 @@
  * however small it is, so without a limit 8 MiB of them would cost 300. */
 #define DECODING_SLACK ((size_t)64 << 10)
 
-static bool is_utf8(struct slice text)
+bool slice_is_utf8(struct slice text)
 {
     for (const uint8_t *at = text.data, *end = at + text.length; at < end;) {
         uint8_t lead = *at++;
@@ -142,7 +142,7 @@ void frame_unpack(struct frame *out, const uint8_t *body, size_t length)
     default:
         return;
     }
-    if (is_utf8(out->name))
+    if (slice_is_utf8(out->name))
         out->kind = (enum frame_kind)envelope->kind_case;
 }
 
@@ -151,7 +151,7 @@ void frame_decode(struct frame *out, const uint8_t *body, size_t length)
     *out = (struct frame){ .kind = FRAME_PUBLISH };
     if (!split_plain((struct slice){ body, length }, &out->name, &out->payload))
         frame_unpack(out, body, length);
-    else if (!is_utf8(out->name))
+    else if (!slice_is_utf8(out->name))
         out->kind = FRAME_INVALID;
 }
 

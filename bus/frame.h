@@ -24,6 +24,9 @@ struct slice {
     size_t length;
 };
 
+/* As a frame's name must be. */
+bool slice_is_utf8(struct slice text);
+
 struct frame {
     enum frame_kind kind;
     struct slice name; /* the topic, the app's name, or an ack's error */

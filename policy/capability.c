@@ -43,6 +43,11 @@ bool path_is_declarable(const char *path)
            path_within(path, "/tmp") || path_within(path, "/app");
 }
 
+bool path_is_in_node_modules(const char *path)
+{
+    return strstr(path, "/node_modules/") || ends_with(path, "/node_modules");
+}
+
 /* As Python's int() reads it, since the compiled policy must equal the Python SDK's. */
 static bool parse_port_scope(const char *scope, uint16_t *port)
 {

@@ -58,3 +58,4 @@ const char *path_fault(const char *path);
 
 /* Whether a manifest may name the path: /workspace, /context, /tmp, /app, or below one. */
 bool path_is_declarable(const char *path);
+bool path_is_in_node_modules(const char *path); /* Such a write path is never created. */

@@ -82,8 +82,7 @@ static void lint_writes(const struct linter *linter)
                    capability->path);
             diag_fix(linter->diags, "write somewhere else, or take it out of sandbox.hide");
         }
-        if (strstr(capability->path, "/node_modules/") ||
-            ends_with(capability->path, "/node_modules")) {
+        if (path_is_in_node_modules(capability->path)) {
             report(linter, capability, false,
                    "a write path in node_modules is never created, and "
                    "Berth's SDKs refuse it from 0.3.0");

@@ -39,23 +39,13 @@ static void must_fit(int result, const char *what)
     must_succeed(result, what);
 }
 
-static bool is_utf8(const char *text)
-{
-    uint32_t character;
-
-    for (size_t left = strlen(text), size; left > 0; text += size, left -= size)
-        if (!(size = utf8_decode(text, left, &character)))
-            return false;
-    return true;
-}
-
 /* Returns the connection once the bus has accepted the request. */
 static int request(enum frame_kind kind, const char *topic, const char *payload)
 {
     struct frame frame = { .kind = kind, .name = slice_of(topic), .payload = slice_of(payload) };
 
     /* The bus would ignore the frame, and we would wait for ever. */
-    if (!is_utf8(topic))
+    if (!slice_is_utf8(frame.name))
         refuse("write it in UTF-8", "the topic is not UTF-8");
     int fd = connect_to_bus();
     must_fit(bus_send(fd, &frame), "send to the bus");
@@ -75,7 +65,7 @@ static bool is_json(const struct text *text)
     for (const char *c = text_string(text), *end = c + text->length; c < end; c++)
         if ((uint8_t)*c < ' ' && *c != '\t' && *c != '\r' && *c != '\n')
             return false;
-    return tree && diags.errors == 0 && is_utf8(text->data);
+    return tree && diags.errors == 0 && slice_is_utf8(slice_of(text->data));
 }
 
 int mode_publish(const struct invocation *invocation)

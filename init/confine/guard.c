@@ -14,7 +14,6 @@
 #include "init/system/loop.h"
 #include "init/system/sockets.h"
 
-#define LOOPBACK_INDEX     1
 #define NOTIF_SET_FLAGS    SECCOMP_IOW(4, __u64)
 #define NOTIF_SYNC_WAKE_UP 1
 

@@ -206,12 +206,17 @@ static bool can_list_root(void)
     return can;
 }
 
-bool hide_is_free(const struct boundary *boundary, const char *path)
+static const char *write_grant_within(const struct boundary *boundary, const char *path)
 {
     for (size_t i = 0; i < boundary->writable.count; i++)
         if (path_within(boundary->writable.items[i], path))
-            return false;
-    return can_list_root() && boundary->abi >= ABI_FILES &&
+            return boundary->writable.items[i];
+    return NULL;
+}
+
+bool hide_is_free(const struct boundary *boundary, const char *path)
+{
+    return !write_grant_within(boundary, path) && can_list_root() && boundary->abi >= ABI_FILES &&
            !boundary_find(boundary, path, ACCESS_WRITE);
 }
 
@@ -235,10 +240,10 @@ void hide_plan(struct boundary *boundary, const char *path, enum hide_origin ori
     if (boundary_find_hidden(boundary, walk.real) ||
         (origin == HIDE_CREDENTIALS && leads_nowhere(-r) && !hide_is_free(boundary, walk.real)))
         return;
-    for (size_t i = 0; i < boundary->writable.count; i++)
-        if (path_within(boundary->writable.items[i], walk.real))
-            refuse("work somewhere else, or stop hiding it", "%s is hidden, but %s is granted",
-                   walk.real, boundary->writable.items[i]);
+    const char *granted = write_grant_within(boundary, walk.real);
+    if (granted)
+        refuse("work somewhere else, or stop hiding it", "%s is hidden, but %s is granted",
+               walk.real, granted);
 
     struct hidden hidden = { .path = xstrdup(walk.real) };
     survey = (struct survey){ .identity = &boundary->identity };

@@ -14,8 +14,6 @@
 #include "policy/capability.h"
 #include "policy/file.h"
 
-#define LINKS_MAX 40
-
 struct walker {
     struct walk *out;
     const struct trust *trust; /* NULL follows every link. */

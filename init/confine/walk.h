@@ -7,6 +7,8 @@
 
 #include "policy/lists.h"
 
+#define LINKS_MAX 40 /* the kernel's */
+
 struct trust {
     uid_t owner;                    /* Links and folders of root and of this user are trusted, */
     const struct strings *writable; /* unless they lie within one of these. May be NULL. */

@@ -128,6 +128,12 @@ static int end_attempt(struct dial *dial, ev_io *attempt)
     return take_fd(&attempt->fd);
 }
 
+static void close_attempts(struct dial *dial)
+{
+    for (size_t i = 0; i < dial->started; i++)
+        close_fd(&(int){ end_attempt(dial, &dial->attempts[i]) });
+}
+
 /* Returns 1 if connected, 0 if undecided, -1 if failed. */
 static int poll_attempt(struct dial *dial, ev_io *attempt)
 {
@@ -160,8 +166,7 @@ static void use_connection(struct dial *dial, size_t index)
     socket_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE);
     socket_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     stream_attach(dial->stream, fd);
-    for (size_t i = 0; i < dial->started; i++)
-        close_fd(&(int){ end_attempt(dial, &dial->attempts[i]) });
+    close_attempts(dial);
     dial->step = dial->route.upstream && dial->route.tunnels ? STEP_UPSTREAM : STEP_TLS;
     if (dial->step != STEP_UPSTREAM)
         return;
@@ -268,8 +273,7 @@ void dial_free(struct dial *dial)
 {
     if (!dial)
         return;
-    for (size_t i = 0; i < dial->started; i++)
-        close_fd(&(int){ end_attempt(dial, &dial->attempts[i]) });
+    close_attempts(dial);
     ev_timer_stop(dial->loop, &dial->stagger);
     ev_timer_stop(dial->loop, &dial->deadline);
     lookup_free(dial->lookup);

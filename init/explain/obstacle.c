@@ -9,8 +9,6 @@
 #include "init/system/sysctl.h"
 #include "policy/file.h"
 
-#define LINKS_MAX 40 /* the kernel's */
-
 struct search {
     struct obstacle *out;
     const struct identity *identity;

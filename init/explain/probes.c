@@ -14,6 +14,7 @@
 #include "init/confine/confine.h"
 #include "init/confine/hide.h"
 #include "init/plan/plan.h"
+#include "init/system/loop.h"
 #include "init/system/sockets.h"
 #include "init/system/tree.h"
 #include "policy/file.h"
@@ -216,10 +217,9 @@ static void serve_guard(const struct boundary *boundary, int channel)
 
     if (message_receive(channel, &byte, 1, &listener) != 1 || listener < 0)
         return;
-    struct ev_loop *loop = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV);
+    struct ev_loop *loop = loop_new();
     struct pollfd ends[] = { { .fd = listener, .events = POLLIN },
                              { .fd = channel, .events = POLLIN } };
-    must(loop ? 0 : -1, "make an event loop");
     guard_start(&guard, loop, listener);
     while (poll(ends, COUNT_OF(ends), -1) > 0 && !ends[1].revents && ev_is_active(&guard.calls))
         ev_run(loop, EVRUN_NOWAIT);

@@ -127,8 +127,7 @@ static size_t count_writers(const struct plan *plan, const char *path, const str
 static bool create_write_path(const struct plan *plan, const char *path)
 {
     const struct app *app = plan->apps;
-    bool creatable = !path_within(path, "/dev") && !strstr(path, "/node_modules/") &&
-                     !ends_with(path, "/node_modules");
+    bool creatable = !path_within(path, "/dev") && !path_is_in_node_modules(path);
 
     count_writers(plan, path, &app);
     struct trust trust = boundary_trust(&app->boundary);

@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#define LOOPBACK_INDEX 1
+#include "init/system/sockets.h"
 
 struct packet {
     struct nlmsghdr header;

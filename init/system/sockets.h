@@ -8,6 +8,8 @@
 #include "policy/address.h"
 #include "policy/text.h"
 
+#define LOOPBACK_INDEX 1 /* of the device */
+
 /* A `path` that starts with @ is in the abstract namespace. `type` may have SOCK_NONBLOCK. */
 int unix_connect(const char *path, int type);
 int unix_listen(const char *path, int type); /* non-blocking */
