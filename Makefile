@@ -50,14 +50,14 @@ WARNINGS = -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wmissing-protot
 COMPILE = $(CC) $(COMMON_FLAGS) $(OPTIMISE) $(WARNINGS) $(CFLAGS) -MMD -MP
 
 GENERATOR = init/confine/filter_generator.c
-CODE = $(filter-out $(GENERATOR) init/main.c,$(wildcard policy/*.c bus/*.c init/*/*.c))
+CODE = $(filter-out $(GENERATOR) init/main.c,$(wildcard policy/*.c policy/*/*.c bus/*.c init/*/*.c))
 OBJECTS = $(CODE:%.c=$(OUT)/%.o) $(GENERATED)/bus/context_bus.pb-c.o
 HEADERS = $(addprefix $(GENERATED)/,bus/context_bus.pb-c.h filters.h version.h)
 ARCHIVES = $(OUT)/agent-init.a $(LIB)/libraries.a
 
 # Size matters everywhere, and speed only where messages and bytes flow.
 OPTIMISE = -Os
-$(OUT)/bus/%.o $(OUT)/policy/text.o $(OUT)/policy/json.o $(OUT)/tests/%.o: OPTIMISE = -O2
+$(OUT)/bus/%.o $(OUT)/policy/util/text.o $(OUT)/policy/util/json.o $(OUT)/tests/%.o: OPTIMISE = -O2
 
 $(OUT)/%.o: %.c Makefile | $(HEADERS) $(TOOLCHAIN)
 	@mkdir -p $(@D)
@@ -70,7 +70,7 @@ $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: %.proto
 $(GENERATED)/%.o: $(GENERATED)/%.c | $(TOOLCHAIN)
 	$(Q)$(CC) $(COMMON_FLAGS) -O2 -DNDEBUG -c $< -o $@
 
-$(OUT)/filter-generator: $(GENERATOR) $(wildcard init/confine/filter*.h)
+$(OUT)/filter-generator: $(GENERATOR) init/confine/filter_rules.h init/os/filter.h
 	@mkdir -p $(@D)
 	$(call step,CC)$(HOST_CC) -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) $< -lseccomp -o $@
 
@@ -84,7 +84,7 @@ $(GENERATED)/version.h: Makefile $(SOURCES)/versions
 	$(Q){ echo '#define VERSION "$(VERSION)"'; printf '#define LIBRARIES '; \
 		sed 's/.*/"  &\\n"/' $(SOURCES)/versions | tr -d '\n'; echo; } >$@
 
-$(OUT)/init/confine/filter.o: $(GENERATED)/filters.h
+$(OUT)/init/os/filter.o: $(GENERATED)/filters.h
 $(OUT)/init/cli/help.o: $(GENERATED)/version.h
 
 $(OUT)/agent-init.a: $(OBJECTS)

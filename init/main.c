@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "init/audit/refuse.h"
 #include "init/cli/options.h"
-#include "init/services/service.h"
+#include "init/helpers/helper.h"
+#include "init/log/refuse.h"
 
 #ifdef SANITIZED
 /* A plan lives as long as its process and is never freed. The unit tests and fuzzers find leaks. */

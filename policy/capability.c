@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "policy/file.h"
-#include "policy/schema.h"
+#include "policy/util/file.h"
+#include "policy/util/schema.h"
 
 #define WORD_CHARACTERS LOWERCASE DIGITS "_-"
 

@@ -1,8 +1,8 @@
 /* One "namespace:action:scope" string, and what its scope means. */
 #pragma once
 
-#include "policy/host.h"
-#include "policy/node.h"
+#include "policy/net/host.h"
+#include "policy/util/node.h"
 
 enum grant_kind {
     GRANT_UNKNOWN, /* valid, recorded, and grants nothing */

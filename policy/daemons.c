@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "policy/capability.h"
-#include "policy/schema.h"
+#include "policy/util/schema.h"
 
 #define DAEMONS_MAX   64
 #define READY_TIMEOUT 5.0

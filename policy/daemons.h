@@ -1,7 +1,7 @@
 /* The services file: other daemons to start before the apps. */
 #pragma once
 
-#include "policy/diag.h"
+#include "policy/util/diag.h"
 
 enum readiness {
     READY_SOCKET,

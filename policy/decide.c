@@ -1,6 +1,6 @@
 #include "policy/decide.h"
 
-#include "policy/target.h"
+#include "policy/net/target.h"
 
 #define SSH_PORT 22
 

@@ -1,6 +1,6 @@
 /* Traps: policies whose lines are each valid but do not, together, do what they seem to. */
-#include "policy/file.h"
 #include "policy/policy.h"
+#include "policy/util/file.h"
 
 /* Comparing every credential's hosts with every grant is quadratic. Real manifests stay far below
  * this; one made to stall the boot loses only some warnings. */

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "policy/file.h"
 #include "policy/manifest.h"
 #include "policy/policy_json.h"
+#include "policy/util/file.h"
 
 /* Everything that must agree, in a form where order and repeats do not show. */
 static void fingerprint(const struct policy *policy, struct text *capabilities,

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "policy/schema.h"
+#include "policy/util/schema.h"
 
 #define INTEGER_MAX ((int64_t)1 << 53)
 

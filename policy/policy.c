@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "policy/schema.h"
+#include "policy/util/schema.h"
 
 const char *const network_class_names[] = { "none", "brokered", "ports", "open", NULL };
 

@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "policy/file.h"
-#include "policy/schema.h"
+#include "policy/util/file.h"
+#include "policy/util/schema.h"
 
 /* Berth's later generators write this for an app that declares no limit. */
 #define UNDECLARED_PIDS 1024

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "policy/capability.h"
-#include "policy/schema.h"
-#include "policy/target.h"
+#include "policy/net/target.h"
+#include "policy/util/schema.h"
 
 const char *const effect_names[] = { "allow", "ask", "deny", NULL };
 const char *const subject_names[] = { "host",    "request",   "exec_command",

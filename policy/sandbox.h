@@ -1,8 +1,8 @@
 /* The `sandbox:` block: what is taken away from an app's grants. */
 #pragma once
 
-#include "policy/host.h"
-#include "policy/node.h"
+#include "policy/net/host.h"
+#include "policy/util/node.h"
 
 /* From the most lenient to the strictest. */
 enum effect {

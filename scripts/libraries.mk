@@ -4,7 +4,7 @@ LIBRARY_INCLUDES = $(addprefix -isystem $(SOURCES)/,libyaml/include cjson protob
 	c-ares/include llhttp mbedtls/include)
 
 # These change the libraries' headers too, so our code is compiled with them.
-LIBRARY_DEFINES = -DCARES_STATICLIB -DMBEDTLS_CONFIG_FILE='"init/egress/mbedtls_config.h"' \
+LIBRARY_DEFINES = -DCARES_STATICLIB -DMBEDTLS_CONFIG_FILE='"init/broker/mbedtls_config.h"' \
 	-DEV_COMPAT3=0 $(foreach watcher,PERIODIC STAT IDLE FORK CLEANUP CHILD ASYNC EMBED SIGNAL, \
 		-DEV_$(watcher)_ENABLE=0)
 
@@ -34,14 +34,14 @@ $(LIB)/libyaml/%.o: OWN_FLAGS = -DYAML_VERSION_STRING='""' \
 $(LIB)/cjson/%.o: OWN_FLAGS = -DCJSON_NESTING_LIMIT=32
 $(LIB)/libev/%.o: OWN_FLAGS = -O2 -fno-strict-aliasing -DEV_STANDALONE -DEV_USE_EPOLL=1 \
 	-DEV_USE_MONOTONIC=1 -DEV_USE_CLOCK_SYSCALL=0 -DEV_USE_FLOOR=1 -DEV_NO_THREADS \
-	-include init/system/libev_sleep.h \
+	-include init/os/libev_sleep.h \
 	$(foreach unused,SELECT POLL LINUXAIO IOURING INOTIFY EVENTFD SIGNALFD TIMERFD,-DEV_USE_$(unused)=0)
-$(LIB)/libev/ev.o: init/system/libev_sleep.h
+$(LIB)/libev/ev.o: init/os/libev_sleep.h
 $(LIB)/protobuf-c/%.o $(LIB)/llhttp/%.o: OWN_FLAGS = -O2
 $(addprefix $(LIB)/mbedtls/library/,$(addsuffix .o,aes aesni aesce gcm chacha20 poly1305 sha256 \
 	bignum_core ecp_curves)): OWN_FLAGS = -O2
 
-$(LIB)/%.o: $(SOURCES)/%.c scripts/libraries.mk init/egress/mbedtls_config.h | $(TOOLCHAIN)
+$(LIB)/%.o: $(SOURCES)/%.c scripts/libraries.mk init/broker/mbedtls_config.h | $(TOOLCHAIN)
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(COMMON_FLAGS) -Os -w -DNDEBUG $(OWN_FLAGS) -c $< -o $@
 

@@ -23,9 +23,9 @@ $(TEST_TOOLS): %: %.o $(ARCHIVES)
 	$(call step,LD)$(call link,$^)
 
 # Run it with VARIANT=sanitize, whose flags clang can use. A file is checked again once it changes.
-tidy: $(patsubst %.c,$(OUT)/%.tidy,$(wildcard policy/*.c bus/*.c init/*.c init/*/*.c tests/*/*.c))
+tidy: $(patsubst %.c,$(OUT)/%.tidy,$(wildcard policy/*.c policy/*/*.c bus/*.c init/*.c init/*/*.c tests/*/*.c))
 
-$(OUT)/%.tidy: %.c .clang-tidy $(wildcard policy/*.h bus/*.h init/*/*.h tests/*/*.h) | $(HEADERS)
+$(OUT)/%.tidy: %.c .clang-tidy $(wildcard policy/*.h policy/*/*.h bus/*.h init/*/*.h tests/*/*.h) | $(HEADERS)
 	@mkdir -p $(@D)
 	$(Q)clang-tidy --quiet $< -- $(filter-out $(TOOLCHAIN_FLAGS),$(COMMON_FLAGS)) \
 		-Xclang -analyzer-config -Xclang max-nodes=40000 2>$@.log || \

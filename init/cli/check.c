@@ -6,10 +6,10 @@
 
 #include "init/cli/modes.h"
 #include "init/cli/page.h"
-#include "init/system/env.h"
-#include "policy/file.h"
+#include "init/os/env.h"
 #include "policy/load.h"
 #include "policy/policy_json.h"
+#include "policy/util/file.h"
 
 struct check {
     const struct invocation *invocation;

@@ -8,10 +8,10 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "init/audit/refuse.h"
-#include "init/services/protocol.h"
-#include "init/system/sockets.h"
-#include "policy/file.h"
+#include "init/ipc/channel.h"
+#include "init/log/refuse.h"
+#include "init/os/sockets.h"
+#include "policy/util/file.h"
 
 #ifndef SO_PEERPIDFD
 #define SO_PEERPIDFD 77

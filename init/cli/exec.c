@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
 #include "init/cli/client.h"
 #include "init/cli/modes.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
+#include "init/os/env.h"
 #include "init/supervisor/run.h"
-#include "init/system/env.h"
 
 static struct plan *plan_from(const struct node *answer, const struct settings *settings)
 {

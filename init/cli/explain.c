@@ -2,13 +2,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
 #include "init/cli/client.h"
 #include "init/cli/modes.h"
 #include "init/cli/page.h"
 #include "init/explain/describe.h"
-#include "policy/file.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
+#include "policy/util/file.h"
 
 #define SNAPSHOT_MAX (64 * FILE_SIZE_MAX)
 

@@ -1,13 +1,13 @@
 /* --learn: from what a command used to the smallest manifest that lets it. */
-#include "init/audit/log.h"
 #include "init/cli/modes.h"
 #include "init/cli/page.h"
 #include "init/explain/answer.h"
+#include "init/helpers/act.h"
+#include "init/log/log.h"
 #include "init/supervisor/run.h"
 #include "init/supervisor/services.h"
 #include "init/supervisor/supervisor.h"
-#include "init/trace/act.h"
-#include "policy/file.h"
+#include "policy/util/file.h"
 
 #define WRITE "filesystem:write:"
 

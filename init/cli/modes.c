@@ -3,8 +3,8 @@
 
 #include <unistd.h>
 
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
 #include "init/supervisor/run.h"
 
 static void answer_no(const char *reason, int status)

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "init/audit/log.h"
 #include "init/cli/client.h"
 #include "init/cli/modes.h"
 #include "init/cli/page.h"
+#include "init/log/log.h"
 
 static const char *field(const struct node *map, const char *key)
 {

@@ -4,8 +4,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "init/audit/refuse.h"
-#include "policy/file.h"
+#include "init/log/refuse.h"
+#include "policy/util/file.h"
 
 #define COLUMNS_MAX 8
 #define GUTTER      2

@@ -2,7 +2,7 @@
  * in colour only on a terminal that wants it. */
 #pragma once
 
-#include "policy/node.h"
+#include "policy/util/node.h"
 
 enum style {
     PLAIN,

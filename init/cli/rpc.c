@@ -4,11 +4,11 @@
 #include <sys/fsuid.h>
 #include <unistd.h>
 
-#include "init/audit/refuse.h"
 #include "init/cli/client.h"
 #include "init/cli/modes.h"
-#include "init/system/sockets.h"
-#include "policy/file.h"
+#include "init/log/refuse.h"
+#include "init/os/sockets.h"
+#include "policy/util/file.h"
 
 #define RETRY_MICROSECONDS 20000
 #define RETRIES            250

@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include "bus/client.h"
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
 #include "init/cli/client.h"
 #include "init/cli/modes.h"
 #include "init/cli/page.h"
-#include "init/system/sockets.h"
-#include "policy/file.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
+#include "init/os/sockets.h"
+#include "policy/util/file.h"
 
 /* Inside a sandbox init does not answer, and the bus judges us as the app that we are part of. */
 static int connect_to_bus(void)

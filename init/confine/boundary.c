@@ -4,9 +4,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "init/audit/refuse.h"
 #include "init/confine/landlock.h"
-#include "policy/file.h"
+#include "init/log/refuse.h"
+#include "policy/util/file.h"
 
 const char *const containment_names[] = { "read-only", "workspace-write",
                                           "danger-full-access", [CONTAIN_BY_POLICY] = NULL };

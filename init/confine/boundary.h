@@ -3,8 +3,8 @@
 #pragma once
 
 #include "init/confine/guard.h"
-#include "init/confine/identity.h"
-#include "init/confine/walk.h"
+#include "init/os/identity.h"
+#include "init/os/walk.h"
 #include "policy/policy.h"
 
 #define DNS_PORT 53

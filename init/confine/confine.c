@@ -8,12 +8,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "init/audit/audit.h"
-#include "init/audit/log.h"
-#include "init/confine/filter.h"
 #include "init/confine/guarantees.h"
 #include "init/confine/mounts.h"
-#include "init/system/sockets.h"
+#include "init/log/audit.h"
+#include "init/log/log.h"
+#include "init/os/filter.h"
+#include "init/os/sockets.h"
 
 int seal_descriptors(void)
 {

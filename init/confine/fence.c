@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <netinet/in.h>
 
-#include "init/audit/refuse.h"
 #include "init/confine/guard.h"
-#include "init/system/sockets.h"
+#include "init/log/refuse.h"
+#include "init/os/sockets.h"
 
 int fence_apply(int fd, struct fence fence)
 {

@@ -14,7 +14,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "init/confine/filter.h"
+#include "init/os/filter.h"
 
 #define FILTER_TESTS_MAX 3
 #define IGNORED          (-1) /* in place of an error: the call does nothing and returns 0 */

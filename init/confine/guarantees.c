@@ -1,8 +1,8 @@
 #include "init/confine/guarantees.h"
 
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
 #include "init/confine/landlock.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
 
 #define NEEDS_FILES "Landlock (Linux 5.13)"
 

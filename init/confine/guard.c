@@ -11,8 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "init/system/loop.h"
-#include "init/system/sockets.h"
+#include "init/os/loop.h"
+#include "init/os/sockets.h"
 
 #define NOTIF_SET_FLAGS    SECCOMP_IOW(4, __u64)
 #define NOTIF_SYNC_WAKE_UP 1

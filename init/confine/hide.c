@@ -9,12 +9,12 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
 #include "init/confine/landlock.h"
-#include "init/confine/mount_table.h"
 #include "init/confine/mounts.h"
-#include "policy/file.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
+#include "init/os/mount_table.h"
+#include "policy/util/file.h"
 
 /* musl's nftw() silently skips what lies deeper than this, and no path can. */
 #define SURVEY_FDS (PATH_MAX / 2)

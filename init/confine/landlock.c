@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "init/audit/refuse.h"
+#include "init/log/refuse.h"
 
 #define CREATE_VERSION 0x1
 #define RULE_PATH      1

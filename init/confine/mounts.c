@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "init/confine/mount_table.h"
-#include "policy/file.h"
+#include "init/os/mount_table.h"
+#include "policy/util/file.h"
 
 static int write_setting(const char *path, const char *value)
 {

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "init/audit/log.h"
-#include "policy/file.h"
+#include "init/log/log.h"
+#include "policy/util/file.h"
 
 #define USUAL_PATH       "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define INTERPRETERS_MAX 8

@@ -5,8 +5,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "init/audit/refuse.h"
-#include "policy/file.h"
+#include "init/log/refuse.h"
+#include "policy/util/file.h"
 
 struct builder {
     const struct boundary *boundary;

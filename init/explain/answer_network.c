@@ -1,9 +1,9 @@
 /* Hosts, requests and ports. No name is looked up, so an answer needs no network. */
 #include "init/confine/landlock.h"
 #include "init/explain/answer.h"
-#include "init/system/sysctl.h"
+#include "init/os/sysctl.h"
 #include "policy/decide.h"
-#include "policy/target.h"
+#include "policy/net/target.h"
 
 enum guarantee network_guarantee(const struct boundary *boundary)
 {

@@ -6,7 +6,7 @@
 #include "init/explain/answer.h"
 #include "init/explain/obstacle.h"
 #include "init/plan/plan.h"
-#include "policy/file.h"
+#include "policy/util/file.h"
 
 static void name_grant(struct answer *answer, const struct policy *policy,
                        const struct grant *grant)

@@ -2,7 +2,7 @@
 
 #include "init/explain/describe.h"
 #include "policy/decide.h"
-#include "policy/file.h"
+#include "policy/util/file.h"
 
 static const char *separator(size_t index, size_t count)
 {

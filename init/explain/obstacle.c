@@ -5,9 +5,9 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "init/confine/walk.h"
-#include "init/system/sysctl.h"
-#include "policy/file.h"
+#include "init/os/sysctl.h"
+#include "init/os/walk.h"
+#include "policy/util/file.h"
 
 struct search {
     struct obstacle *out;

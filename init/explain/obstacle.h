@@ -2,7 +2,7 @@
  * on the way to it, links that it will not follow, and the flags of its mount. */
 #pragma once
 
-#include "init/confine/identity.h"
+#include "init/os/identity.h"
 
 struct obstacle {
     struct text cause, fix;

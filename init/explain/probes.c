@@ -10,14 +10,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "init/audit/refuse.h"
 #include "init/confine/confine.h"
 #include "init/confine/hide.h"
+#include "init/log/refuse.h"
+#include "init/os/loop.h"
+#include "init/os/sockets.h"
+#include "init/os/tree.h"
 #include "init/plan/plan.h"
-#include "init/system/loop.h"
-#include "init/system/sockets.h"
-#include "init/system/tree.h"
-#include "policy/file.h"
+#include "policy/util/file.h"
 
 #define CONNECT_PATIENCE_MS 300
 

@@ -2,13 +2,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
+#include "init/os/env.h"
 #include "init/plan/plan.h"
-#include "init/system/env.h"
-#include "policy/file.h"
 #include "policy/load.h"
-#include "policy/schema.h"
+#include "policy/util/file.h"
+#include "policy/util/schema.h"
 
 static struct identity choose_identity(const struct plan *plan, const struct policy *policy)
 {

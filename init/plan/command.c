@@ -2,12 +2,12 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
 #include "init/confine/programs.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
+#include "init/os/env.h"
 #include "init/plan/plan.h"
-#include "init/system/env.h"
-#include "policy/file.h"
+#include "policy/util/file.h"
 
 #define NODE_RUNTIME     "node_modules/@berthos/sdk/dist/runtime.js"
 #define OLD_NODE_RUNTIME "node_modules/@berth/sdk/dist/runtime.js"

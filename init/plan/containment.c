@@ -1,9 +1,9 @@
 /* The boundary and environment of one command, with no manifest, container or root. */
 #include <stdlib.h>
 
-#include "init/audit/refuse.h"
+#include "init/log/refuse.h"
+#include "init/os/env.h"
 #include "init/plan/plan.h"
-#include "init/system/env.h"
 #include "policy/secrets.h"
 
 void plan_containment(struct plan *plan)

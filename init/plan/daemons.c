@@ -1,11 +1,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "init/audit/refuse.h"
 #include "init/confine/programs.h"
+#include "init/log/refuse.h"
+#include "init/os/env.h"
 #include "init/plan/plan.h"
-#include "init/system/env.h"
-#include "policy/file.h"
+#include "policy/util/file.h"
 
 #define SERVICES_FILE "/etc/agent-init/services.yml"
 

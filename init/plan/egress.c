@@ -4,17 +4,17 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "init/audit/refuse.h"
-#include "init/egress/authority.h"
-#include "init/egress/upstream.h"
+#include "init/broker/authority.h"
+#include "init/ipc/channel.h"
+#include "init/log/refuse.h"
+#include "init/os/env.h"
+#include "init/os/sockets.h"
 #include "init/plan/plan.h"
-#include "init/services/protocol.h"
-#include "init/system/env.h"
-#include "init/system/sockets.h"
 #include "policy/decide.h"
-#include "policy/file.h"
 #include "policy/load.h"
+#include "policy/net/upstream.h"
 #include "policy/policy_json.h"
+#include "policy/util/file.h"
 
 #define REMOTE_PATIENCE   5
 #define REMOTE_ANSWER_MAX (16 * FILE_SIZE_MAX)

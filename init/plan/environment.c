@@ -2,9 +2,9 @@
 #include <ctype.h>
 #include <unistd.h>
 
-#include "init/audit/audit.h"
+#include "init/log/audit.h"
+#include "init/os/env.h"
 #include "init/plan/plan.h"
-#include "init/system/env.h"
 
 /* Programs differ in which case they read. NULL unsets. */
 static void set_both_cases(struct strings *env, const char *upper, const char *value)

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "init/audit/refuse.h"
 #include "init/confine/hide.h"
 #include "init/confine/programs.h"
+#include "init/log/refuse.h"
+#include "init/os/env.h"
 #include "init/plan/plan.h"
-#include "init/system/env.h"
-#include "policy/file.h"
+#include "policy/util/file.h"
 
 static void grant_read(struct boundary *boundary, const char *path, const char *reason)
 {

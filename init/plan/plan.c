@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "init/audit/refuse.h"
 #include "init/confine/landlock.h"
-#include "init/system/env.h"
-#include "policy/file.h"
+#include "init/log/refuse.h"
+#include "init/os/env.h"
+#include "policy/util/file.h"
 
 #define SHARED_GID 9999
 

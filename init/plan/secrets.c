@@ -3,14 +3,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
-#include "init/egress/mask.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
+#include "init/os/env.h"
 #include "init/plan/plan.h"
 #include "init/plan/stand_in.h"
-#include "init/system/env.h"
-#include "policy/file.h"
 #include "policy/secrets.h"
+#include "policy/util/file.h"
+#include "policy/util/mask.h"
 
 struct secrets_file {
     char *real;

@@ -1,6 +1,6 @@
 #include "init/plan/stand_in.h"
 
-#include "init/system/sockets.h"
+#include "init/os/sockets.h"
 
 #define RANDOM_MIN 8
 #define LENGTH_MAX 8192

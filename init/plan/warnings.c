@@ -4,10 +4,10 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "init/audit/log.h"
+#include "init/log/log.h"
+#include "init/os/env.h"
 #include "init/plan/plan.h"
-#include "init/system/env.h"
-#include "policy/file.h"
+#include "policy/util/file.h"
 
 /* By writing to the file, or by swapping it or a folder above it for another. */
 static bool can_replace(const struct boundary *boundary, const char *path)

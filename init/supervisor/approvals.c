@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "init/audit/audit.h"
+#include "init/log/audit.h"
 #include "init/supervisor/supervisor.h"
 
 /* For each app, so that one cannot crowd out another's questions. */

@@ -1,8 +1,8 @@
 /* Requests that an `ask` rule holds until the operator answers. */
 #pragma once
 
-#include "init/services/protocol.h"
-#include "policy/json.h"
+#include "init/ipc/channel.h"
+#include "policy/util/json.h"
 
 #define EVERY_TICKET UINT64_MAX
 

@@ -5,16 +5,16 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "init/audit/audit.h"
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
 #include "init/confine/landlock.h"
+#include "init/log/audit.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
+#include "init/os/sockets.h"
 #include "init/supervisor/approvals.h"
 #include "init/supervisor/services.h"
 #include "init/supervisor/supervisor.h"
-#include "init/system/sockets.h"
 #include "policy/decide.h"
-#include "policy/file.h"
+#include "policy/util/file.h"
 
 #define CLIENTS_MAX  128
 #define COMMAND_MAX  (4 * FILE_SIZE_MAX)

@@ -6,13 +6,13 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
-#include "init/confine/mount_table.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
+#include "init/os/env.h"
+#include "init/os/mount_table.h"
+#include "init/os/sockets.h"
 #include "init/supervisor/services.h"
 #include "init/supervisor/supervisor.h"
-#include "init/system/env.h"
-#include "init/system/sockets.h"
 #include "policy/secrets.h"
 
 #define POLL_MICROSECONDS 5000

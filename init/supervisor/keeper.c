@@ -4,7 +4,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "init/audit/refuse.h"
+#include "init/log/refuse.h"
 #include "init/supervisor/supervisor.h"
 
 /* The command stays in our process group, so the terminal has sent it these itself. */

@@ -7,10 +7,10 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
 #include "init/supervisor/supervisor.h"
-#include "policy/file.h"
+#include "policy/util/file.h"
 
 /* --json holds the output in memory, so it has a limit even when none is given. */
 #define JSON_OUTPUT_MAX ((uint64_t)16 << 20)

@@ -8,15 +8,15 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "init/audit/audit.h"
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
+#include "init/log/audit.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
+#include "init/os/env.h"
+#include "init/os/sockets.h"
 #include "init/supervisor/control.h"
 #include "init/supervisor/services.h"
-#include "init/system/env.h"
-#include "init/system/sockets.h"
-#include "policy/file.h"
 #include "policy/policy_json.h"
+#include "policy/util/file.h"
 
 struct route {
     int listener;

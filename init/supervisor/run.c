@@ -5,17 +5,17 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "init/audit/audit.h"
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
 #include "init/confine/confine.h"
 #include "init/confine/guarantees.h"
-#include "init/setup/setup.h"
+#include "init/log/audit.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
+#include "init/os/sockets.h"
 #include "init/supervisor/control.h"
 #include "init/supervisor/output.h"
 #include "init/supervisor/services.h"
+#include "init/supervisor/setup.h"
 #include "init/supervisor/supervisor.h"
-#include "init/system/sockets.h"
 
 static const struct settings *run_settings;
 static const char *containment_name; /* for --json; NULL if none was validly given */

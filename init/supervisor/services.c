@@ -3,13 +3,13 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "init/audit/audit.h"
-#include "init/audit/log.h"
+#include "init/log/audit.h"
+#include "init/log/log.h"
+#include "init/os/loop.h"
+#include "init/os/sockets.h"
 #include "init/supervisor/approvals.h"
 #include "init/supervisor/control.h"
 #include "init/supervisor/supervisor.h"
-#include "init/system/loop.h"
-#include "init/system/sockets.h"
 
 #define FIRST_DELAY 0.05
 #define DELAY_MAX   5.0

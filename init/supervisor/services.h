@@ -2,8 +2,8 @@
  * every listener and keeps it, so nobody waits for a service and a restarted one takes over. */
 #pragma once
 
+#include "init/ipc/channel.h"
 #include "init/plan/plan.h"
-#include "init/services/protocol.h"
 
 struct kept {
     const char *name;

@@ -5,14 +5,14 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
 #include "init/confine/confine.h"
-#include "init/setup/setup.h"
+#include "init/helpers/tracer.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
+#include "init/os/sockets.h"
 #include "init/supervisor/output.h"
+#include "init/supervisor/setup.h"
 #include "init/supervisor/supervisor.h"
-#include "init/system/sockets.h"
-#include "init/trace/tracer.h"
 
 struct launch {
     struct child *child;

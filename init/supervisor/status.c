@@ -1,7 +1,7 @@
 /* What init can tell the operator about itself. */
 #include <stdlib.h>
 
-#include "init/audit/audit.h"
+#include "init/log/audit.h"
 #include "init/supervisor/approvals.h"
 #include "init/supervisor/control.h"
 #include "init/supervisor/services.h"

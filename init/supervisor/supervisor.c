@@ -6,12 +6,12 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "init/audit/audit.h"
-#include "init/audit/log.h"
-#include "init/audit/refuse.h"
+#include "init/log/audit.h"
+#include "init/log/log.h"
+#include "init/log/refuse.h"
+#include "init/os/loop.h"
 #include "init/supervisor/output.h"
 #include "init/supervisor/services.h"
-#include "init/system/loop.h"
 
 /* How often, while stopping, we look for processes whose end sends us no signal. */
 #define SWEEP_INTERVAL 0.01

@@ -7,7 +7,7 @@
 #include <err.h>
 #include <unistd.h>
 
-#include "init/egress/tunnel.h"
+#include "init/os/tunnel.h"
 #include "policy/policy.h"
 
 #define BATCH       100

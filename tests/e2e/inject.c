@@ -21,7 +21,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "policy/base.h"
+#include "policy/util/base.h"
 
 #define TROUBLE    99
 #define AT_SYSCALL (SIGTRAP | 0x80)

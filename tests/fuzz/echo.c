@@ -1,7 +1,7 @@
 /* What an origin sends back. However it is cut, no credential gets through, and frames stay valid.
  * The first byte is the size of the pieces. */
-#include "init/egress/mask.h"
-#include "init/egress/websocket.h"
+#include "init/broker/websocket.h"
+#include "policy/util/mask.h"
 #include "tests/fuzz/fuzz.h"
 
 static const char *const swaps[][2] = { { "sk-sk-1", "AAAAAAA" }, { "p@ss word", "BBBBBBBBB" } };

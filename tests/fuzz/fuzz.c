@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "policy/file.h"
+#include "policy/util/file.h"
 
 const struct fuzz_target fuzz_targets[FUZZ_TARGET_COUNT] = {
     { "bus", fuzz_bus },       { "control", fuzz_control }, { "echo", fuzz_echo },

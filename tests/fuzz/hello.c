@@ -1,5 +1,5 @@
 /* TLS ClientHellos. Where a client cuts its bytes, or its records, must not change the name. */
-#include "init/egress/hello.h"
+#include "init/broker/hello.h"
 
 #include "tests/fuzz/fuzz.h"
 

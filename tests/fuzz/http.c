@@ -1,6 +1,6 @@
 /* HTTP messages: a reply if the input starts like one, else a request. A message must read the same
  * however its bytes arrive, and what we forward must read as that one message and no more. */
-#include "init/egress/http.h"
+#include "init/broker/http.h"
 
 #include "tests/fuzz/fuzz.h"
 

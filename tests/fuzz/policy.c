@@ -1,8 +1,8 @@
 /* Manifests and policy files. */
-#include "policy/file.h"
 #include "policy/load.h"
 #include "policy/manifest.h"
 #include "policy/policy_json.h"
+#include "policy/util/file.h"
 #include "tests/fuzz/fuzz.h"
 
 static const struct site site = { "/app", EGRESS_PORT, GITHUB_PORT, MESH_PORT };

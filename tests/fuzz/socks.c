@@ -1,5 +1,5 @@
 /* A SOCKS greeting and the request after it. No message is taken before its last byte is there. */
-#include "init/egress/socks.h"
+#include "init/broker/socks.h"
 
 #include "tests/fuzz/fuzz.h"
 

@@ -1,5 +1,5 @@
 /* The host and path normalisers. The input is a URL without its scheme. */
-#include "policy/target.h"
+#include "policy/net/target.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_authority(const char *authority, size_t length)

@@ -1,6 +1,6 @@
 /* Which addresses the broker dials. Nothing here opens a socket. */
-#include "policy/address.h"
-#include "policy/lists.h"
+#include "policy/net/address.h"
+#include "policy/util/lists.h"
 #include "tests/unit/unit.h"
 
 static struct address parsed(const char *string)

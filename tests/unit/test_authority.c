@@ -1,7 +1,7 @@
 /* The broker's certificates, under a clock that the test moves. */
 #include <time.h>
 
-#include "init/egress/authority.h"
+#include "init/broker/authority.h"
 #include "tests/unit/unit.h"
 
 #define DAY ((time_t)24 * 3600)

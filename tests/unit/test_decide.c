@@ -1,7 +1,7 @@
 /* The one matcher behind sandbox.rules, and what the grants say about hosts and addresses. */
 #include "policy/decide.h"
 #include "policy/manifest.h"
-#include "policy/target.h"
+#include "policy/net/target.h"
 #include "tests/unit/unit.h"
 
 static struct policy *policy_with(const char *capabilities, const char *sandbox)

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "init/confine/filter_rules.h"
-#include "policy/lists.h"
+#include "policy/util/lists.h"
 #include "tests/unit/unit.h"
 
 #define MARK        0x5eedface

@@ -1,7 +1,7 @@
 /* Replays every fuzz seed, and each of its beginnings, without libFuzzer. Run it from the top. */
 #include <glob.h>
 
-#include "policy/file.h"
+#include "policy/util/file.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/unit.h"
 

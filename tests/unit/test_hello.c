@@ -1,5 +1,5 @@
 /* The name in a TLS ClientHello, however the hello is cut into records and reads. */
-#include "init/egress/hello.h"
+#include "init/broker/hello.h"
 #include "tests/unit/unit.h"
 
 #define BYTES(literal) literal, sizeof(literal) - 1

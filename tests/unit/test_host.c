@@ -1,5 +1,5 @@
 /* One spelling of a host, the patterns that match it, and NO_PROXY lists. */
-#include "init/egress/upstream.h"
+#include "policy/net/upstream.h"
 #include "tests/unit/unit.h"
 
 static struct host parsed(const char *authority)

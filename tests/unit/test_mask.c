@@ -1,7 +1,7 @@
 /* Stand-ins for credentials, and putting them back into a stream. */
-#include "init/egress/mask.h"
-#include "init/egress/websocket.h"
+#include "init/broker/websocket.h"
 #include "init/plan/stand_in.h"
+#include "policy/util/mask.h"
 #include "tests/unit/unit.h"
 
 #define AUTO_MASK CLEANUP(mask_free)

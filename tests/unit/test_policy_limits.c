@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 
 #include "policy/daemons.h"
-#include "policy/file.h"
 #include "policy/manifest.h"
 #include "policy/policy_json.h"
+#include "policy/util/file.h"
 #include "tests/unit/unit.h"
 
 #define HEAD      "name: app\nversion: 1.0.0\n"

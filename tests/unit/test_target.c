@@ -1,5 +1,5 @@
 /* Request paths in their forms, and GitHub's route table. NULL stands for a refusal. */
-#include "policy/target.h"
+#include "policy/net/target.h"
 #include "tests/unit/unit.h"
 
 static void assert_outcome(bool succeeded, const struct text *out, const char *const pair[2])

@@ -1,8 +1,8 @@
 /* Under --serve-egress a client is on a Unix socket, which reports no error once it has gone. */
 #include <unistd.h>
 
-#include "init/egress/tunnel.h"
-#include "init/system/sockets.h"
+#include "init/os/sockets.h"
+#include "init/os/tunnel.h"
 #include "tests/unit/unit.h"
 
 static void a_peer_that_has_half_closed_has_not_gone(void **state)

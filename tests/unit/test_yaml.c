@@ -1,5 +1,5 @@
 /* YAML is typed by the 1.2 core schema. Each case gives a document, and the same as JSON. */
-#include "policy/node.h"
+#include "policy/util/node.h"
 #include "tests/unit/unit.h"
 
 #define REFUSED "refused"

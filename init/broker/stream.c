@@ -1,0 +1,114 @@
+#include "init/broker/stream.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "init/os/tunnel.h"
+
+/* No less than a TLS record, so that none is left half taken. */
+#define READ_SIZE 32768
+
+void stream_init(struct stream *stream, void (*ready)(struct ev_loop *, ev_io *, int), void *data)
+{
+    *stream = (struct stream){ .io.data = data };
+    ev_io_init(&stream->io, ready, -1, 0);
+}
+
+void stream_attach(struct stream *stream, int fd)
+{
+    ev_io_set(&stream->io, fd, 0);
+}
+
+int stream_detach(struct stream *stream, struct ev_loop *loop)
+{
+    int fd = stream->io.fd;
+
+    ev_io_stop(loop, &stream->io);
+    tls_free(stream->tls);
+    text_free(&stream->in);
+    text_free(&stream->out);
+    stream_init(stream, ev_cb(&stream->io), stream->io.data);
+    return fd;
+}
+
+void stream_close(struct stream *stream, struct ev_loop *loop)
+{
+    int fd = stream_detach(stream, loop);
+
+    close_fd(&fd);
+}
+
+void stream_fill(struct stream *stream)
+{
+    static char buffer[READ_SIZE];
+
+    while (stream_is_open(stream) && !stream->ending) {
+        ssize_t n = stream->tls ? tls_read(stream->tls, buffer, sizeof(buffer))
+                                : read(stream->io.fd, buffer, sizeof(buffer));
+
+        if (n < 0 && !stream->tls)
+            n = -errno;
+        if (n > 0)
+            text_add(&stream->in, buffer, (size_t)n);
+        else if (n != -EAGAIN)
+            stream->ending = n == 0 && !stream->was_reset ? ENDING_CLEAN
+                             : n == -ENODATA              ? ENDING_UNANNOUNCED
+                                                          : ENDING_BROKEN;
+        if (n <= 0 || !stream->tls || !tls_has_buffered(stream->tls))
+            return;
+    }
+}
+
+bool stream_flush(struct stream *stream)
+{
+    size_t done = 0;
+
+    while (done < stream->out.length && stream_is_open(stream) && !stream->deaf) {
+        const char *bytes = stream->out.data + done;
+        size_t length = stream->out.length - done;
+        ssize_t n = stream->tls ? tls_write(stream->tls, bytes, length)
+                                : send(stream->io.fd, bytes, length, MSG_NOSIGNAL);
+
+        if (n < 0 && !stream->tls)
+            n = -errno;
+        if (n == -EAGAIN)
+            break;
+        stream->deaf = n <= 0;
+        stream->was_reset |= n == -ECONNRESET;
+        done += n > 0 ? (size_t)n : 0;
+    }
+    text_drop(&stream->out, stream->deaf ? stream->out.length : done);
+    return stream->out.length == 0;
+}
+
+bool stream_shut(struct stream *stream, bool announce)
+{
+    if (!stream_flush(stream))
+        return false;
+    if (stream->deaf)
+        return true;
+    if (stream->tls && announce && tls_close_notify(stream->tls) == -EAGAIN)
+        return false;
+    shutdown(stream->io.fd, SHUT_WR);
+    stream->deaf = true;
+    return true;
+}
+
+void stream_watch(struct stream *stream, struct ev_loop *loop, bool reading)
+{
+    bool writing =
+        !stream->deaf && (stream->out.length || (stream->tls && tls_wants_write(stream->tls)));
+
+    if (stream_is_open(stream))
+        watch_for(loop, &stream->io,
+                  (reading && !stream->ending ? EV_READ : 0) | (writing ? EV_WRITE : 0));
+}
+
+void stream_trim(struct stream *stream)
+{
+    if (stream->in.length == 0)
+        text_free(&stream->in);
+    if (stream->out.length == 0)
+        text_free(&stream->out);
+}

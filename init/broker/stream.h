@@ -1,0 +1,45 @@
+/* A socket with a buffer each way, in clear or under TLS. */
+#pragma once
+
+#include <ev.h>
+
+#include "init/broker/tls.h"
+
+enum ending {
+    ENDING_NONE,
+    ENDING_CLEAN,
+    ENDING_UNANNOUNCED, /* TLS, with no close_notify: it may have been cut short */
+    ENDING_BROKEN,
+};
+
+struct stream {
+    ev_io io; /* Its fd is -1 while there is no socket. */
+    struct tls *tls;
+    struct text in, out;
+    enum ending ending; /* of the input */
+    bool was_reset;     /* A write took the error, so the input will seem to end cleanly. */
+    bool deaf;          /* Nothing more can be written. */
+};
+
+void stream_init(struct stream *stream, void (*ready)(struct ev_loop *, ev_io *, int), void *data);
+void stream_attach(struct stream *stream, int fd);
+int stream_detach(struct stream *stream, struct ev_loop *loop); /* Returns the socket, or -1. */
+void stream_close(struct stream *stream, struct ev_loop *loop);
+
+static inline bool stream_is_open(const struct stream *stream)
+{
+    return stream->io.fd >= 0;
+}
+
+/* Reads once. */
+void stream_fill(struct stream *stream);
+
+/* Returns whether `out` is empty now. What cannot be written any more is dropped. */
+bool stream_flush(struct stream *stream);
+
+/* Flushes, then ends the output. Call it until it returns true. */
+bool stream_shut(struct stream *stream, bool announce);
+
+/* Waits to write if there is output, and to read if `reading`. */
+void stream_watch(struct stream *stream, struct ev_loop *loop, bool reading);
+void stream_trim(struct stream *stream); /* Gives back empty buffers. */

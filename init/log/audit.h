@@ -1,0 +1,34 @@
+/* Audit events: one JSON line on stderr in Berth's form, and one in the --audit-log file.
+ *
+ *     struct event event;
+ *     json_number(audit_begin(&event, "app_exited", name), "status", 0);
+ *     audit_end(&event);
+ */
+#pragma once
+
+#include "policy/util/json.h"
+
+#define BOOT_ID_SIZE 37
+
+struct event {
+    const char *source;
+    const char *app;
+    struct text text;
+    struct json json;
+};
+
+/* Until this is called there are no events. `file` is -1 or open for appending. */
+void audit_open(const char *boot_id, int file, bool on_stderr);
+
+/* If an earlier run left part of a line in the file, the next event starts a new one. */
+void audit_resume(const char *path);
+
+const char *audit_boot_id(void);
+int audit_file(void);
+bool audit_is_on_stderr(void);
+
+/* `app` may be NULL. The caller adds its fields to what these return. */
+struct json *audit_begin(struct event *event, const char *name, const char *app);
+struct json *audit_begin_from(struct event *event, const char *source, const char *name,
+                              const char *app);
+void audit_end(struct event *event);

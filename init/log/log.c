@@ -1,0 +1,215 @@
+#include "init/log/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define BACKLOG_MAX ((size_t)256 << 10)
+#define PATIENCE_MS 500
+
+static struct {
+    int fd;
+    bool quiet;
+    bool is_socket;
+    bool may_block; /* It is no file, and we could not get a non-blocking copy. */
+    bool stuck;     /* Patience has run out once, so it is not tried again. */
+    struct text backlog;
+    unsigned long left_out;
+    struct ev_loop *loop;
+    ev_io writable;
+} state = { .fd = STDERR_FILENO };
+
+void log_inherit(bool quiet)
+{
+    struct stat status;
+
+    state.quiet = quiet;
+    if (fstat(state.fd, &status) < 0)
+        return;
+    state.is_socket = S_ISSOCK(status.st_mode);
+    state.may_block = (S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode)) &&
+                      !(fcntl(state.fd, F_GETFL) & O_NONBLOCK);
+}
+
+void log_open(bool quiet)
+{
+    log_inherit(quiet);
+
+    /* O_NONBLOCK on the inherited description would reach the apps too, so open another. */
+    int flags = O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+    int fd = state.may_block ? open("/proc/self/fd/2", flags) : -1;
+    state.may_block = state.may_block && fd < 0;
+
+    /* A child may replace its fd 2 and still have something to say. */
+    if (fd < 0)
+        fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (fd >= 0)
+        state.fd = fd;
+}
+
+int log_fd(void)
+{
+    return state.fd;
+}
+
+static bool wait_writable(int milliseconds)
+{
+    return poll(&(struct pollfd){ .fd = state.fd, .events = POLLOUT }, 1, milliseconds) > 0;
+}
+
+/* Whole lines up to PIPE_BUF, which a pipe takes in one piece, so writers never interleave. */
+static ssize_t write_lines(const char *bytes, size_t length)
+{
+    const char *end = memrchr(bytes, '\n', smaller(length, PIPE_BUF));
+
+    if (!end && !state.may_block)
+        end = memchr(bytes, '\n', length);
+    length = end ? (size_t)(end + 1 - bytes) : smaller(length, PIPE_BUF);
+    if (state.is_socket)
+        return send(state.fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (state.may_block && !wait_writable(0)) {
+        errno = EAGAIN;
+        return -1;
+    }
+    return write(state.fd, bytes, length);
+}
+
+/* Returns whether the backlog is empty. */
+static bool flush(void)
+{
+    size_t done = 0;
+
+    while (done < state.backlog.length) {
+        ssize_t n = write_lines(state.backlog.data + done, state.backlog.length - done);
+
+        if (n < 0 && errno == EAGAIN)
+            break;
+        done = n > 0 ? done + (size_t)n : state.backlog.length;
+        state.stuck = false;
+        if (done == state.backlog.length && state.left_out) {
+            text_printf(&state.backlog,
+                        "[agent-init] warning: %lu log lines were left out: stderr was not read\n",
+                        state.left_out);
+            state.left_out = 0;
+        }
+    }
+    text_drop(&state.backlog, done);
+    return state.backlog.length == 0;
+}
+
+void log_drain(void)
+{
+    while (!flush() && !state.stuck)
+        state.stuck = !wait_writable(PATIENCE_MS);
+}
+
+static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    (void)events;
+    if (flush())
+        ev_io_stop(loop, watcher);
+}
+
+void log_attach(struct ev_loop *loop)
+{
+    if (state.loop)
+        ev_io_stop(state.loop, &state.writable);
+    state.loop = loop;
+    ev_io_init(&state.writable, on_writable, state.fd, EV_WRITE);
+    if (loop && state.backlog.length)
+        ev_io_start(loop, &state.writable);
+}
+
+void log_forked(void)
+{
+    state.loop = NULL;
+    state.left_out = 0;
+    text_cut(&state.backlog, 0);
+}
+
+static void emit(const struct text *lines)
+{
+    int saved = errno;
+
+    if (state.backlog.length >= BACKLOG_MAX) {
+        state.left_out++;
+        return;
+    }
+    text_add(&state.backlog, lines->data, lines->length);
+    if (!state.loop)
+        log_drain();
+    else if (!ev_is_active(&state.writable) && !flush())
+        ev_io_start(state.loop, &state.writable);
+    errno = saved;
+}
+
+void log_raw(const struct text *lines)
+{
+    if (!state.quiet)
+        emit(lines);
+}
+
+static PRINTF(4, 0) void print(const char *source, const char *severity, const char *fix,
+                               const char *format, va_list args)
+{
+    AUTO_TEXT struct text message = { 0 }, lines = { 0 };
+
+    text_vprintf(&message, format, args);
+    text_printf(&lines, "[%s] %s", source, severity);
+    text_puts_safe(&lines, text_string(&message));
+    if (fix) {
+        text_printf(&lines, "\n[%s]   fix: ", source);
+        text_puts_safe(&lines, fix);
+    }
+    text_puts(&lines, "\n");
+    emit(&lines);
+}
+
+void log_from(const char *source, const char *format, va_list args)
+{
+    if (!state.quiet)
+        print(source, "", NULL, format, args);
+}
+
+void log_info(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    log_from("agent-init", format, args);
+    va_end(args);
+}
+
+void log_warning(const char *fix, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    print("agent-init", "warning: ", fix, format, args);
+    va_end(args);
+}
+
+void log_error(const char *fix, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    print("agent-init", "error: ", fix, format, args);
+    va_end(args);
+}
+
+void log_diags(const struct diags *diags)
+{
+    for (size_t i = 0; i < diags->count; i++) {
+        struct diag diag = diags->items[i];
+        AUTO_TEXT struct text line = { 0 };
+
+        diag.is_error = true; /* The severity goes first here, as on our other lines. */
+        diag_format(&line, &diag);
+        (diags->items[i].is_error ? log_error : log_warning)(diag.fix, "%s", line.data);
+    }
+}

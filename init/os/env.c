@@ -1,0 +1,71 @@
+#include "init/os/env.h"
+
+#include <unistd.h>
+
+void env_inherit(struct strings *env)
+{
+    for (char **entry = environ; *entry; entry++)
+        if (strchr(*entry, '='))
+            strings_add(env, *entry);
+}
+
+static bool is_named(const char *entry, const char *name, size_t length)
+{
+    return strncmp(entry, name, length) == 0 && entry[length] == '=';
+}
+
+const char *env_get(const struct strings *env, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (size_t i = 0; i < env->count; i++)
+        if (is_named(env->items[i], name, length))
+            return env->items[i][length + 1] ? env->items[i] + length + 1 : NULL;
+    return NULL;
+}
+
+/* `name` may be a whole entry. */
+void env_unset(struct strings *env, const char *name)
+{
+    size_t length = strcspn(name, "=");
+
+    for (size_t i = env->count; i-- > 0;) {
+        if (is_named(env->items[i], name, length)) {
+            explicit_bzero(env->items[i], strlen(env->items[i]));
+            strings_remove(env, i);
+        }
+    }
+}
+
+static void adopt(struct strings *env, char *entry)
+{
+    env_unset(env, entry);
+    strings_adopt(env, entry);
+}
+
+void env_put(struct strings *env, const char *entry)
+{
+    adopt(env, xstrdup(entry));
+}
+
+void env_set(struct strings *env, const char *name, const char *format, ...)
+{
+    struct text entry = { 0 };
+    va_list args;
+
+    text_printf(&entry, "%s=", name);
+    va_start(args, format);
+    text_vprintf(&entry, format, args);
+    va_end(args);
+    adopt(env, text_take(&entry));
+}
+
+void env_wipe_original(const char *secret)
+{
+    for (char **entry = environ; *entry; entry++) {
+        char *value = strchr(*entry, '=');
+
+        if (value && strstr(value + 1, secret))
+            explicit_bzero(value + 1, strlen(value + 1));
+    }
+}

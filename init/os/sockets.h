@@ -1,0 +1,34 @@
+/* Sockets and sealed memory files. Functions return a descriptor, a count or 0, or else a negative
+ * errno. Every descriptor is close-on-exec. */
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/types.h>
+
+#include "policy/net/address.h"
+#include "policy/util/text.h"
+
+#define LOOPBACK_INDEX 1 /* of the device */
+
+/* A `path` that starts with @ is in the abstract namespace. `type` may have SOCK_NONBLOCK. */
+int unix_connect(const char *path, int type);
+int unix_listen(const char *path, int type); /* non-blocking */
+int unix_peer(int fd, struct ucred *out);
+
+/* Non-blocking. `device` may be NULL. Port 0 picks a free one, and `port` is set to it. */
+int tcp_listen(const struct address *address, uint16_t *port, const char *device);
+int socket_option(int fd, int level, int name, int value);
+
+/* Loopback has no congestion, and pacing it as BBR does doubles the cost of a byte. */
+void socket_tune_for_loopback(int fd);
+
+bool socket_local_address(int fd, struct address *address, uint16_t *port);
+
+/* One message, with a descriptor unless that is -1. `passed` may be NULL to take none. */
+int message_send(int fd, const void *bytes, size_t length, int passed);
+ssize_t message_receive(int fd, void *bytes, size_t length, int *passed);
+
+/* A file in memory, positioned at its start. */
+int memory_file(const char *name, const void *bytes, size_t length);
+
+void random_bytes(void *bytes, size_t length);

@@ -1,0 +1,244 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "init/log/log.h"
+#include "init/log/refuse.h"
+#include "init/os/env.h"
+#include "init/os/tree.h"
+#include "init/supervisor/setup.h"
+#include "policy/util/file.h"
+
+#define SPARE_STATE_FOLDER "/tmp/.agent-init"
+
+/* CAP_CHOWN is all that we count on, so a folder has to be ours while its mode changes. */
+static int set_ownership(int folder, uid_t uid, gid_t gid, mode_t mode)
+{
+    struct stat status;
+
+    if (fstat(folder, &status) < 0)
+        return -errno;
+    if (!S_ISDIR(status.st_mode))
+        return -ENOTDIR;
+    if ((status.st_mode & 07777) != mode) {
+        status.st_uid = geteuid();
+        status.st_gid = getegid();
+        if (fchownat(folder, "", status.st_uid, status.st_gid, AT_EMPTY_PATH) < 0 ||
+            fchmodat(folder, ".", mode, 0) < 0)
+            return -errno;
+    }
+    if (status.st_uid == uid && status.st_gid == gid)
+        return 0;
+    return fchownat(folder, "", uid, gid, AT_EMPTY_PATH) < 0 ? -errno : 0;
+}
+
+int claim_folder(const char *path, uid_t uid, gid_t gid, mode_t mode)
+{
+    AUTO_WALK struct walk walk;
+    int r = walk_make(&walk, path, &(struct trust){ 0 });
+
+    walk_refuse_link(&walk, "the folder", path);
+    return r < 0 ? r : set_ownership(walk.fd, uid, gid, mode);
+}
+
+static void require_folder(const char *path, uid_t uid, gid_t gid, mode_t mode)
+{
+    int r = claim_folder(path, uid, gid, mode);
+
+    if (r < 0)
+        refuse(r == -EROFS ? "mount a tmpfs there (docker run --tmpfs /run --tmpfs /tmp)"
+                           : "remove what is in the way, or free some space",
+               "cannot set up the folder %s: %s", path, strerror(-r));
+}
+
+/* Each folder is handed over only once those inside it have been made. */
+static void setup_run_folder(const struct plan *plan, const struct app *app)
+{
+    const struct identity *owner = &app->boundary.identity;
+    AUTO_FREE char *run = xformat(RUN_FOLDER "/%s", app->name), *peers = xformat("%s/peers", run);
+
+    require_folder(run, geteuid(), getegid(), 0711);
+
+    /* The SDK serves every folder that it finds here, so a grant since withdrawn must go. */
+    if (!tree_is_empty(peers)) {
+        tree_remove(peers);
+        if (mkdir(peers, 0711) < 0)
+            refuse("remove it, or free some space", "cannot make %s afresh: %s", peers,
+                   strerror(errno));
+    } else if (plan->multi_app) {
+        require_folder(peers, geteuid(), getegid(), 0711);
+    }
+    EACH_APP (caller, plan) {
+        if (plan_may_call(plan, caller, app)) {
+            AUTO_FREE char *folder = path_join(peers, caller->name);
+
+            require_folder(folder, owner->uid, caller->boundary.identity.gid, 02710);
+        }
+    }
+    require_folder(peers, owner->uid, owner->gid, 0711);
+    require_folder(run, owner->uid, owner->gid, 0711);
+}
+
+void setup_own_folders(struct plan *plan)
+{
+    bool has_run = claim_folder(RUN_FOLDER, geteuid(), getegid(), 0755) == 0;
+
+    if (has_run || claim_folder(SPARE_STATE_FOLDER, geteuid(), getegid(), 0755) == 0)
+        plan->state_folder = xstrdup(has_run ? RUN_FOLDER : SPARE_STATE_FOLDER);
+
+    /* Some SDKs leave the mode of their RPC socket to the umask, and connecting is writing. */
+    if (plan->app_count > 1)
+        umask(umask(0) | S_IWOTH);
+    EACH_APP (app, plan) {
+        const struct identity *owner = &app->boundary.identity;
+        const char *given_socket = plan->multi_app ? NULL : env_get(&plan->env, "BERTH_RPC_SOCKET");
+
+        refuse_for(app->name);
+        int r = claim_folder(app->scratch, owner->uid, owner->gid, 0700);
+        if (r < 0 && access(app->scratch, F_OK) == 0)
+            require_folder(app->scratch, owner->uid, owner->gid, 0700);
+        if (r < 0)
+            log_warning("mount a tmpfs on /tmp (docker run --tmpfs /tmp)", "cannot make %s: %s",
+                        app->scratch, strerror(-r));
+        if (has_run || plan->app_count > 1)
+            setup_run_folder(plan, app);
+        if (given_socket)
+            app->rpc_socket = path_absolute(given_socket);
+        else if (app->holds_stdin)
+            app->rpc_socket = xformat("%s/%s/rpc.sock", has_run ? RUN_FOLDER : "/tmp", app->name);
+    }
+}
+
+static size_t count_writers(const struct plan *plan, const char *path, const struct app **last)
+{
+    size_t count = 0;
+
+    EACH_APP (app, plan) {
+        if (strings_has_sorted(&app->boundary.policy->write_paths, path)) {
+            *last = app;
+            count++;
+        }
+    }
+    return count;
+}
+
+/* Returns whether it was missing, and has been made. */
+static bool create_write_path(const struct plan *plan, const char *path)
+{
+    const struct app *app = plan->apps;
+    bool creatable = !path_within(path, "/dev") && !path_is_in_node_modules(path);
+
+    count_writers(plan, path, &app);
+    struct trust trust = boundary_trust(&app->boundary);
+    AUTO_WALK struct walk walk;
+    int r = (creatable ? walk_make : walk_open)(&walk, path, &trust);
+
+    refuse_for(app->name);
+    walk_refuse_link(&walk, "the write path", path);
+    if (r < 0 && !path_within(path, "/dev"))
+        log_warning("create it in the image, or mount a volume there",
+                    "cannot create the write path %s, so it stays denied: %s", path, strerror(-r));
+    return r == 0 && walk.created;
+}
+
+/* If this fails, warn_if_unusable() has the words for it. */
+static void hand_over_write_path(const struct plan *plan, const char *path)
+{
+    const struct app *app = plan->apps;
+
+    if (count_writers(plan, path, &app) > 1)
+        claim_folder(path, 0, plan->shared_gid, 02775);
+    else
+        claim_folder(path, app->boundary.identity.uid, app->boundary.identity.gid, 0755);
+}
+
+static bool is_baseline(const struct app *app, const char *path)
+{
+    return path_within(path, RUN_FOLDER)
+               ? !streq(path, RUN_FOLDER) && streq(path + strlen(RUN_FOLDER "/"), app->name)
+               : app->scratch && streq(path, app->scratch);
+}
+
+/* Landlock only takes away: file permissions still apply inside a grant. */
+static void warn_if_unusable(const struct app *app, const struct grant *grant)
+{
+    const struct identity *identity = &app->boundary.identity;
+    struct stat status;
+
+    if (grant->reason || grant->access > ACCESS_WRITE || path_within(grant->path, "/dev") ||
+        is_baseline(app, grant->path))
+        return;
+    if (stat(grant->real, &status) < 0) {
+        AUTO_FREE char *declared = xformat("filesystem:read:%s*", grant->path);
+
+        if (grant->access == ACCESS_READ && policy_declares(app->boundary.policy, declared))
+            log_warning("create it in the image, or mount a volume there",
+                        "the read path %s does not exist, so it stays denied", grant->path);
+    } else if (grant->access == ACCESS_WRITE && !identity_may_reach(identity, grant->real, W_OK)) {
+        AUTO_FREE char *fix =
+            status.st_uid && identity->is_own
+                ? xformat("pass --user %u to agent-init, or chown it to %u", status.st_uid,
+                          identity->uid)
+                : xformat("chown it to %u, and let that uid through the folders above",
+                          identity->uid);
+
+        log_warning(
+            fix, "%s is granted, but uid %u cannot write it: it belongs to %u:%u, mode %04o",
+            grant->path, identity->uid, status.st_uid, status.st_gid, status.st_mode & 07777);
+    }
+}
+
+static void share_workspace(const struct plan *plan)
+{
+    const char *root = plan_shared_workspace(plan);
+
+    if (!root)
+        return;
+    AUTO_WALK struct walk walk;
+    int r = walk_make(&walk, root, &(struct trust){ 0 });
+    walk_refuse_link(&walk, "BERTH_WORKSPACE_ROOT", root);
+    if (r < 0 || (r = tree_share(walk.fd, plan->shared_gid)) < 0)
+        log_warning(NULL, "cannot give %s to the group berth: %s", root, strerror(-r));
+}
+
+void setup_write_paths(const struct plan *plan)
+{
+    AUTO_STRINGS struct strings paths = { 0 }, created = { 0 };
+    const struct app *end = plan->apps + plan->app_count;
+
+    share_workspace(plan);
+    for (const struct app *app = plan->apps; app < end; app++)
+        for (size_t i = 0; i < app->boundary.policy->write_paths.count; i++)
+            if (!is_baseline(app, app->boundary.policy->write_paths.items[i]))
+                strings_add(&paths, app->boundary.policy->write_paths.items[i]);
+
+    /* Sorted, so that a granted folder is made as such and not as another's parent. */
+    strings_sort_unique(&paths);
+    for (size_t i = 0; i < paths.count; i++)
+        if (create_write_path(plan, paths.items[i]) && plan->privileged)
+            strings_add(&created, paths.items[i]);
+    for (size_t i = 0; i < created.count; i++)
+        hand_over_write_path(plan, created.items[i]);
+    for (const struct app *app = plan->apps; app < end; app++)
+        for (size_t i = 0; i < app->boundary.grant_count; i++)
+            warn_if_unusable(app, &app->boundary.grants[i]);
+}
+
+void setup_private_folder(struct plan *plan)
+{
+    const char *base = env_get(&plan->env, "TMPDIR");
+    AUTO_FREE char *real_base = walk_resolve(base && base[0] == '/' ? base : "/tmp");
+    char *folder = path_join(real_base, "agent-init.XXXXXX");
+
+    if (!mkdtemp(folder))
+        refuse("set TMPDIR to a folder that can be written", "cannot make a folder in %s: %s",
+               real_base, strerror(errno));
+    plan->state_folder = plan->apps[0].scratch = folder;
+}
+
+void remove_private_folder(const struct plan *plan)
+{
+    if (plan->kind >= RUN_CONTAINED && plan->state_folder)
+        tree_remove(plan->state_folder);
+}

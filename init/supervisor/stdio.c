@@ -1,0 +1,44 @@
+/* Opening /dev/stdout is a fresh open, checked against the owner of the pipe, terminal or file,
+ * which is root. Making the app the owner would let it read the pipe too, and with it its siblings'
+ * output, so its group gets just the one right, until we exit. */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "init/supervisor/setup.h"
+
+static struct loan {
+    int fd;
+    gid_t group;
+    mode_t mode;
+} loans[6];
+static size_t loan_count;
+
+void stdio_share(int fd, gid_t group, mode_t group_rights)
+{
+    int access = fcntl(fd, F_GETFL) & O_ACCMODE;
+    struct stat status;
+
+    if (fstat(fd, &status) < 0 || access == (group_rights & S_IWGRP ? O_RDONLY : O_WRONLY) ||
+        !(S_ISFIFO(status.st_mode) || S_ISREG(status.st_mode) || isatty(fd)))
+        return;
+    mode_t mode = status.st_mode & 07777;
+    if ((mode << 3 & group_rights) == group_rights || (mode & (S_ISUID | S_ISGID)) ||
+        loan_count == COUNT_OF(loans))
+        return;
+    loans[loan_count++] = (struct loan){ fd, status.st_gid, mode };
+
+    /* Failure costs only /dev/stdout: the descriptor itself still works. */
+    mode_t kept = status.st_gid == group ? mode : mode & ~(mode_t)S_IRWXG;
+    if (fchmod(fd, kept) == 0 && fchown(fd, (uid_t)-1, group) == 0)
+        fchmod(fd, kept | group_rights);
+}
+
+void stdio_restore(void)
+{
+    while (loan_count > 0) {
+        const struct loan *loan = &loans[--loan_count];
+
+        if (fchown(loan->fd, (uid_t)-1, loan->group) == 0)
+            fchmod(loan->fd, loan->mode);
+    }
+}
