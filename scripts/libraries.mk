@@ -34,9 +34,7 @@ $(LIB)/libyaml/%.o: OWN_FLAGS = -DYAML_VERSION_STRING='""' \
 $(LIB)/cjson/%.o: OWN_FLAGS = -DCJSON_NESTING_LIMIT=32
 $(LIB)/libev/%.o: OWN_FLAGS = -O2 -fno-strict-aliasing -DEV_STANDALONE -DEV_USE_EPOLL=1 \
 	-DEV_USE_MONOTONIC=1 -DEV_USE_CLOCK_SYSCALL=0 -DEV_USE_FLOOR=1 -DEV_NO_THREADS \
-	-include init/os/libev_sleep.h \
 	$(foreach unused,SELECT POLL LINUXAIO IOURING INOTIFY EVENTFD SIGNALFD TIMERFD,-DEV_USE_$(unused)=0)
-$(LIB)/libev/ev.o: init/os/libev_sleep.h
 $(LIB)/protobuf-c/%.o $(LIB)/llhttp/%.o: OWN_FLAGS = -O2
 $(addprefix $(LIB)/mbedtls/library/,$(addsuffix .o,aes aesni aesce gcm chacha20 poly1305 sha256 \
 	bignum_core ecp_curves)): OWN_FLAGS = -O2

@@ -20,6 +20,6 @@ struct lookup {
     char name[HOST_NAME_LENGTH_MAX + 1];
 };
 
-/* The result may be done already. */
+/* The caller owns the result, which may be done already, and `wake` must outlive it. */
 struct lookup *lookup_start(struct ev_loop *loop, const struct host *host, ev_io *wake);
 void lookup_free(struct lookup *lookup); /* done or not */

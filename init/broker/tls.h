@@ -15,7 +15,7 @@ enum roots {
 /* Opens the files now, while we may, and reads them on first use. Either path may be NULL. */
 void tls_trust(const char *system_path, const char *github_path);
 
-/* NULL on failure. `early` holds bytes already read from the socket, and is taken over. */
+/* NULL on failure. The caller keeps the socket. `early`, bytes already read, is taken over. */
 struct tls *tls_as_server(int fd, const struct host *host, struct text *early);
 struct tls *tls_as_client(int fd, const struct host *host, enum roots roots, bool without_pss);
 void tls_free(struct tls *tls);

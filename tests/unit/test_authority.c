@@ -4,8 +4,6 @@
 #include "init/broker/authority.h"
 #include "tests/unit/unit.h"
 
-#define DAY ((time_t)24 * 3600)
-
 static time_t now = 20000 * DAY;
 
 time_t time(time_t *timer) /* in place of libc's */
