@@ -1,11 +1,12 @@
 # make unit-tests   one sanitized cmocka program for each tests/unit/test_*.c
 # make test-tools   static helpers for the end-to-end tests, one for each tests/e2e/*.c
+# make structure    checks includes, cycles, globals and headers
 
 UNIT_TESTS = $(patsubst %.c,$(OUT)/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT = $(patsubst %.c,$(OUT)/%.o,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 TEST_TOOLS = $(patsubst %.c,$(OUT)/%,$(wildcard tests/e2e/*.c))
 
-.PHONY: unit-tests test-tools tidy
+.PHONY: unit-tests test-tools tidy structure
 
 ifeq ($(VARIANT),sanitize)
 unit-tests: $(BINARY) $(UNIT_TESTS)
@@ -21,6 +22,9 @@ test-tools: $(TEST_TOOLS)
 
 $(TEST_TOOLS): %: %.o $(ARCHIVES)
 	$(call step,LD)$(call link,$^)
+
+structure: $(OBJECTS)
+	$(Q)scripts/structure.py $(OUT)
 
 # Run it with VARIANT=sanitize, whose flags clang can use. A file is checked again once it changes.
 tidy: $(patsubst %.c,$(OUT)/%.tidy,$(wildcard policy/*.c policy/*/*.c bus/*.c init/*.c init/*/*.c tests/*/*.c))
