@@ -1,4 +1,5 @@
-/* A client of the bus, on a connected blocking socket. Functions return 0 or a negative errno. */
+/* A client of the bus, on a connected blocking socket that the caller owns.
+ * Functions return 0 or a negative errno. */
 #pragma once
 
 #include "bus/frame.h"

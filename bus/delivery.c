@@ -1,8 +1,7 @@
-/* Writing to clients, and telling one that reads slowly from one that has stopped. */
+#include "bus/delivery.h"
+
 #include <inttypes.h>
 #include <sys/socket.h>
-
-#include "bus/connection.h"
 
 /* With this much queued for a subscriber, its publishers wait. */
 #define HIGH_WATER ((size_t)256 << 10)
@@ -20,7 +19,7 @@ static void charge(struct connection *connection, size_t old_cost)
 
     connection->account->outbound += change;
     if (connection->stalled)
-        connection->account->neglected += change;
+        connection->account->stalled_bytes += change;
     if (connection->queue.cost < old_cost)
         connection->bus->room_made = true;
 }
@@ -32,7 +31,8 @@ static void set_stalled(struct connection *connection, bool stalled)
     if (stalled == connection->stalled)
         return;
     connection->stalled = stalled;
-    connection->account->neglected += stalled ? connection->queue.cost : -connection->queue.cost;
+    connection->account->stalled_bytes +=
+        stalled ? connection->queue.cost : -connection->queue.cost;
     bus->room_made = true;
     if (stalled)
         bus->hooks.log("conn %lu (\"%s\") has stopped reading; publishers no longer wait for it",
@@ -52,9 +52,9 @@ void delivery_stop(struct connection *connection)
     set_stalled(connection, false);
     queue_clear(&connection->queue);
     charge(connection, old_cost);
-    connection->deaf = true;
+    connection->write_closed = true;
     ev_io_stop(connection->bus->loop, &connection->writer);
-    ev_timer_stop(connection->bus->loop, &connection->watch);
+    ev_timer_stop(connection->bus->loop, &connection->stall_timer);
 }
 
 void delivery_mark(struct connection *connection)
@@ -81,11 +81,11 @@ void delivery_flush(struct connection *connection)
     if (connection->queue.cost == 0) {
         set_stalled(connection, false);
         ev_io_stop(loop, &connection->writer);
-        ev_timer_stop(loop, &connection->watch);
+        ev_timer_stop(loop, &connection->stall_timer);
     } else if (!ev_is_active(&connection->writer)) {
         connection->consumed = SIZE_MAX;
         ev_io_start(loop, &connection->writer);
-        ev_timer_again(loop, &connection->watch);
+        ev_timer_again(loop, &connection->stall_timer);
     }
 }
 
@@ -101,7 +101,7 @@ static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
 
 /* A client that publishes from its reading thread cannot read while we make it wait, which is no
  * fault of its own. But those that wait in a circle would wait for ever. */
-static bool is_excused(const struct connection *connection)
+static bool is_held_by_us(const struct connection *connection)
 {
     const struct connection *link = connection->awaited;
 
@@ -121,13 +121,14 @@ static void on_check(struct ev_loop *loop, ev_timer *watcher, int events)
     (void)loop, (void)events;
     if (consumed != connection->consumed)
         connection->idle_checks = 0;
-    else if (!is_excused(connection))
+    else if (!is_held_by_us(connection))
         connection->idle_checks++;
     connection->consumed = consumed;
     if (connection->stalled == (connection->idle_checks >= CHECKS_TO_STALL))
         return;
     set_stalled(connection, !connection->stalled);
-    if (connection->stalled && connection->account->neglected > NEGLECTED_MAX + HIGH_WATER) {
+    if (connection->stalled &&
+        connection->account->stalled_bytes > STALLED_BYTES_MAX + HIGH_WATER) {
         bus->hooks.log("conn %lu (\"%s\") is closed: the app has left too much unread",
                        connection->number, connection->account->name);
         bus->hooks.counters->dropped++;
@@ -141,13 +142,13 @@ void delivery_init(struct connection *connection, int fd)
 {
     queue_init(&connection->queue);
     ev_io_init(&connection->writer, on_writable, fd, EV_WRITE);
-    ev_timer_init(&connection->watch, on_check, 0, CHECK_INTERVAL);
-    connection->writer.data = connection->watch.data = connection;
+    ev_timer_init(&connection->stall_timer, on_check, 0, CHECK_INTERVAL);
+    connection->writer.data = connection->stall_timer.data = connection;
 }
 
 bool delivery_has_room(const struct connection *connection, size_t length)
 {
-    return connection->stalled || connection->deaf ||
+    return connection->stalled || connection->write_closed ||
            (connection->queue.cost < HIGH_WATER &&
             connection->account->outbound + length <= OUTBOUND_MAX - ACK_RESERVE);
 }
@@ -155,28 +156,29 @@ bool delivery_has_room(const struct connection *connection, size_t length)
 /* Acks do not compete with events: a client that is behind may have to publish to read on. */
 bool delivery_has_room_for_acks(const struct connection *connection)
 {
-    return connection->stalled || connection->deaf ||
+    return connection->stalled || connection->write_closed ||
            (connection->extra_acks < HIGH_WATER && connection->account->outbound < OUTBOUND_MAX);
 }
 
-bool delivery_send(struct connection *connection, const struct parcel *parcel)
+bool delivery_send(struct connection *connection, const struct batch *batch)
 {
     size_t old_cost = connection->queue.cost;
 
-    if (connection->deaf)
+    if (connection->write_closed)
         return false;
-    if (connection->stalled && connection->account->neglected + parcel->length > NEGLECTED_MAX) {
+    if (connection->stalled &&
+        connection->account->stalled_bytes + batch->length > STALLED_BYTES_MAX) {
         if (connection->missed == 0)
             connection->bus->hooks.log("conn %lu (\"%s\") is not reading; dropping its frames",
                                        connection->number, connection->account->name);
-        connection->missed += parcel->frames;
-        connection->bus->hooks.counters->dropped += parcel->frames;
+        connection->missed += batch->frames;
+        connection->bus->hooks.counters->dropped += batch->frames;
         return false;
     }
-    if (parcel->shared)
-        queue_share(&connection->queue, parcel->shared);
+    if (batch->shared)
+        queue_share(&connection->queue, batch->shared);
     else
-        queue_copy(&connection->queue, parcel->bytes, parcel->length);
+        queue_copy(&connection->queue, batch->bytes, batch->length);
     if (connection->queue.cost != old_cost)
         charge(connection, old_cost);
     if (!ev_is_active(&connection->writer))
@@ -184,9 +186,9 @@ bool delivery_send(struct connection *connection, const struct parcel *parcel)
     return true;
 }
 
-void delivery_send_acks(struct connection *connection, const struct parcel *parcel)
+void delivery_send_acks(struct connection *connection, const struct batch *batch)
 {
     if (connection->queue.cost >= HIGH_WATER && !connection->stalled)
-        connection->extra_acks += parcel->length;
-    delivery_send(connection, parcel);
+        connection->extra_acks += batch->length;
+    delivery_send(connection, batch);
 }

@@ -1,4 +1,5 @@
-/* Frames on the wire. */
+/* Frames on the wire: a length, and an Envelope of context_bus.proto. A frame that the caller fills
+ * in only borrows its slices. A decoded one may own them, until frame_release(). */
 #pragma once
 
 #include <stdbool.h>
@@ -44,7 +45,8 @@ static inline size_t frame_body_length(const uint8_t header[FRAME_HEADER])
 void frame_unpack(struct frame *out, const uint8_t *body, size_t length);
 void frame_release(struct frame *frame);
 
-/* The same, but a plain publish is left in `body`. */
+/* The same, but a plain publish is left in `body`. Going without protobuf-c for these makes the bus
+ * several times faster. */
 void frame_decode(struct frame *out, const uint8_t *body, size_t length);
 
 /* A publish is plain if it is a topic, a payload and no more, in the shortest encoding: what every

@@ -27,12 +27,13 @@ static struct block *block_new(size_t capacity)
     return block;
 }
 
-struct block *block_new_shared(size_t length)
+struct block *block_new_shared(struct slice bytes)
 {
-    struct block *block = block_new(length);
+    struct block *block = block_new(bytes.length);
 
+    memcpy(block->data, bytes.data, bytes.length);
     block->shared = true;
-    block->length = length;
+    block->length = bytes.length;
     return block;
 }
 
@@ -122,7 +123,7 @@ ssize_t queue_flush(struct queue *queue, int fd)
         ssize_t n = message.msg_iovlen == 1 ? send(fd, vectors[0].iov_base, offered, MSG_NOSIGNAL)
                                             : sendmsg(fd, &message, MSG_NOSIGNAL);
         if (n < 0)
-            return errno == EAGAIN || errno == EINTR ? total : -1;
+            return errno == EAGAIN || errno == EINTR ? total : -errno;
         total += n;
         queue->sent += (size_t)n;
         for (struct segment *first;

@@ -24,13 +24,14 @@ struct queue {
     size_t cost;        /* the memory that the queue keeps alive */
 };
 
-struct block *block_new_shared(size_t length);
-void block_release(struct block *block);
+/* Copies the bytes. The caller has one reference, and each queue takes its own. */
+struct block *block_new_shared(struct slice bytes);
+void block_release(struct block *block); /* NULL is fine. */
 
 void queue_init(struct queue *queue);
 void queue_copy(struct queue *queue, const uint8_t *bytes, size_t length); /* to QUEUE_COPY_MAX */
 void queue_share(struct queue *queue, struct block *block);
 
-/* Writes until the queue is empty or the socket full. Returns the count, or -1 if the peer left. */
+/* Writes until the queue is empty or the socket full. Returns the count, or a negative errno. */
 ssize_t queue_flush(struct queue *queue, int fd);
 void queue_clear(struct queue *queue);

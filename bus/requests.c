@@ -1,7 +1,8 @@
-/* What each frame from a client does. */
+#include "bus/requests.h"
+
 #include <string.h>
 
-#include "bus/connection.h"
+#include "bus/delivery.h"
 
 #define LOGGED_MAX    200
 #define ACK_ERROR_MAX 1024
@@ -16,7 +17,7 @@ static void accept_requests(struct connection *connection, size_t count)
 
     for (size_t i = 0; i < count; i++)
         memcpy(acks + i * sizeof(success), success, sizeof(success));
-    delivery_send_acks(connection, &(struct parcel){ acks, count * sizeof(success), count, NULL });
+    delivery_send_acks(connection, &(struct batch){ acks, count * sizeof(success), count, NULL });
 }
 
 static void refuse_request(struct connection *connection, const char *error)
@@ -28,7 +29,7 @@ static void refuse_request(struct connection *connection, const char *error)
     while (ack.name.length && (error[ack.name.length] & 0xc0) == 0x80)
         ack.name.length--; /* A cut must not split a character. */
     delivery_send_acks(connection,
-                       &(struct parcel){ encoded, frame_encode(&ack, encoded), 1, NULL });
+                       &(struct batch){ encoded, frame_encode(&ack, encoded), 1, NULL });
 }
 
 /* Only the kernel's word counts, except that root may go by any name. */
@@ -47,6 +48,18 @@ static void handle_register(const struct connection *connection, struct slice cl
         hooks->log("conn %lu claimed to be \"%.*s\" but the kernel says App(\"%s\")",
                    connection->number, LOGGED(claim), account->name);
     hooks->log("conn %lu registered as \"%s\"", connection->number, account->name);
+}
+
+/* Returns NULL, or why the app's rules refuse it. */
+static const char *check_rules(const struct connection *connection, const struct frame *frame)
+{
+    const struct bus_hooks *hooks = &connection->bus->hooks;
+    const void *identity = connection->account->identity;
+    const char *error = identity ? hooks->check(identity, frame->kind, frame->name) : NULL;
+
+    if (error)
+        hooks->counters->denied++;
+    return error;
 }
 
 static const char *handle_subscribe(struct connection *connection, struct slice topic)
@@ -82,7 +95,7 @@ static void unsubscribe(struct connection *connection, struct subscription *subs
     topics_unsubscribe(&connection->bus->topics, subscription);
 }
 
-void request_forget(struct connection *connection)
+void request_unsubscribe_all(struct connection *connection)
 {
     while (!LIST_EMPTY(&connection->subscriptions))
         unsubscribe(connection, LIST_FIRST(&connection->subscriptions));
@@ -90,7 +103,7 @@ void request_forget(struct connection *connection)
 
 /* Plain publishes that follow on the same topic have the same verdict and the same subscribers, so
  * they travel together. */
-static void extend_run(struct parcel *run, size_t available, struct slice topic)
+static void extend_run(struct batch *run, size_t available, struct slice topic)
 {
     size_t limit = available < QUEUE_COPY_MAX ? available : QUEUE_COPY_MAX, size;
 
@@ -112,12 +125,10 @@ static const struct connection *find_full(const struct topic *topic,
 }
 
 static void fan_out(const struct topic *topic, const struct connection *publisher,
-                    struct parcel events)
+                    struct batch events)
 {
-    if (events.length > QUEUE_COPY_MAX) {
-        events.shared = block_new_shared(events.length);
-        memcpy(events.shared->data, events.bytes, events.length);
-    }
+    if (events.length > QUEUE_COPY_MAX)
+        events.shared = block_new_shared((struct slice){ events.bytes, events.length });
     for (struct subscription *s = LIST_FIRST(&topic->subscriptions); s; s = LIST_NEXT(s, of_topic))
         if (s->connection != publisher && delivery_send(s->connection, &events))
             publisher->bus->hooks.counters->delivered += events.frames;
@@ -129,14 +140,15 @@ static size_t handle_publish(struct connection *publisher, struct frame *frame, 
                              size_t available)
 {
     const struct topic *topic = topics_find(&publisher->bus->topics, frame->name);
-    struct parcel run = { bytes, FRAME_HEADER + frame_body_length(bytes), 1, NULL };
+    struct batch run = { bytes, FRAME_HEADER + frame_body_length(bytes), 1, NULL };
     bool is_plain = !frame->decoded;
 
     if (is_plain)
         extend_run(&run, available, frame->name);
     size_t used = run.length;
     if (topic) {
-        if ((publisher->awaited = find_full(topic, publisher, run.length)))
+        publisher->awaited = find_full(topic, publisher, run.length);
+        if (publisher->awaited)
             return 0;
         frame->kind = FRAME_EVENT;
         if (is_plain)
@@ -154,31 +166,35 @@ static size_t dispatch(struct connection *connection, struct frame *frame, uint8
                        size_t available)
 {
     struct bus *bus = connection->bus;
-    const void *identity = connection->account->identity;
     size_t size = FRAME_HEADER + frame_body_length(bytes);
     const char *error = NULL;
 
-    if (frame->kind == FRAME_INVALID || frame->kind >= FRAME_EVENT) {
+    switch (frame->kind) {
+    case FRAME_REGISTER:
+        handle_register(connection, frame->name);
+        break;
+    case FRAME_PUBLISH:
+        error = check_rules(connection, frame);
+        if (!error)
+            return handle_publish(connection, frame, bytes, available);
+        break;
+    case FRAME_SUBSCRIBE:
+        error = check_rules(connection, frame);
+        if (!error)
+            error = handle_subscribe(connection, frame->name);
+        break;
+    case FRAME_UNSUBSCRIBE:
+        unsubscribe(connection, topics_find_subscription(&bus->topics, frame->name, connection));
+        break;
+    case FRAME_INVALID:
+    case FRAME_EVENT:
+    case FRAME_ACK:
         if (!connection->sent_garbage)
             bus->hooks.log("conn %lu sent a frame that is no request; all such are ignored",
                            connection->number);
         connection->sent_garbage = true;
         return size;
     }
-    if (identity && (frame->kind == FRAME_PUBLISH || frame->kind == FRAME_SUBSCRIBE))
-        error = bus->hooks.check(identity, frame->kind, frame->name);
-
-    if (error)
-        bus->hooks.counters->denied++;
-    else if (frame->kind == FRAME_PUBLISH)
-        return handle_publish(connection, frame, bytes, available);
-    else if (frame->kind == FRAME_REGISTER)
-        handle_register(connection, frame->name);
-    else if (frame->kind == FRAME_SUBSCRIBE)
-        error = handle_subscribe(connection, frame->name);
-    else
-        unsubscribe(connection, topics_find_subscription(&bus->topics, frame->name, connection));
-
     if (error)
         refuse_request(connection, error);
     else

@@ -1,16 +1,19 @@
 /* Connections, and reading frames from them. An idle connection holds no buffer. */
+#include "bus/server.h"
+
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "bus/connection.h"
+#include "bus/delivery.h"
 #include "bus/memory.h"
+#include "bus/requests.h"
 
 #define READ_SIZE ((size_t)128 << 10)
 
 /* Larger frames are assembled in a buffer of their own. It is also all that a connection may read
- * at once when its account is near LEFTOVER_MAX. */
+ * at once when its account is near INBOUND_MAX. */
 #define SMALL_FRAME_MAX 4096
 
 static uint8_t scratch[READ_SIZE];
@@ -26,7 +29,7 @@ static void keep_input(struct connection *connection, const uint8_t *bytes, size
         memcpy(input, bytes, length);
     free(connection->input);
     account->assembly += assembling - connection->assembling;
-    account->leftover +=
+    account->inbound +=
         (assembling ? 0 : length) - (connection->assembling ? 0 : connection->input_length);
     connection->bus->room_made |= connection->assembling > 0;
     connection->input = input;
@@ -37,8 +40,8 @@ static void keep_input(struct connection *connection, const uint8_t *bytes, size
 static void end_input(struct connection *connection)
 {
     keep_input(connection, NULL, 0, 0);
-    request_forget(connection);
-    connection->ended = true;
+    request_unsubscribe_all(connection);
+    connection->read_closed = true;
     connection->bus->room_made = true;
     ev_io_stop(connection->bus->loop, &connection->reader);
     delivery_mark(connection);
@@ -104,8 +107,7 @@ static void read_input(struct connection *connection)
     if (!size) {
         size_t reserve = (size_t)CONNECTIONS_MAX * SMALL_FRAME_MAX + READ_SIZE;
 
-        size =
-            connection->account->leftover + reserve <= LEFTOVER_MAX ? READ_SIZE : SMALL_FRAME_MAX;
+        size = connection->account->inbound + reserve <= INBOUND_MAX ? READ_SIZE : SMALL_FRAME_MAX;
         if (have)
             memcpy(scratch, connection->input, have);
     }
@@ -143,7 +145,7 @@ static void flush_dirty(struct bus *bus)
         TAILQ_REMOVE(&bus->dirty, connection, dirty_link);
         connection->dirty = false;
         delivery_flush(connection);
-        if (connection->ended && connection->queue.cost == 0)
+        if (connection->read_closed && connection->queue.cost == 0)
             close_connection(connection);
     }
 }
@@ -157,13 +159,13 @@ static void retry_waiting(struct bus *bus)
         TAILQ_REMOVE(&bus->waiting, connection, waiting_link);
         connection->waiting = false;
         consume(connection, connection->input, connection->input_length);
-        if (!connection->waiting && !connection->ended)
+        if (!connection->waiting && !connection->read_closed)
             ev_io_start(bus->loop, &connection->reader);
     }
 }
 
 /* Runs before the loop sleeps, so that all that one round of reads produced leaves together. */
-static void on_settle(struct ev_loop *loop, ev_prepare *watcher, int events)
+static void on_prepare(struct ev_loop *loop, ev_prepare *watcher, int events)
 {
     struct bus *bus = watcher->data;
 
@@ -229,15 +231,15 @@ struct bus *bus_new(struct ev_loop *loop, const struct bus_hooks *hooks)
     bus->hooks = *hooks;
     TAILQ_INIT(&bus->waiting);
     TAILQ_INIT(&bus->dirty);
-    ev_prepare_init(&bus->settle, on_settle);
-    bus->settle.data = bus;
-    ev_prepare_start(loop, &bus->settle);
+    ev_prepare_init(&bus->prepare, on_prepare);
+    bus->prepare.data = bus;
+    ev_prepare_start(loop, &bus->prepare);
     return bus;
 }
 
 void bus_free(struct bus *bus)
 {
-    ev_prepare_stop(bus->loop, &bus->settle);
+    ev_prepare_stop(bus->loop, &bus->prepare);
     free(bus->topics.buckets);
     free(bus);
 }

@@ -1,4 +1,6 @@
-/* The context bus. It loses nothing for a subscriber that is reading: the publisher waits. */
+/* The context bus. It loses nothing for a subscriber that is reading: the publisher waits.
+ * The caller owns the loop, the counters and the identities, which must outlive the bus. A client's
+ * fault costs it a request or its connection; only running out of memory is fatal. */
 #pragma once
 
 #include <ev.h>

@@ -1,4 +1,5 @@
-/* Who subscribes to what. Topics match exactly. */
+/* Who subscribes to what. Topics match exactly. The table owns its topics and subscriptions, and
+ * only points at connections. Nothing here fails. */
 #pragma once
 
 #include <sys/queue.h>
