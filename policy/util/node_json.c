@@ -1,39 +1,54 @@
-/* JSON into nodes. cJSON parses; a cursor then follows its tree through the source, to learn each
- * value's line and to refuse what cJSON lets pass: NUL, raw control bytes and odd numbers. */
+/* JSON into nodes, in one pass. cJSON decodes each scalar. The brackets are followed here, since
+ * its own tree has no lines. It lets NUL, raw control bytes and odd numbers pass, which we refuse.
+ */
 #include <cJSON.h>
 #include <stdlib.h>
 
 #include "policy/util/schema.h"
 
-struct cursor {
-    const char *at;
+struct parser {
+    const char *at, *end;
     unsigned line;
     struct diags *diags;
 };
 
-static void skip_punctuation(struct cursor *cursor)
+static bool fail(struct parser *parser, const char *cause, const char *fix)
 {
-    for (; *cursor->at && ((uint8_t)*cursor->at <= ' ' || strchr(",:]}", *cursor->at));
-         cursor->at++)
-        cursor->line += *cursor->at == '\n';
+    diag_error(parser->diags, parser->line, "", "%s", cause);
+    diag_fix(parser->diags, "%s", fix);
+    return false;
 }
 
-/* Returns whether the string is clean. */
-static bool skip_string(struct cursor *cursor)
+static bool fail_syntax(struct parser *parser)
 {
-    bool clean = true;
+    return fail(parser, "not valid JSON",
+                "look for a stray comma, a comment, or a missing quote or bracket");
+}
 
-    for (cursor->at++; *cursor->at && *cursor->at != '"'; cursor->at++) {
-        if ((uint8_t)*cursor->at < ' ' || starts_with(cursor->at, "\\u0000"))
-            clean = false;
-        /* cJSON reads a \u with bad digits as NUL, which would cut the string short. */
-        if (starts_with(cursor->at, "\\u") && strspn(cursor->at + 2, DIGITS "abcdefABCDEF") < 4)
-            clean = false;
-        if (*cursor->at == '\\' && cursor->at[1])
-            cursor->at++;
-    }
-    cursor->at += *cursor->at != '\0';
-    return clean;
+/* Skips white space, and returns the byte after it. */
+static char peek(struct parser *parser)
+{
+    for (; *parser->at && (uint8_t)*parser->at <= ' '; parser->at++)
+        parser->line += *parser->at == '\n';
+    return *parser->at;
+}
+
+static bool take(struct parser *parser, char wanted)
+{
+    if (peek(parser) != wanted)
+        return false;
+    parser->at++;
+    return true;
+}
+
+/* cJSON reads a \u with bad digits as NUL, which would cut the string short. */
+static bool is_clean_string(const char *at, const char *end)
+{
+    for (; at < end; at += *at == '\\' ? 2 : 1)
+        if ((uint8_t)*at < ' ' || starts_with(at, "\\u0000") ||
+            (starts_with(at, "\\u") && strspn(at + 2, DIGITS "abcdefABCDEF") < 4))
+            return false;
+    return true;
 }
 
 static bool is_json_number(const char *text)
@@ -45,98 +60,84 @@ static bool is_json_number(const char *text)
     return whole > 0 && (whole == 1 || *digits != '0') && (!point || strspn(point + 1, DIGITS));
 }
 
-static enum node_type type_of(const cJSON *item)
+/* A key is read into its node's `key`, and a value into `text`. */
+static bool parse_scalar(struct parser *parser, struct node *node, char **text)
 {
-    if (cJSON_IsObject(item))
-        return NODE_MAP;
-    if (cJSON_IsArray(item))
-        return NODE_LIST;
-    if (cJSON_IsString(item))
-        return NODE_STRING;
-    return cJSON_IsNumber(item) ? NODE_NUMBER : cJSON_IsBool(item) ? NODE_BOOL : NODE_NULL;
+    const char *start = parser->at;
+    size_t available = (size_t)(parser->end - start) + 1;
+    cJSON *item = strchr("\"-tfn" DIGITS, *start)
+                      ? cJSON_ParseWithLengthOpts(start, available, &parser->at, false)
+                      : NULL;
+
+    if (!item)
+        return fail_syntax(parser);
+    node->type = cJSON_IsString(item)   ? NODE_STRING
+                 : cJSON_IsNumber(item) ? NODE_NUMBER
+                 : cJSON_IsBool(item)   ? NODE_BOOL
+                                        : NODE_NULL;
+    node->number = node->type == NODE_NUMBER ? item->valuedouble : cJSON_IsTrue(item);
+    *text = node->type == NODE_STRING ? xstrdup(item->valuestring)
+                                      : xstrndup(start, (size_t)(parser->at - start));
+    cJSON_Delete(item);
+    if (node->type == NODE_STRING && !is_clean_string(start, parser->at)) {
+        node_error(parser->diags, node, "a string has a NUL, a control character or a bad escape");
+        diag_fix(parser->diags, "remove it");
+    } else if (node->type == NODE_NUMBER && !is_json_number(*text)) {
+        node_error(parser->diags, node, "%s is not a JSON number", *text);
+        diag_fix(parser->diags, "write it without leading zeros or a bare point");
+    }
+    return true;
 }
 
-static struct node *convert(struct cursor *cursor, struct node *parent, const cJSON *item)
+static bool parse_key(struct parser *parser, struct node *node)
 {
-    skip_punctuation(cursor);
-    struct node *node = node_new(parent, item->string, type_of(item), cursor->line);
-    bool clean = !item->string || skip_string(cursor);
-
-    skip_punctuation(cursor);
-    if (node->type == NODE_MAP || node->type == NODE_LIST) {
-        cursor->at += *cursor->at != '\0';
-        for (const cJSON *child = item->child; child; child = child->next)
-            convert(cursor, node, child);
-        if (node->type == NODE_MAP)
-            node_reject_duplicates(node, cursor->diags);
-    } else if (node->type == NODE_STRING) {
-        node->text = xstrdup(item->valuestring);
-        clean = skip_string(cursor) && clean;
-    } else {
-        size_t length = strspn(cursor->at, LOWERCASE DIGITS "+-.E");
-
-        node->text = xstrndup(cursor->at, length);
-        node->number = node->type == NODE_NUMBER ? item->valuedouble : cJSON_IsTrue(item);
-        cursor->at += length;
-        if (node->type == NODE_NUMBER && !is_json_number(node->text)) {
-            node_error(cursor->diags, node, "%s is not a JSON number", node->text);
-            diag_fix(cursor->diags, "write it without leading zeros or a bare point");
-        }
-    }
-    if (!clean) {
-        node_error(cursor->diags, node, "a string has a NUL, a control character or a bad escape");
-        diag_fix(cursor->diags, "remove it");
-    }
-    return node;
+    if (*parser->at != '"')
+        return fail_syntax(parser);
+    return parse_scalar(parser, node, &node->key) && (take(parser, ':') || fail_syntax(parser));
 }
 
-/* cJSON says only where it stopped. */
-static void report_fault(struct cursor *cursor, const char *end, bool is_whole)
+static bool parse_value(struct parser *parser, struct node *node, unsigned depth)
 {
-    const char *cause = "not valid JSON";
-    const char *fix = "look for a stray comma, a comment, or a missing quote or bracket";
-    int depth = 0;
+    bool is_map = take(parser, '{');
+    char closer = is_map ? '}' : ']';
 
-    if (!cursor->at[strspn(cursor->at, " \t\r\n")]) {
-        cause = "not valid JSON: it is empty";
-        fix = "write it again";
+    if (!is_map && !take(parser, '['))
+        return parse_scalar(parser, node, &node->text);
+    if (depth == NODE_DEPTH_MAX)
+        return fail(parser, "nested deeper than the limit of 32", "flatten it");
+    node->type = is_map ? NODE_MAP : NODE_LIST;
+    while (!take(parser, closer)) {
+        if (node->count > 0 && !take(parser, ','))
+            return fail_syntax(parser);
+        peek(parser);
+        struct node *item = node_new(node, NULL, NODE_NULL, parser->line);
+        if ((is_map && !parse_key(parser, item)) || !parse_value(parser, item, depth + 1))
+            return false;
     }
-    while (cursor->at < end) {
-        depth +=
-            (*cursor->at == '[' || *cursor->at == '{') - (*cursor->at == ']' || *cursor->at == '}');
-        cursor->line += *cursor->at == '\n';
-        if (*cursor->at == '"')
-            skip_string(cursor);
-        else
-            cursor->at++;
-    }
-    if (is_whole) {
-        cause = "text follows the end of the JSON";
-        fix = "remove it";
-    } else if (depth == NODE_DEPTH_MAX && (*end == '[' || *end == '{')) {
-        cause = "nested deeper than the limit of 32";
-        fix = "flatten it";
-    }
-    diag_error(cursor->diags, cursor->line, "", "%s", cause);
-    diag_fix(cursor->diags, "%s", fix);
+    if (is_map)
+        node_reject_duplicates(node, parser->diags);
+    return true;
+}
+
+static bool parse_document(struct parser *parser, struct node *root)
+{
+    if (!peek(parser))
+        return fail(parser, "not valid JSON: it is empty", "write it again");
+    root->line = parser->line;
+    if (!parse_value(parser, root, 0))
+        return false;
+    if (parser->at + strspn(parser->at, " \t\r\n") == parser->end)
+        return true;
+    peek(parser);
+    return fail(parser, "text follows the end of the JSON", "remove it");
 }
 
 struct node *node_parse_json(const struct text *source, struct diags *diags)
 {
-    const char *start = text_string(source), *end = start;
-    /* cJSON would skip a byte-order mark, and the cursor would then be out of step. */
-    cJSON *root = starts_with(start, "\ufeff")
-                      ? NULL
-                      : cJSON_ParseWithLengthOpts(start, source->length + 1, &end, false);
-    struct cursor cursor = { start, 1, diags };
-    struct node *node = NULL;
+    struct parser parser = { text_string(source), text_string(source) + source->length, 1, diags };
+    struct node *root = node_new(NULL, NULL, NODE_NULL, 1);
 
-    if (root)
-        end += strspn(end, " \t\r\n");
-    if (root && end == start + source->length)
-        node = convert(&cursor, NULL, root);
-    else
-        report_fault(&cursor, end, root);
-    cJSON_Delete(root);
-    return node;
+    if (!parse_document(&parser, root))
+        node_release(&root);
+    return root;
 }

@@ -98,12 +98,19 @@ static bool check_depth(struct loader *loader, const struct node *node, unsigned
            fail(loader, "nested deeper than the limit of 32", "flatten it");
 }
 
+static bool parse_decimal(const char *text, double *number)
+{
+    char *end;
+
+    *number = strtod(text, &end);
+    return made_of(text, DIGITS "+-.eE") && !*end;
+}
+
 static bool parse_core_number(const char *text, double *number)
 {
     static const char *const infinities[] = { ".inf", ".Inf", ".INF", NULL };
     static const char *const nans[] = { ".nan", ".NaN", ".NAN", NULL };
     const char *digits = text + (*text == '-' || *text == '+');
-    char *end;
 
     if (starts_with(text, "0x") && made_of(text + 2, DIGITS "abcdefABCDEF"))
         *number = strtod(text, NULL);
@@ -113,27 +120,24 @@ static bool parse_core_number(const char *text, double *number)
         *number = *text == '-' ? -INFINITY : INFINITY;
     else if (word_index(text, nans) >= 0)
         *number = NAN;
-    else if (made_of(text, DIGITS "+-.eE") && (*number = strtod(text, &end), !*end))
-        return true;
     else
-        return false;
+        return parse_decimal(text, number);
     return true;
 }
 
 static void resolve_plain(struct node *node)
 {
     static const char *const nulls[] = { "", "~", "null", "Null", "NULL", NULL };
-    static const char *const booleans[] = {
-        "false", "true", "False", "True", "FALSE", "TRUE", NULL
-    };
-    int boolean = word_index(node->text, booleans);
+    static const char *const falses[] = { "false", "False", "FALSE", NULL };
+    static const char *const trues[] = { "true", "True", "TRUE", NULL };
+    bool is_true = word_index(node->text, trues) >= 0;
     double number;
 
     if (word_index(node->text, nulls) >= 0) {
         node->type = NODE_NULL;
-    } else if (boolean >= 0) {
+    } else if (is_true || word_index(node->text, falses) >= 0) {
         node->type = NODE_BOOL;
-        node->number = boolean % 2;
+        node->number = is_true;
     } else if (parse_core_number(node->text, &number)) {
         node->type = NODE_NUMBER;
         node->number = number;
@@ -142,7 +146,10 @@ static void resolve_plain(struct node *node)
 
 static void check_tag(struct loader *loader, const struct node *node, const yaml_char_t *given)
 {
-    static const char *const names[] = { "null", "bool", "int", "str", "seq", "map" };
+    static const char *const names[] = {
+        [NODE_NULL] = "null",  [NODE_BOOL] = "bool", [NODE_NUMBER] = "int",
+        [NODE_STRING] = "str", [NODE_LIST] = "seq",  [NODE_MAP] = "map",
+    };
     const char *tag = (const char *)given;
 
     if (!tag || streq(tag, "!"))
