@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from functools import cache
@@ -12,6 +13,13 @@ pytest.register_assert_rewrite("harness")
 from harness import ABI, Box  # noqa: E402
 from harness.broker import Lab  # noqa: E402
 from harness.checker import Folder  # noqa: E402
+
+
+def pytest_configure():
+    """Under nohup or `&`, every container would inherit ignored signals. A handler ends at exec."""
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @cache

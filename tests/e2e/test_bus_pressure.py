@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SANITIZED, eventually
+from harness import eventually, skip_if_sanitized
 from harness.bus import (
     EVENT,
     MIB,
@@ -32,10 +32,15 @@ def bus(box):
         yield bus
 
 
-def assert_memory_is_bounded(bus):
-    """One app's 32 MiB and the program itself. The sanitizers hold on to freed memory."""
+def peak_memory(bus):
     status = Path(f"/proc/{bus.running.child('context-bus')}/status").read_text()
-    assert SANITIZED or int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 36 << 10
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) << 10
+
+
+def assert_bounded(peak):
+    """One app's 32 MiB and the program itself. It may skip, so it comes last."""
+    skip_if_sanitized("freed memory is held back")
+    assert peak < 36 * MIB
 
 
 def assert_others_are_served(bus):
@@ -131,7 +136,7 @@ def test_a_reader_that_stopped_is_noticed_once_and_what_it_missed_is_counted(bus
     bus.flood(numbered(PUBLISH, "t", count, size), count).result()
     reader.result()
     assert bus.running.err.count(f'("app") {STALLED}') == 1
-    assert_memory_is_bounded(bus)
+    peak = peak_memory(bus)
 
     missed = bus.counters()["dropped"]
     kept = events[: len(events) // count * (count - missed)]
@@ -140,6 +145,7 @@ def test_a_reader_that_stopped_is_noticed_once_and_what_it_missed_is_counted(bus
     bus.running.wait_for(f'("app") missed {missed} frames')
     bus.client().publish("t", "again")
     stopped.expect(frame(EVENT, "t", "again"))
+    assert_bounded(peak)
 
 
 def test_many_stopped_readers_of_one_app_share_its_allowance(bus):
@@ -149,8 +155,9 @@ def test_many_stopped_readers_of_one_app_share_its_allowance(bus):
     data = b"".join(frame(PUBLISH, f"t{number}", bytes(4000)) for number in range(count))
     bus.flood(data * 200, count * 200).result()
     assert bus.counters()["dropped"] > 0
-    assert_memory_is_bounded(bus)
+    peak = peak_memory(bus)
     assert_others_are_served(bus)
+    assert_bounded(peak)
 
 
 def test_a_publisher_that_never_reads_its_acks_is_still_heard(bus):
@@ -159,7 +166,7 @@ def test_a_publisher_that_never_reads_its_acks_is_still_heard(bus):
     reader = bus.meanwhile(subscriber.expect, frame(EVENT, "t") * count)
     publisher.send(frame(PUBLISH, "t") * count)
     reader.result()
-    assert_memory_is_bounded(bus)
+    assert_bounded(peak_memory(bus))
 
 
 @pytest.mark.parametrize("how", ["closes", "unsubscribes"])
@@ -194,19 +201,21 @@ def test_unfinished_frames_cost_bounded_memory_and_are_freed_when_their_senders_
     for client in clients[2:]:
         client.send(start[:100_000])
     assert_others_are_served(bus)
-    assert_memory_is_bounded(bus)
+    peak = peak_memory(bus)
     for client in clients:
         client.socket.close()
     eventually(lambda: bus.counters()["connections"] == 2)
     bus.client(APP).publish("t", bytes(7 * MIB))
+    assert_bounded(peak)
 
 
 def test_a_frame_of_a_million_tiny_fields_costs_bounded_memory(bus):
     client = bus.client(APP)
     client.send(framed(field(PUBLISH, field(1, "t") + b"\x48\x00" * (4 * MIB - 8))))
     assert client.has_nothing()
-    assert_memory_is_bounded(bus)
+    peak = peak_memory(bus)
     assert_others_are_served(bus)
+    assert_bounded(peak)
 
 
 def test_an_app_has_256_connections(bus):

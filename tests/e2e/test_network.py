@@ -154,10 +154,18 @@ def test_direct_ports_reach_any_host_on_those_ports_alone(box):
         ESCAPES["Fast Open"],
         ESCAPES["ICMP"],
     ]
-    denied += [f"udp('{OUT}', 8090)"] if ABI >= 10 else []
     results = attempt(box, allowed + denied)
     assert [act for act in allowed + denied if results[act] == "ok"] == allowed
     assert set(attempt_unconfined(box, denied).values()) == {"ok"}
+
+
+@needs_abi(10)
+def test_a_port_grant_does_not_open_other_udp_ports(box):
+    Outside(box)
+    box.manifest("network:connect:5432", "network:bind:7000")
+    acts = [f"udp('{OUT}', 8090)"]
+    assert attempt(box, acts)[acts[0]] != "ok"
+    assert attempt_unconfined(box, acts)[acts[0]] == "ok"
 
 
 def test_an_open_app_reaches_everything_and_is_warned_about_its_host_rules(box):

@@ -63,7 +63,11 @@ def test_a_declared_limit_that_cannot_be_held_refuses_the_boot(box):
     for flags, env in ((["--best-effort"], {}), ([], {"BERTH_REQUIRE_ENFORCEMENT": 0})):
         result = box.run(*flags, "--quiet", "echo", "ran", env=at_abi(3) | env).ok()
         assert result.out == "ran\n" and "tcp-ports is not held" in result.err
-    assert ABI < 4 or "not held" not in box.run("--quiet", "true", env=at_abi(4)).ok().err
+
+
+def test_a_declared_limit_that_is_held_is_not_warned_of(box):
+    box.manifest("network:connect:5432")
+    assert "not held" not in box.run("--quiet", "true", env=at_abi(4)).ok().err
 
 
 def test_without_landlock_best_effort_still_gives_the_uid_and_seccomp(box):

@@ -35,7 +35,7 @@ def test_sed_tar_and_the_shell(work):
     script = """
         mkdir a; echo one >a/f; sed -i s/one/two/ a/f; tar czf t.tgz a; rm -r a; tar xzf t.tgz
         mv a ~/a; cp -a ~/a b; truncate -s 2 b/f; mkfifo p; ln -s b/f l; cat l; echo
-        bash -c 'diff <(echo x) <(echo x) && cat <<<here && tee >(cat) >/dev/null <<<teed'
+        bash -c 'diff <(echo x) <(echo x) && cat <<<here && tee >(cat) >/dev/null <<<teed | cat'
     """
     assert work(script) == "tw\nhere\nteed\n"
 

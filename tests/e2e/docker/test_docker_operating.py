@@ -14,9 +14,10 @@ def test_the_doctor_finds_what_is_declared_held(engine, app, other, flags):
     report = engine.run(*flags, app, "--doctor", "--json", network=other.beside).ok().json()
     assert report["landlockAbi"] == ABI
     lacking = {each["name"] for each in report["guarantees"] if not each["held"]}
-    if ABI >= 10:
-        assert lacking == ({"own-uid"} if flags else set())
     assert not lacking & {"writes", "truncation", "reads", "no-network", "broker-only"}
+    if ABI < 10:
+        pytest.skip("the other guarantees need Landlock ABI 10")
+    assert lacking == ({"own-uid"} if flags else set())
 
 
 def test_denials_are_traced_without_an_added_capability(engine, app):

@@ -1,7 +1,18 @@
 """What the end-to-end tests stand on: throwaway containers, a private network and mock hosts."""
 
 from .attempts import attempt, attempt_unconfined, attempts_command
-from .box import ABI, BINARY, REPO, SANITIZED, Box, at_abi, needs_abi, sdk_environment, tool
+from .box import (
+    ABI,
+    BINARY,
+    REPO,
+    SANITIZED,
+    Box,
+    at_abi,
+    needs_abi,
+    sdk_environment,
+    skip_if_sanitized,
+    tool,
+)
 from .network import MOCK_RANGE, Network
 from .process import Result, Running, eventually
 
@@ -22,5 +33,6 @@ __all__ = [
     "eventually",
     "needs_abi",
     "sdk_environment",
+    "skip_if_sanitized",
     "tool",
 ]

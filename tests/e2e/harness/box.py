@@ -30,6 +30,12 @@ def needs_abi(level):
     return pytest.mark.skipif(ABI < level, reason=f"needs Landlock ABI {level}")
 
 
+def skip_if_sanitized(reason):
+    """Ends a test before its last check. What came before has still run under the sanitizers."""
+    if SANITIZED:
+        pytest.skip(f"under the sanitizers, {reason}")
+
+
 def tool(name):
     """A program that tests/tests.mk builds from tests/e2e/NAME.c."""
     return REPO / "build/release/tests/e2e" / name
