@@ -1,6 +1,6 @@
-/* Walks filter_rules.h against the kernel. Beneath the filter on trial lies a backstop that fails
- * every marked call with EDOM. The newest filter's errno wins, so EDOM means "let through", and no
- * call is ever carried out. */
+/* Walks filter_expectations.h and filter_rules.h against the kernel. Beneath the filter on trial
+ * lies a backstop that fails every marked call with EDOM. The newest filter's errno wins, so EDOM
+ * means "let through", and no call is ever carried out. */
 #include <linux/filter.h>
 #include <seccomp.h>
 #include <stdlib.h>
@@ -11,23 +11,24 @@
 
 #include "init/confine/filter_rules.h"
 #include "policy/util/lists.h"
+#include "tests/unit/filter_expectations.h"
 #include "tests/unit/unit.h"
 
-#define MARK        0x5eedface
-#define LET_THROUGH EDOM
-#define TRIALS_MAX  8192
-#define LAST_CALL   480
-#define JUNK        ((uint64_t)0xdead << 32)
+#define MARK       0x5eedface
+#define TRIALS_MAX 8192
+#define LAST_CALL  480
+#define JUNK       ((uint64_t)0xdead << 32)
 
 struct trial {
     long number;
     uint64_t arguments[5];
+    const struct expectation *expected; /* or NULL */
     int result;
 };
 
 static struct trial *trials; /* shared with the child that makes the calls */
 static size_t trial_count;
-static struct ports numbers[COUNT_OF(filter_rules)]; /* each plus one, since 0 is a call too */
+static struct ports numbers[COUNT_OF(filter_rules)];
 
 static bool passes(const struct filter_test *test, const uint64_t *arguments)
 {
@@ -63,6 +64,16 @@ static bool is_as_the_table_says(enum filter filter, const struct trial *trial)
     return !matched && trial->result == ((1u << filter) & SERVICES ? EPERM : LET_THROUGH);
 }
 
+static bool is_expected_of(enum filter filter, const struct trial *trial)
+{
+    return trial->expected && trial->expected->filters & (1u << filter);
+}
+
+static bool is_as_expected(enum filter filter, const struct trial *trial)
+{
+    return !is_expected_of(filter, trial) || trial->result == trial->expected->result;
+}
+
 static void add(struct trial trial)
 {
     assert_true(trial_count < TRIALS_MAX);
@@ -90,6 +101,37 @@ static void add_trials(const struct filter_rule *rule, long number)
     }
 }
 
+/* Each plus one, since 0 is a call too. Those that this architecture lacks are left out. */
+static struct ports resolve(const char *syscalls)
+{
+    AUTO_STRINGS struct strings names = { 0 };
+    struct ports found = { 0 };
+
+    strings_split(&names, syscalls, " ");
+    for (size_t i = 0; i < names.count; i++) {
+        int number = seccomp_syscall_resolve_name(names.items[i]);
+
+        if (number == __NR_SCMP_ERROR)
+            fail_msg("there is no call named %s", names.items[i]);
+        if (number >= 0)
+            ports_add(&found, (uint16_t)(number + 1));
+    }
+    return found;
+}
+
+static void add_expected(const struct expectation *expected)
+{
+    struct ports calls = resolve(expected->syscalls);
+    struct trial trial = { .expected = expected };
+
+    memcpy(trial.arguments, expected->arguments, sizeof(trial.arguments));
+    for (size_t i = 0; i < calls.count; i++) {
+        trial.number = calls.items[i] - 1;
+        add(trial);
+    }
+    free(calls.items);
+}
+
 static int set_up(void **state)
 {
     (void)state;
@@ -102,18 +144,12 @@ static int set_up(void **state)
         if (number < 335 || number > 423)
             add((struct trial){ .number = number });
     for (size_t row = 0; row < COUNT_OF(filter_rules); row++) {
-        AUTO_STRINGS struct strings names = { 0 };
-
-        strings_split(&names, filter_rules[row].syscalls, " ");
-        for (size_t i = 0; i < names.count; i++) {
-            int number = seccomp_syscall_resolve_name(names.items[i]);
-
-            if (number < 0)
-                continue; /* not on this architecture */
-            ports_add(&numbers[row], (uint16_t)(number + 1));
-            add_trials(&filter_rules[row], number);
-        }
+        numbers[row] = resolve(filter_rules[row].syscalls);
+        for (size_t i = 0; i < numbers[row].count; i++)
+            add_trials(&filter_rules[row], numbers[row].items[i] - 1);
     }
+    for (size_t i = 0; i < COUNT_OF(expectations); i++)
+        add_expected(&expectations[i]);
     return 0;
 }
 
@@ -138,35 +174,101 @@ static void make_calls(enum filter filter)
         const uint64_t *a = trial->arguments;
 
         trial->result =
-            syscall(trial->number, a[0], a[1], a[2], a[3], a[4], (long)MARK) ? errno : IGNORED;
+            syscall(trial->number, a[0], a[1], a[2], a[3], a[4], (long)MARK) ? errno : NO_EFFECT;
     }
     syscall(SYS_exit_group, 0, 0, 0, 0, 0, 0);
 }
 
-static void each_filter_does_what_its_rows_say(void **state)
+static void try_each_filter(bool (*is_right)(enum filter, const struct trial *))
 {
-    (void)state;
     for (enum filter filter = 0; filter < FILTER_COUNT; filter++) {
         int status;
 
         if (filter == FILTER_TRAP)
-            continue; /* The backstop's errno outranks a trap. The network tests cover it. */
+            continue; /* The backstop's errno outranks a trap. */
         pid_t pid = fork();
         if (pid == 0)
             make_calls(filter);
         assert_int_equal(waitpid(pid, &status, 0), pid);
         assert_int_equal(status, 0);
         for (const struct trial *trial = trials; trial < trials + trial_count; trial++)
-            if (!is_as_the_table_says(filter, trial))
+            if (!is_right(filter, trial))
                 fail_msg("filter %d gave errno %d to call %ld (%#lx, %#lx, %#lx)", filter,
                          trial->result, trial->number, trial->arguments[0], trial->arguments[1],
                          trial->arguments[2]);
     }
 }
 
+static void each_filter_does_what_its_rows_say(void **state)
+{
+    (void)state;
+    try_each_filter(is_as_the_table_says);
+}
+
+static void each_filter_does_what_is_expected(void **state)
+{
+    (void)state;
+    try_each_filter(is_as_expected);
+}
+
+/* Whether an expectation of this call would fail without the row. */
+static bool is_pinned(size_t row, enum filter filter, long number)
+{
+    for (const struct trial *trial = trials; trial < trials + trial_count; trial++) {
+        bool alone = trial->number == number && is_expected_of(filter, trial);
+
+        for (size_t other = 0; alone && other < COUNT_OF(filter_rules); other++)
+            if (filter_rules[other].filters & (1u << filter))
+                alone = matches(other, trial) == (other == row);
+        if (alone)
+            return true;
+    }
+    return false;
+}
+
+static void no_row_could_be_deleted_unnoticed(void **state)
+{
+    (void)state;
+    for (size_t row = 0; row < COUNT_OF(filter_rules); row++) {
+        const struct filter_rule *rule = &filter_rules[row];
+
+        for (enum filter filter = 0; filter < FILTER_COUNT; filter++) {
+            if (filter == FILTER_TRAP || !(rule->filters & (1u << filter)))
+                continue;
+            for (size_t i = 0; i < numbers[row].count; i++)
+                if (!is_pinned(row, filter, numbers[row].items[i] - 1))
+                    fail_msg(
+                        "filter_expectations.h needs a line for call %d in filter %d that only "
+                        "row %zu decides: \"%s\", whose first test is of %#x",
+                        numbers[row].items[i] - 1, filter, row, rule->syscalls,
+                        rule->tests[0].value);
+        }
+    }
+}
+
+/* With nobody listening, a trapped call fails with ENOSYS. */
+static void the_trap_takes_inet_sockets_alone(void **state)
+{
+    int status;
+    pid_t pid = fork();
+
+    (void)state;
+    if (pid == 0)
+        _exit(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || close(filter_load(FILTER_TRAP)) ||
+              socket(AF_UNIX, SOCK_STREAM, 0) < 0 || socket(AF_INET, SOCK_STREAM, 0) >= 0 ||
+              errno != ENOSYS);
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    assert_int_equal(status, 0);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = { cmocka_unit_test(each_filter_does_what_its_rows_say) };
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_filter_does_what_its_rows_say),
+        cmocka_unit_test(each_filter_does_what_is_expected),
+        cmocka_unit_test(no_row_could_be_deleted_unnoticed),
+        cmocka_unit_test(the_trap_takes_inet_sockets_alone),
+    };
 
     return cmocka_run_group_tests(tests, set_up, NULL);
 }
