@@ -9,11 +9,12 @@
 #include "init/log/refuse.h"
 
 #ifdef SANITIZED
-/* A plan lives as long as its process and is never freed. The unit tests and fuzzers find leaks. */
+/* A plan lives as long as its process and is never freed, so there is no check for leaks at exit.
+ * Each helper asks for one as it ends. */
 const char *__asan_default_options(void); /* NOLINT(*-reserved-identifier,cert-dcl*) */
 const char *__asan_default_options(void)  /* NOLINT(*-reserved-identifier,cert-dcl*) */
 {
-    return "detect_leaks=0";
+    return "leak_check_at_exit=0";
 }
 #endif
 

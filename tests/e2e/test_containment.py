@@ -12,6 +12,7 @@ from harness import (
     attempt_unconfined,
     attempts_command,
     needs_abi,
+    skip_if_sanitized,
 )
 
 STORES = [
@@ -330,6 +331,7 @@ def test_a_broker_that_cannot_tell_who_calls_says_so_and_refuses(box, user):
         *curl,
     )
     assert box.plain(*command, **user).out == "502"
+    skip_if_sanitized("the check for leaks cannot run beneath strace")
     silent_kernel = (
         "strace",
         "-fo/dev/null",

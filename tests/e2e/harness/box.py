@@ -156,9 +156,13 @@ class Box:
         return self.start(*flags, "--", *command, **options).wait_for("app-is-up")
 
     def close(self):
-        for running in self._started:
-            running.close()
-        if self._network:
-            self._network.close()
+        try:
+            for running in self._started if SANITIZED else ():
+                running.finish_helpers()
+        finally:
+            for running in self._started:
+                running.close()
+            if self._network:
+                self._network.close()
         for running in self._started:
             running.wait()

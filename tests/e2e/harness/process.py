@@ -1,5 +1,6 @@
 """Processes that a test starts, and what they leave behind."""
 
+import contextlib
 import json
 import os
 import signal
@@ -11,6 +12,8 @@ from pathlib import Path
 
 # Only ever reached by a failing test, so it can be generous.
 PATIENCE = 60
+
+HELPERS = ("context-bus", "egress-broker", "port-relay")
 
 
 def eventually(condition, what="the condition", patience=PATIENCE):
@@ -165,6 +168,13 @@ def name_of(pid):
         return None
 
 
+def has_ended(pid):
+    try:
+        return "State:\tZ" in Path(f"/proc/{pid}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
 class Running(Process):
     """A throwaway container. Pids are as the machine sees them."""
 
@@ -207,6 +217,18 @@ class Running(Process):
 
     def status(self):
         return self.ask("--status", "--json").json()
+
+    def finish_helpers(self):
+        """Has each helper end as it does at shutdown, which is when it looks for leaks."""
+        pids = [self.popen.pid] if self.popen.poll() is None else []
+        for pid in pids:
+            pids += children_of(pid)
+        helpers = [pid for pid in pids if name_of(pid) in HELPERS]
+        for pid in helpers:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)  # first, or it could undo the leak check's own stop
+                os.kill(pid, signal.SIGUSR1)
+        eventually(lambda: all(map(has_ended, helpers)), "the helpers' end")
 
     def close(self):
         super().close()
