@@ -1,49 +1,74 @@
-/* One "namespace:action:scope" string, and what its scope means. */
+/* One "namespace:action:scope" string, and the rights that it stands for. */
 #pragma once
 
 #include "policy/net/host.h"
 #include "policy/util/node.h"
 
-enum grant_kind {
-    GRANT_UNKNOWN, /* valid, recorded, and grants nothing */
-    GRANT_READ,
-    GRANT_WRITE,
-    GRANT_CONNECT,
-    GRANT_BIND,
-    GRANT_HOST, /* network:host and browser:navigate */
-    GRANT_LOCALHOST,
-    GRANT_PRIVATE,
-    GRANT_PEER,
-    GRANT_GITHUB,
-    GRANT_TERMINAL,
-    GRANT_BROWSER,
-    GRANT_INVOKE,
+/* The means by which something is granted. Outside policy/, only these are known, not the kinds. */
+enum mechanism {
+    MECHANISM_NONE, /* It is only recorded. */
+    MECHANISM_READ,
+    MECHANISM_WRITE,
+    MECHANISM_CONNECT,
+    MECHANISM_BIND,
+    MECHANISM_LOOPBACK,   /* any port, between the app's own processes */
+    MECHANISM_SOCKET,     /* connecting to a daemon's */
+    MECHANISM_APP_SOCKET, /* connecting to the app that the scope names */
+    MECHANISM_GROUP,
+    MECHANISM_HOST, /* These three are routes of the broker. */
+    MECHANISM_RANGE,
+    MECHANISM_GITHUB,
+};
+
+struct right {
+    enum mechanism mechanism;
+    char *path;          /* read, write, socket */
+    const char *purpose; /* socket */
+    uint16_t port;       /* connect, bind; 0 for any */
+    unsigned group;
+    struct host_pattern host;
+    struct range range;
 };
 
 struct capability {
     char *text;
     const char *scope; /* within `text` */
-    enum grant_kind kind;
+    const struct kind *kind;
+    struct right right; /* what the scope says */
+    bool void_scope;    /* The scope is unusable, so `right` is not granted. */
     unsigned line;
     size_t index;
     bool from_operator; /* --allow */
-    bool void_scope;    /* the scope is unusable, so this grants nothing */
-
-    char *path;               /* read, write */
-    uint16_t port;            /* connect, bind; 0 for "*" */
-    struct host_pattern host; /* host */
-    struct range range;       /* private */
 };
 
-/* Returns false if `text` breaks the grammar. Says nothing of the scope: see capability_check(). */
-bool capability_parse(struct capability *out, const char *text);
+struct lint;
+struct policy;
+struct site;
+
+/* What capabilities of one prefix mean. Any pointer may be NULL. */
+struct kind {
+    enum mechanism mechanism;  /* of the scope */
+    const struct right *fixed; /* granted whatever the scope, up to MECHANISM_NONE */
+    bool is_extension;         /* Berth does not know it. */
+
+    /* Fills in the rest of `right`. Returns whether the scope is usable. */
+    bool (*parse)(struct right *right, const char *scope);
+
+    /* Reports what is wrong with the line itself, and with it in the policy as a whole. */
+    void (*check)(const struct capability *, const struct node *place, struct diags *);
+    void (*lint)(const struct capability *, const struct lint *);
+
+    /* Adds to the policy's lists what its rights do not. */
+    void (*compile)(const struct capability *, struct policy *, const struct site *);
+
+    /* The sentence for --describe. With an `end`, the scopes are listed before that. */
+    const char *lead, *end;
+};
+
 void capability_free(struct capability *capability);
 
-/* Reports an illegal scope as an error, and a useless or misspelt capability as a warning. */
-void capability_check(const struct capability *capability, const struct node *place,
-                      struct diags *diags);
-
-bool capability_is_extension(const struct capability *capability);
+/* What the capability grants by that mechanism, or NULL. It lives as long as the capability. */
+const struct right *capability_right(const struct capability *capability, enum mechanism mechanism);
 
 /* Equal namespace and action, then a glob on the scope. */
 bool capability_matches(const struct capability *capability, const char *request);
@@ -52,10 +77,3 @@ bool capability_matches(const struct capability *capability, const char *request
  * frees it. */
 char *capability_for_host(const struct host *host);
 char *capability_for_address(const struct address *address);
-
-/* NULL, or how a path fails to be absolute and canonical, as a phrase that follows it. */
-const char *path_fault(const char *path);
-
-/* Whether a manifest may name the path: /workspace, /context, /tmp, /app, or below one. */
-bool path_is_declarable(const char *path);
-bool path_is_in_node_modules(const char *path); /* Such a write path is never created. */

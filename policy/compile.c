@@ -1,49 +1,51 @@
-/* Capabilities into path and port lists, with the values that Berth's Python SDK 0.2.1 gives. */
-#include "policy/policy.h"
+#include "policy/compile.h"
+
+#include "policy/kinds.h"
 
 static void add_read_baseline(struct policy *policy, const struct site *site)
 {
     strings_split(&policy->read_paths, "/usr /lib /etc /proc /dev /tmp", " ");
-    strings_adopt(&policy->read_paths, xformat("/run/berth/%s", policy->name));
+    strings_adopt(&policy->read_paths, path_of_run(policy->name));
     if (site->app_folder)
         strings_add(&policy->read_paths, site->app_folder);
     if (policy_guards_github(policy))
         strings_add(&policy->read_paths, GITHUB_CA_DIR);
 }
 
-static void apply(struct policy *policy, const struct capability *capability,
-                  const struct site *site)
+static void add_right(struct policy *policy, const struct right *right, const struct site *site)
 {
-    switch (capability->kind) {
-    case GRANT_READ:
+    switch (right->mechanism) {
+    case MECHANISM_READ:
         if (policy->read_paths.count == 0)
             add_read_baseline(policy, site);
-        strings_add(&policy->read_paths, capability->path);
+        strings_add(&policy->read_paths, right->path);
         break;
-    case GRANT_WRITE:
-        strings_add(&policy->write_paths, capability->path);
+    case MECHANISM_WRITE:
+        strings_add(&policy->write_paths, right->path);
         break;
-    case GRANT_CONNECT:
-        if (capability->port)
-            ports_add(&policy->connect_ports, capability->port);
+    case MECHANISM_CONNECT:
+        if (right->port)
+            ports_add(&policy->connect_ports, right->port);
         else
             policy->unrestricted = true;
         break;
-    case GRANT_BIND:
-        ports_add(&policy->bind_ports, capability->port);
+    case MECHANISM_BIND:
+        ports_add(&policy->bind_ports, right->port);
         break;
-    case GRANT_PEER:
-        if (!strings_has(&policy->mesh_peers, capability->scope))
-            strings_add(&policy->mesh_peers, capability->scope);
-        ports_add(&policy->connect_ports, site->mesh_port);
-        break;
-    case GRANT_TERMINAL:
-        strings_split(&policy->write_paths, "/dev/pts /dev/ptmx", " ");
-        ports_add(&policy->bind_ports, TERMINAL_PORT);
-        break;
-    default:
+    default: /* The policy file has no list for the others. */
         break;
     }
+}
+
+static void apply(struct policy *policy, const struct capability *capability, const struct site *site)
+{
+    const struct kind *kind = capability->kind;
+
+    add_right(policy, &capability->right, site);
+    for (const struct right *right = kind->fixed; right && right->mechanism; right++)
+        add_right(policy, right, site);
+    if (kind->compile)
+        kind->compile(capability, policy, site);
 }
 
 static void apply_from(struct policy *policy, size_t first, const struct site *site)
@@ -58,8 +60,8 @@ static void apply_from(struct policy *policy, size_t first, const struct site *s
 void policy_compile(struct policy *policy, const struct site *site)
 {
     strings_add(&policy->write_paths, "/dev/null");
-    strings_adopt(&policy->write_paths, xformat("/tmp/%s", policy->name));
-    strings_adopt(&policy->write_paths, xformat("/run/berth/%s", policy->name));
+    strings_adopt(&policy->write_paths, path_of_scratch(policy->name));
+    strings_adopt(&policy->write_paths, path_of_run(policy->name));
     apply_from(policy, 0, site);
 }
 

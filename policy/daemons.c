@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "policy/capability.h"
 #include "policy/util/schema.h"
+#include "policy/util/file.h"
 
 #define DAEMONS_MAX   64
 #define READY_TIMEOUT 5.0
@@ -40,6 +40,7 @@ static void read_command(struct strings *out, const struct node *list, struct di
 static void read_readiness(struct daemon *daemon, const struct node *map, struct diags *diags)
 {
     static const char *const keys[] = { "socket", "file", "mount", "timeout", NULL };
+static const enum readiness kinds[] = { READY_SOCKET, READY_FILE, READY_MOUNT };
     const struct node *path = NULL;
     unsigned given = 0;
 
@@ -49,10 +50,10 @@ static void read_readiness(struct daemon *daemon, const struct node *map, struct
         return;
     reject_unknown_keys(map, keys, diags);
     expect_duration(node_get(map, "timeout"), &daemon->ready_timeout, diags);
-    for (enum readiness kind = 0; kind < READY_AT_ONCE; kind++) {
-        if (node_get(map, keys[kind])) {
-            path = node_get(map, keys[kind]);
-            daemon->readiness = kind;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (node_get(map, keys[i])) {
+            path = node_get(map, keys[i]);
+            daemon->readiness = kinds[i];
             given++;
         }
     }
@@ -69,7 +70,7 @@ static void read_daemon(struct daemon *daemon, const struct node *map, struct di
 {
     static const char *const keys[] = { "name", "command", "user",    "when", "unless",
                                         "env",  "ready",   "restart", NULL };
-    static const char *const restarts[] = { "always", "on-failure", "never", NULL };
+    static const char *const restarts[] = { [RESTART_ALWAYS] = "always", [RESTART_ON_FAILURE] = "on-failure", [RESTART_NEVER] = "never", NULL };
     const struct node *command = require_key(map, "command", "command: [program, argument]", diags);
     const struct node *user = node_get(map, "user"), *unless = node_get(map, "unless");
     int restart = expect_word(node_get(map, "restart"), restarts, diags);

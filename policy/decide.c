@@ -71,8 +71,8 @@ struct verdict decide_host(const struct policy *policy, const struct host *host)
     for (size_t i = 0; i < policy->capability_count; i++) {
         const struct capability *capability = &policy->capabilities[i];
 
-        if (is_github ? capability->kind == GRANT_GITHUB && host->port == 443
-                      : host_pattern_grants(&capability->host, host)) {
+        if (is_github ? capability->right.mechanism == MECHANISM_GITHUB && host->port == 443
+                      : host_pattern_grants(&capability->right.host, host)) {
             struct verdict verdict =
                 last_match(policy, &(struct question){ .subject = SUBJECT_HOST, .host = host });
 
@@ -91,9 +91,9 @@ bool decide_address(const struct policy *policy, const struct address *address)
         const struct capability *capability = &policy->capabilities[i];
 
         /* ::/0 holds the mapped form of all IPv4, but nobody writes it to mean that. */
-        if (capability->kind == GRANT_PRIVATE && !capability->void_scope &&
-            address_is_ipv4(&capability->range.first) == address_is_ipv4(address) &&
-            range_covers(&capability->range, address))
+        if (capability_right(capability, MECHANISM_RANGE) &&
+            address_is_ipv4(&capability->right.range.first) == address_is_ipv4(address) &&
+            range_covers(&capability->right.range, address))
             return true;
     }
     return class == ADDRESS_PUBLIC;

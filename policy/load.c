@@ -6,6 +6,8 @@
 #include "policy/manifest.h"
 #include "policy/policy_json.h"
 #include "policy/util/file.h"
+#include "policy/compile.h"
+#include "policy/lint.h"
 
 /* Everything that must agree, in a form where order and repeats do not show. */
 static void fingerprint(const struct policy *policy, struct text *capabilities,
@@ -46,7 +48,7 @@ static bool implies_port(const struct policy *manifest, uint16_t port)
         int base = !strncasecmp(scope, "0o", 2) ? 8 : !strncasecmp(scope, "0b", 2) ? 2 : 0;
         char *end;
 
-        if (manifest->capabilities[i].kind != GRANT_CONNECT)
+        if (manifest->capabilities[i].right.mechanism != MECHANISM_CONNECT)
             continue;
         double number = base ? (double)strtoul(scope + 2, &end, base) : strtod(scope, &end);
         if (!end[strspn(end, " \t")] && number == port)

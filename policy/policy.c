@@ -4,7 +4,7 @@
 
 #include "policy/util/schema.h"
 
-const char *const network_class_names[] = { "none", "brokered", "ports", "open", NULL };
+const char *const network_class_names[] = { [NETWORK_NONE] = "none", [NETWORK_BROKERED] = "brokered", [NETWORK_PORTS] = "ports", [NETWORK_OPEN] = "open" };
 
 struct policy *policy_new(const char *source)
 {
@@ -38,31 +38,11 @@ void policy_release(struct policy **policy)
     *policy = NULL;
 }
 
-struct capability *policy_declare(struct policy *policy, const struct node *place,
-                                  struct diags *diags)
+const struct capability *policy_find(const struct policy *policy, enum mechanism mechanism)
 {
-    struct capability parsed;
-
-    if (!expect_type(place, NODE_STRING, diags))
-        return NULL;
-    if (!capability_parse(&parsed, place->text)) {
-        node_error(diags, place, "\"%s\" is not namespace:action:scope", place->text);
-        diag_fix(diags, "write three parts on one line, the first two in lower case, like "
-                        "filesystem:write:/workspace");
-        return NULL;
-    }
-    parsed.line = place->line;
-    parsed.index = place->index;
-    struct capability *capability = APPEND(policy->capabilities, policy->capability_count);
-    *capability = parsed;
-    return capability;
-}
-
-const struct capability *policy_find(const struct policy *policy, enum grant_kind kind)
-{
-    for (size_t i = 0; i < policy->capability_count; i++)
-        if (policy->capabilities[i].kind == kind && !policy->capabilities[i].void_scope)
-            return &policy->capabilities[i];
+    EACH_CAPABILITY (capability, policy)
+        if (capability_right(capability, mechanism))
+            return capability;
     return NULL;
 }
 
@@ -85,14 +65,14 @@ bool policy_declares(const struct policy *policy, const char *glob)
 bool policy_guards_github(const struct policy *policy)
 {
     for (size_t i = 0; i < policy->capability_count; i++)
-        if (policy->capabilities[i].kind == GRANT_GITHUB)
+        if (policy->capabilities[i].right.mechanism == MECHANISM_GITHUB)
             return true;
     return false;
 }
 
 bool policy_needs_broker(const struct policy *policy)
 {
-    return policy_find(policy, GRANT_HOST) || policy_guards_github(policy);
+    return policy_find(policy, MECHANISM_HOST) || policy_guards_github(policy);
 }
 
 enum network_class policy_network_class(const struct policy *policy, const struct site *site)
@@ -107,20 +87,18 @@ enum network_class policy_network_class(const struct policy *policy, const struc
             return NETWORK_PORTS;
     }
     if (policy->connect_ports.count || policy_needs_broker(policy) ||
-        policy_find(policy, GRANT_LOCALHOST))
+        policy_find(policy, MECHANISM_LOOPBACK))
         return NETWORK_BROKERED;
     return NETWORK_NONE;
 }
 
 bool policy_check_name(const struct node *name, struct diags *diags)
 {
-    /* These are folders in /run/berth, or follow "berth-" in the services' user names. */
-    static const char *const reserved[] = { "github-api-broker", "context-bus", "egress-broker",
-                                            "port-relay",        "agent-init",  NULL };
+    static const char *const reserved[] = { GITHUB_BROKER_NAME, BUS_NAME, BROKER_NAME, RELAY_NAME, INIT_NAME,  NULL };
 
     if (!expect_type(name, NODE_STRING, diags))
         return false;
-    if (!made_of(name->text, LOWERCASE DIGITS "-")) {
+    if (!made_of(name->text, APP_NAME_CHARACTERS)) {
         node_error(diags, name, "\"%s\" is not a valid name", name->text);
         diag_fix(diags, "use lower-case letters, digits and dashes, like my-app");
     } else if (strlen(name->text) > APP_NAME_MAX) {

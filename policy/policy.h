@@ -2,15 +2,15 @@
 #pragma once
 
 #include "policy/capability.h"
+#include "policy/paths.h"
 #include "policy/sandbox.h"
 
-#define APP_NAME_MAX  200
+#define APP_NAME_MAX 200
+#define APP_NAME_CHARACTERS LOWERCASE DIGITS "-"
 #define EGRESS_PORT   8090
 #define GITHUB_PORT   8092
 #define MESH_PORT     4875
-#define TERMINAL_PORT 7681
 #define GITHUB_HOST   "api.github.com"
-#define GITHUB_CA_DIR "/run/berth/github-api-broker"
 
 enum runtime {
     RUNTIME_UNSTATED,
@@ -26,6 +26,12 @@ enum network_class {
 };
 
 extern const char *const network_class_names[];
+
+/* Whether the app makes its own sockets, and so can go around the broker. */
+static inline bool network_is_direct(enum network_class network)
+{
+    return network == NETWORK_PORTS || network == NETWORK_OPEN;
+}
 
 /* What compiling depends on besides the manifest. */
 struct site {
@@ -62,24 +68,14 @@ struct policy {
 };
 
 #define AUTO_POLICY CLEANUP(policy_release)
+#define EACH_CAPABILITY(name, policy) for (const struct capability *(name) = (policy)->capabilities; (name) < (policy)->capabilities + (policy)->capability_count; (name)++)
 
 struct policy *policy_new(const char *source);
 void policy_free(struct policy *policy);
 void policy_release(struct policy **policy);
 
-/* Records the string at `place`, or reports that it is none. The result goes stale at the next. */
-struct capability *policy_declare(struct policy *policy, const struct node *place,
-                                  struct diags *diags);
-
-/* Derives the path and port lists from the name and the capabilities. */
-void policy_compile(struct policy *policy, const struct site *site);
-
-/* Adds the operator's --allow grants, whose paths may lie anywhere, to a compiled policy. */
-void policy_allow(struct policy *policy, const struct strings *grants, const struct site *site,
-                  struct diags *diags);
-
-/* The first usable capability of a kind, or NULL. */
-const struct capability *policy_find(const struct policy *policy, enum grant_kind kind);
+/* The first capability that grants something by this mechanism, or NULL. */
+const struct capability *policy_find(const struct policy *policy, enum mechanism mechanism);
 const struct capability *policy_find_match(const struct policy *policy, const char *request);
 
 /* Whether the whole text of some capability matches a glob, such as "browser:*". */
@@ -92,6 +88,3 @@ enum network_class policy_network_class(const struct policy *policy, const struc
 
 /* Reports an app name that is malformed or is one of ours. */
 bool policy_check_name(const struct node *name, struct diags *diags);
-
-/* Reports what is legal line by line but wrong or misleading as a whole. */
-void policy_lint(const struct policy *policy, const struct site *site, struct diags *diags);

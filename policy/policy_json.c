@@ -5,9 +5,13 @@
 
 #include "policy/util/file.h"
 #include "policy/util/schema.h"
+#include "policy/kinds.h"
 
 /* Berth's later generators write this for an app that declares no limit. */
 #define UNDECLARED_PIDS 1024
+
+/* A file of version 1 has no version key, as Berth writes it. */
+#define POLICY_VERSION 1
 
 static void read_declared(struct policy *policy, const struct node *list, struct diags *diags)
 {
@@ -17,22 +21,21 @@ static void read_declared(struct policy *policy, const struct node *list, struct
         const struct capability *capability = policy_declare(policy, list->items[i], diags);
 
         /* The path lists decide, not these, and some generators record scopes unchecked. */
-        if (!capability || capability->path)
+        if (!capability || capability->right.path)
             continue;
         capability_check(capability, list->items[i], diags);
 
         /* The Python SDK 0.2.1 writes no bindPorts. */
-        if (capability->kind == GRANT_BIND && !capability->void_scope)
-            ports_add(&policy->bind_ports, capability->port);
-        if (capability->kind == GRANT_TERMINAL)
-            ports_add(&policy->bind_ports, TERMINAL_PORT);
+        const struct right *bind = capability_right(capability, MECHANISM_BIND);
+if (bind)
+ports_add(&policy->bind_ports, bind->port);
     }
 }
 
 static void read_write_paths(struct policy *policy, const struct node *list, struct diags *diags)
 {
     static const char *const devices[] = { "/dev/null", "/dev/pts", "/dev/ptmx", NULL };
-    AUTO_FREE char *own = xformat("/run/berth/%s", policy->name);
+    AUTO_FREE char *own = path_of_run(policy->name);
 
     expect_strings(list, &policy->write_paths, path_fault, "give a full, plain path", diags);
     strings_sort_unique(&policy->write_paths);
@@ -107,17 +110,25 @@ static void read_cgroup_limits(struct resources *out, const struct node *map, st
         out->cpu = (double)strtoul(cpu, NULL, 10) / 100000;
 }
 
+static bool check_version(const struct node *version, struct diags *diags)
+{
+    if (!expect_integer(version, 1, INT32_MAX, diags) || version->number <= POLICY_VERSION)
+        return true;
+    node_error(diags, version, "the file is of format %s, and this agent-init reads up to %d", version->text, POLICY_VERSION);
+    diag_fix(diags, "use a newer agent-init, or compile the policy again with this one");
+    return false;
+}
+
 struct policy *policy_parse(const struct text *source, struct diags *diags)
 {
     static const char *const keys[] = {
         "appName",   "declaredCapabilities", "writePaths",   "readPaths", "networkPorts",
-        "meshPeers", "networkUnrestricted",  "cgroupLimits", "bindPorts", "sandbox",
-        NULL,
+        "meshPeers", "networkUnrestricted",  "cgroupLimits", "bindPorts", "sandbox", VERSION_KEY, NULL,
     };
     AUTO_NODE struct node *root = node_parse_json(source, diags);
 
-    if (!expect_type(root, NODE_MAP, diags))
-        return NULL;
+    if (!expect_type(root, NODE_MAP, diags) || !check_version(node_get(root, VERSION_KEY), diags))
+return NULL;
 
     struct policy *policy = policy_new(diags->file);
     const struct node *name = require_key(root, "appName", "\"appName\": \"my-app\"", diags);
@@ -133,7 +144,7 @@ struct policy *policy_parse(const struct text *source, struct diags *diags)
     read_ports(&policy->bind_ports, node_get(root, "bindPorts"), diags);
     read_cgroup_limits(&policy->resources, node_get(root, "cgroupLimits"), diags);
     sandbox_read(&policy->sandbox, node_get(root, "sandbox"), diags);
-    warn_of_misspelt_keys(root, keys, diags);
+    warn_of_unknown_keys(root, keys, diags);
     return policy;
 }
 
@@ -158,77 +169,73 @@ void policy_format(struct text *out, const struct policy *policy)
     json_close(&json);
 }
 
-void policy_export(struct json *json, const char *key, const struct policy *policy)
+static void code_capability(struct codec *codec, void *value)
 {
-    json_open_map(json, key);
-    json_exact(json, "source", policy->source);
-    json_string(json, "name", policy->name);
-    json_open_list(json, "capabilities");
-    for (size_t i = 0; i < policy->capability_count; i++) {
-        json_open_map(json, NULL);
-        json_exact(json, "text", policy->capabilities[i].text);
-        json_number(json, "line", policy->capabilities[i].line);
-        json_bool(json, "operator", policy->capabilities[i].from_operator);
-        json_close(json);
-    }
-    json_close(json);
-    json_exact_strings(json, "write", &policy->write_paths);
-    json_exact_strings(json, "read", &policy->read_paths);
-    json_ports(json, "connect", &policy->connect_ports);
-    json_bool(json, "unrestricted", policy->unrestricted);
-    json_strings(json, "peers", &policy->mesh_peers);
-    json_ports(json, "bind", &policy->bind_ports);
-    json_number(json, "pids", policy->resources.pids);
-    json_number(json, "memory", policy->resources.memory_mb);
-    json_number(json, "gpu", policy->resources.gpu);
-    json_number(json, "millicores",
-                policy->resources.cpu < 1e9 ? (int64_t)(policy->resources.cpu * 1000) : 0);
-    if (policy->sandbox.present)
-        sandbox_write(json, "sandbox", &policy->sandbox);
+    struct capability *capability = value;
+    AUTO_FREE char *text = NULL;
+
+    codec_string(codec, "text", codec->action == CODEC_READ ? &text : &capability->text);
+    codec_require(codec, "text", text && capability_parse(capability, text));
+    CODEC_NUMBER(codec, "line", capability->line, 0, UINT32_MAX);
+    codec_bool(codec, "operator", &capability->from_operator);
+}
+
+/* The block is written as in a manifest, which has no place for the lines of its rules. */
+static void write_sandbox(struct json *json, const struct sandbox *sandbox)
+{
+    if (sandbox->present)
+        sandbox_write(json, "sandbox", sandbox);
     json_open_list(json, "ruleLines");
-    for (size_t i = 0; i < policy->sandbox.rule_count; i++)
-        json_number(json, NULL, policy->sandbox.rules[i].line);
-    json_close(json);
+    for (size_t i = 0; i < sandbox->rule_count; i++)
+        json_number(json, NULL, sandbox->rules[i].line);
     json_close(json);
 }
 
-struct policy *policy_import(const struct node *node)
+static void read_sandbox(struct codec *codec, struct sandbox *sandbox)
 {
-    const struct node *list = node_get(node, "capabilities"), *lines = node_get(node, "ruleLines");
-    AUTO_FREE char *source = node_exact(node_get(node, "source"));
+    const struct node *lines = node_get(codec->map, "ruleLines");
     AUTO_DIAGS struct diags diags = { 0 };
 
-    if (!node_string(node, "name"))
-        return NULL;
-    struct policy *policy = policy_new(source);
-    policy->name = xstrdup(node_string(node, "name"));
-    for (size_t i = 0; i < node_count(list); i++) {
-        AUTO_FREE char *text = node_exact(node_get(list->items[i], "text"));
-        struct node place = { .type = text ? NODE_STRING : NODE_NULL, .text = text, .index = i };
-        struct capability *capability = policy_declare(policy, &place, &diags);
-
-        if (capability) {
-            capability->line = (unsigned)node_number(list->items[i], "line");
-            capability->from_operator = node_number(list->items[i], "operator");
-        }
-    }
-    node_exact_strings(node_get(node, "write"), &policy->write_paths);
-    node_exact_strings(node_get(node, "read"), &policy->read_paths);
-    node_ports(node_get(node, "connect"), &policy->connect_ports);
-    policy->unrestricted = node_number(node, "unrestricted");
-    expect_strings(node_get(node, "peers"), &policy->mesh_peers, NULL, NULL, &diags);
-    node_ports(node_get(node, "bind"), &policy->bind_ports);
-    policy->resources = (struct resources){
-        .cpu = (double)node_number(node, "millicores") / 1000,
-        .memory_mb = node_number(node, "memory"),
-        .gpu = node_number(node, "gpu"),
-        .pids = node_number(node, "pids"),
-    };
-    sandbox_read(&policy->sandbox, node_get(node, "sandbox"), &diags);
-    for (size_t i = 0; i < smaller(node_count(lines), policy->sandbox.rule_count); i++)
+    sandbox_read(sandbox, node_get(codec->map, "sandbox"), &diags);
+    codec_require(codec, "sandbox", diags.errors == 0 && node_count(lines) == sandbox->rule_count);
+    for (size_t i = 0; i < smaller(node_count(lines), sandbox->rule_count); i++)
         if (lines->items[i]->number >= 0 && lines->items[i]->number <= UINT32_MAX)
-            policy->sandbox.rules[i].line = (unsigned)lines->items[i]->number;
-    if (diags.errors)
-        policy_release(&policy);
-    return policy;
+            sandbox->rules[i].line = (unsigned)lines->items[i]->number;
+}
+
+static void code_fields(struct codec *codec, void *value)
+{
+    struct policy *policy = value;
+    struct resources *resources = &policy->resources;
+    int64_t millicores = resources->cpu < 1e9 ? (int64_t)(resources->cpu * 1000) : 0;
+
+    codec_string(codec, "source", &policy->source);
+    codec_string(codec, "name", &policy->name);
+    CODEC_LIST(codec, "capabilities", policy->capabilities, policy->capability_count, code_capability);
+    codec_strings(codec, "write", &policy->write_paths);
+    codec_strings(codec, "read", &policy->read_paths);
+    codec_ports(codec, "connect", &policy->connect_ports);
+    codec_bool(codec, "unrestricted", &policy->unrestricted);
+    codec_strings(codec, "peers", &policy->mesh_peers);
+    codec_ports(codec, "bind", &policy->bind_ports);
+    CODEC_NUMBER(codec, "pids", resources->pids, 0, INT64_MAX);
+    CODEC_NUMBER(codec, "memory", resources->memory_mb, 0, INT64_MAX);
+    CODEC_NUMBER(codec, "gpu", resources->gpu, 0, INT64_MAX);
+    CODEC_NUMBER(codec, "millicores", millicores, 0, INT64_MAX);
+    if (codec->action == CODEC_WRITE) {
+        write_sandbox(codec->json, &policy->sandbox);
+    } else {
+        resources->cpu = (double)millicores / 1000;
+        read_sandbox(codec, &policy->sandbox);
+    }
+}
+
+void codec_policy(struct codec *codec, const char *key, struct policy **policy)
+{
+    if (codec->action == CODEC_READ)
+        *policy = xalloc(sizeof(**policy));
+    if (codec->action == CODEC_FREE)
+        policy_release(policy);
+    else
+        codec_map(codec, key, code_fields, *policy);
 }

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "policy/policy.h"
+#include "policy/util/codec.h"
 
 /* Returns like manifest_parse(). */
 struct policy *policy_parse(const struct text *source, struct diags *diags);
 void policy_format(struct text *out, const struct policy *policy);
 
-/* With operator grants and line numbers. Importing vets no path, so it is not for users' files. */
-void policy_export(struct json *json, const char *key, const struct policy *policy);
-struct policy *policy_import(const struct node *node); /* NULL if malformed */
+/* With operator grants and line numbers. Reading vets no path, so it is not for users' files. */
+void codec_policy(struct codec *codec, const char *key, struct policy **policy);

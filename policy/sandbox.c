@@ -2,13 +2,12 @@
 
 #include <stdlib.h>
 
-#include "policy/capability.h"
 #include "policy/net/target.h"
 #include "policy/util/schema.h"
+#include "policy/util/file.h"
 
-const char *const effect_names[] = { "allow", "ask", "deny", NULL };
-const char *const subject_names[] = { "host",    "request",   "exec_command",
-                                      "publish", "subscribe", NULL };
+const char *const effect_names[] = { [EFFECT_ALLOW] = "allow", [EFFECT_ASK] = "ask", [EFFECT_DENY] = "deny", NULL };
+const char *const subject_names[] = { [SUBJECT_HOST] = "host", [SUBJECT_REQUEST] = "request", [SUBJECT_EXEC_COMMAND] = "exec_command", [SUBJECT_PUBLISH] = "publish", [SUBJECT_SUBSCRIBE] = "subscribe", NULL };
 
 static const char *hidden_path_fault(const char *path)
 {
@@ -56,8 +55,7 @@ static const char *parse_request_pattern(struct rule *rule)
 
 static void read_subject(struct rule *rule, const struct node *node, struct diags *diags)
 {
-    static const char *const examples[] = { "*.example.com", "DELETE api.example.com/*",
-                                            "git push*", "admin.*", "admin.*" };
+    static const char *const examples[] = { [SUBJECT_HOST] = "*.example.com", [SUBJECT_REQUEST] = "DELETE api.example.com/*", [SUBJECT_EXEC_COMMAND] = "git push*", [SUBJECT_PUBLISH] = "admin.*", [SUBJECT_SUBSCRIBE] = "admin.*" };
     const char *fault = NULL;
 
     if (!expect_type(node, NODE_STRING, diags))
@@ -71,7 +69,7 @@ static void read_subject(struct rule *rule, const struct node *node, struct diag
         node_error(diags, node, "\"%s\" %s", node->text, fault ? fault : "is empty");
         diag_fix(diags, "write it like \"%s\"", examples[rule->subject]);
     }
-    if (rule->effect == EFFECT_ASK && rule->subject > SUBJECT_EXEC_COMMAND) {
+    if (rule->effect == EFFECT_ASK && subject_is_topic(rule->subject)) {
         node_error(diags, node, "ask applies only to host, request and exec_command");
         diag_fix(diags, "use allow or deny");
     }

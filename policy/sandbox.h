@@ -4,7 +4,6 @@
 #include "policy/net/host.h"
 #include "policy/util/node.h"
 
-/* From the most lenient to the strictest. */
 enum effect {
     EFFECT_ALLOW,
     EFFECT_ASK,
@@ -21,6 +20,11 @@ enum subject {
 
 extern const char *const effect_names[];
 extern const char *const subject_names[];
+
+static inline bool subject_is_topic(enum subject subject)
+{
+    return subject == SUBJECT_PUBLISH || subject == SUBJECT_SUBSCRIBE;
+}
 
 struct rule {
     enum effect effect;

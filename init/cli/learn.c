@@ -8,6 +8,7 @@
 #include "init/supervisor/services.h"
 #include "init/supervisor/supervisor.h"
 #include "policy/util/file.h"
+#include "policy/kinds.h"
 
 #define WRITE "filesystem:write:"
 
@@ -92,13 +93,13 @@ static void learn_network(struct lesson *lesson, const struct strings *used)
         if (!starts_with(used->items[i], "network:") ||
             !capability_parse(&capability, used->items[i]))
             continue;
-        if (lesson->goes_direct && capability.kind == GRANT_HOST &&
-            capability.host.port == PORT_UNSTATED)
+        if (lesson->goes_direct && capability.right.mechanism == MECHANISM_HOST &&
+            capability.right.host.port == PORT_UNSTATED)
             strings_split(&lesson->capabilities, "network:connect:80 network:connect:443", " ");
-        else if (lesson->goes_direct && capability.kind == GRANT_HOST)
+        else if (lesson->goes_direct && capability.right.mechanism == MECHANISM_HOST)
             strings_adopt(&lesson->capabilities,
-                          xformat("network:connect:%d", capability.host.port));
-        else if (!(lesson->goes_direct && capability.kind == GRANT_PRIVATE) &&
+                          xformat("network:connect:%d", capability.right.host.port));
+        else if (!(lesson->goes_direct && capability.right.mechanism == MECHANISM_RANGE) &&
                  !(lesson->guards_github && streq(capability.scope, GITHUB_HOST)))
             strings_add(&lesson->capabilities, capability.text);
         capability_free(&capability);
@@ -118,6 +119,11 @@ static struct node *read_existing(const struct settings *settings)
     return node_parse_yaml(&source, &ignored);
 }
 
+static bool is_observable(enum mechanism mechanism)
+{
+    return mechanism == MECHANISM_WRITE || mechanism == MECHANISM_CONNECT || mechanism == MECHANISM_BIND || mechanism == MECHANISM_LOOPBACK || mechanism == MECHANISM_HOST || mechanism == MECHANISM_RANGE;
+}
+
 /* A run shows nothing about these, so it is no reason to drop them. */
 static void keep_unobservable(struct lesson *lesson, const struct node *list)
 {
@@ -126,9 +132,9 @@ static void keep_unobservable(struct lesson *lesson, const struct node *list)
 
         if (!list->items[i]->text || !capability_parse(&capability, list->items[i]->text))
             continue;
-        lesson->limits_reads |= capability.kind == GRANT_READ;
-        lesson->guards_github |= capability.kind == GRANT_GITHUB;
-        if (capability.kind <= GRANT_READ || capability.kind >= GRANT_PEER)
+        lesson->limits_reads |= capability.right.mechanism == MECHANISM_READ;
+        lesson->guards_github |= capability.right.mechanism == MECHANISM_GITHUB;
+        if (!is_observable(capability.right.mechanism))
             strings_add(&lesson->capabilities, capability.text);
         capability_free(&capability);
     }

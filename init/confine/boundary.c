@@ -80,7 +80,7 @@ bool stdio_has_inet_socket(void)
 void boundary_plan_network(struct boundary *boundary, const struct site *site)
 {
     const struct policy *policy = boundary->policy;
-    bool localhost = policy_find(policy, GRANT_LOCALHOST);
+    bool localhost = policy_find(policy, MECHANISM_LOOPBACK);
 
     boundary->network = policy_network_class(policy, site);
     if (policy_needs_broker(policy))

@@ -145,7 +145,7 @@ static void add_ports(const struct builder *builder, const struct ports *ports, 
 
 static uint64_t handled_net(const struct boundary *boundary)
 {
-    if (boundary->network == NETWORK_OPEN || policy_find(boundary->policy, GRANT_LOCALHOST))
+    if (boundary->network == NETWORK_OPEN || policy_find(boundary->policy, MECHANISM_LOOPBACK))
         return 0;
     return NET_BIND_TCP | NET_CONNECT_TCP | NET_BIND_UDP | NET_SEND_UDP;
 }

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "init/plan/plan.h"
 #include "policy/decide.h"
+#include "policy/kinds.h"
 
 void answer_with(struct answer *answer, enum effect effect, const char *format, ...)
 {
@@ -67,7 +67,7 @@ void answer_missing(struct answer *answer, const struct sandbox_view *view, cons
         boundary->containment == CONTAIN_BY_POLICY && !streq(boundary->policy->source, "--allow");
 
     if (capability_parse(&parsed, capability)) {
-        declarable &= !parsed.path || path_is_declarable(parsed.path);
+        declarable &= !parsed.right.path || path_is_declarable(parsed.right.path);
         capability_free(&parsed);
     }
     answer->missing = xstrdup(capability);
@@ -120,7 +120,7 @@ void answer_declared(struct answer *answer, const struct sandbox_view *view, con
 /* The folder that set-up made for the caller is what lets it in, whether declared or implied. */
 bool view_may_call(const struct sandbox_view *view, const char *app)
 {
-    AUTO_FREE char *folder = xformat(RUN_FOLDER "/%s/peers/%s", app, view->boundary.policy->name);
+    AUTO_FREE char *folder = path_of_peer(app, view->boundary.policy->name);
     AUTO_FREE char *real = walk_resolve(folder);
 
     return boundary_find(&view->boundary, real, ACCESS_SOCKET);
@@ -148,39 +148,32 @@ static void answer_invoke(struct answer *answer, const struct sandbox_view *view
 static const char *answer_capability(struct answer *answer, const struct sandbox_view *view,
                                      const struct capability *request)
 {
-    switch (request->kind) {
-    case GRANT_READ:
-    case GRANT_WRITE:
-        answer_path(answer, view, *request->path ? request->path : "/",
-                    request->kind == GRANT_READ ? ACCESS_READ : ACCESS_WRITE);
+    switch (request->right.mechanism) {
+    case MECHANISM_READ:
+    case MECHANISM_WRITE:
+        answer_path(answer, view, *request->right.path ? request->right.path : "/",
+                    request->right.mechanism == MECHANISM_READ ? ACCESS_READ : ACCESS_WRITE);
         return NULL;
-    case GRANT_HOST:
+    case MECHANISM_HOST:
         return answer_host(answer, view, request->scope);
-    case GRANT_CONNECT:
-    case GRANT_BIND:
-    case GRANT_LOCALHOST:
-    case GRANT_PRIVATE:
+    case MECHANISM_CONNECT:
+    case MECHANISM_BIND:
+    case MECHANISM_LOOPBACK:
+    case MECHANISM_RANGE:
         return answer_network(answer, view, request);
-    case GRANT_GITHUB:
+    case MECHANISM_GITHUB:
         if (request->void_scope)
             return "is neither github:read: nor github:write:";
         answer_github(answer, view, request->text);
         return NULL;
-    case GRANT_INVOKE:
+    case MECHANISM_APP_SOCKET:
         if (request->void_scope)
             return "does not name one app";
         answer_invoke(answer, view, request);
         return NULL;
-    case GRANT_TERMINAL:
-        answer_declared(answer, view, request->text);
-        return NULL;
-    default:
-        if (request->kind == GRANT_UNKNOWN &&
-            (starts_with(request->text, "filesystem:") || starts_with(request->text, "network:")))
+    default: if (!request->kind->fixed && (starts_with(request->text, "filesystem:") || starts_with(request->text, "network:")))
             return "has an unknown action";
-        answer_declared(answer, view, request->text);
-        answer_note(answer,
-                    "agent-init only records this kind of capability, and enforces nothing for it");
+        answer_declared(answer, view, request->text); if (!capability_right(request, MECHANISM_WRITE)) answer_note(answer, "agent-init only records this kind of capability, and enforces nothing for it");
         return NULL;
     }
 }

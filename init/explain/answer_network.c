@@ -13,25 +13,25 @@ enum guarantee network_guarantee(const struct boundary *boundary)
 }
 
 /* The capability that names the port, or else the one that opens every port. */
-static const struct capability *find_port(const struct policy *policy, enum grant_kind kind,
+static const struct capability *find_port(const struct policy *policy, enum mechanism mechanism,
                                           uint16_t port)
 {
     const struct capability *any = NULL;
 
-    for (const struct capability *c = policy->capabilities;
-         c < policy->capabilities + policy->capability_count; c++) {
-        if (c->kind == kind && !c->void_scope && c->port == port)
-            return c;
-        if (c->kind == GRANT_CONNECT && !c->void_scope && c->port == 0)
-            any = c;
+    EACH_CAPABILITY (capability, policy) {
+const struct right *right = capability_right(capability, mechanism);
+const struct right *connect = capability_right(capability, MECHANISM_CONNECT);
+
+if (right && right->port == port) return capability;
+if (connect && connect->port == 0) any = capability;
     }
     return any;
 }
 
-static void allow_port(struct answer *answer, const struct policy *policy, enum grant_kind kind,
+static void allow_port(struct answer *answer, const struct policy *policy, enum mechanism mechanism,
                        uint16_t port)
 {
-    const struct capability *grant = find_port(policy, kind, port);
+    const struct capability *grant = find_port(policy, mechanism, port);
 
     if (grant)
         answer_granted(answer, grant);
@@ -93,7 +93,7 @@ static void consider_direct_route(struct answer *answer, const struct sandbox_vi
     if (goes_direct(boundary, port)) {
         if (answer->effect != EFFECT_ALLOW) {
             answer->rule = NULL;
-            allow_port(answer, boundary->policy, GRANT_CONNECT, port);
+            allow_port(answer, boundary->policy, MECHANISM_CONNECT, port);
         }
         if (policy_needs_broker(boundary->policy))
             answer_note(answer,
@@ -205,11 +205,11 @@ static void deny_port(struct answer *answer, const struct sandbox_view *view,
                       const struct capability *request)
 {
     const struct boundary *boundary = &view->boundary;
-    bool is_direct = request->kind == GRANT_CONNECT && request->port;
-    AUTO_FREE char *brokered = xformat("network:host:HOST:%u", request->port);
+    bool is_direct = request->right.mechanism == MECHANISM_CONNECT && request->right.port;
+    AUTO_FREE char *brokered = xformat("network:host:HOST:%u", request->right.port);
 
     answer_with(answer, EFFECT_DENY, "no capability grants it");
-    if (is_direct && policy_find(boundary->policy, GRANT_LOCALHOST)) {
+    if (is_direct && policy_find(boundary->policy, MECHANISM_LOOPBACK)) {
         text_printf(&answer->fix, "grant %s, since network:localhost rules out direct ports",
                     brokered);
     } else {
@@ -218,7 +218,7 @@ static void deny_port(struct answer *answer, const struct sandbox_view *view,
             text_printf(&answer->fix, " (any host), or %s (one host, through the broker)",
                         brokered);
     }
-    if (request->kind == GRANT_BIND && boundary->guarded && boundary->abi < ABI_TCP)
+    if (request->right.mechanism == MECHANISM_BIND && boundary->guarded && boundary->abi < ABI_TCP)
         answer_note(answer, "bind() succeeds on this kernel, but no other machine can connect");
     answer_relying_on(answer, view, network_guarantee(boundary));
 }
@@ -239,11 +239,11 @@ const char *answer_network(struct answer *answer, const struct sandbox_view *vie
                            const struct capability *request)
 {
     const struct boundary *boundary = &view->boundary;
-    const struct capability *localhost = policy_find(boundary->policy, GRANT_LOCALHOST);
+    const struct capability *localhost = policy_find(boundary->policy, MECHANISM_LOOPBACK);
     const struct ports *ports =
-        request->kind == GRANT_BIND ? &boundary->bind_ports : &boundary->connect_ports;
+        request->right.mechanism == MECHANISM_BIND ? &boundary->bind_ports : &boundary->connect_ports;
 
-    if (request->kind == GRANT_PRIVATE) {
+    if (request->right.mechanism == MECHANISM_RANGE) {
         struct range range;
 
         if (!range_parse(request->scope, &range) || range.bits != 128)
@@ -251,19 +251,19 @@ const char *answer_network(struct answer *answer, const struct sandbox_view *vie
         answer_with(answer, EFFECT_ALLOW, "a granted host may resolve to it");
         answer_address(answer, view, &range.first);
     } else if (request->void_scope) {
-        return request->kind == GRANT_LOCALHOST ? "takes only the scope *" : "does not name a port";
+        return request->right.mechanism == MECHANISM_LOOPBACK ? "takes only the scope *" : "does not name a port";
     } else if (boundary->network == NETWORK_OPEN ||
-               (request->port && ports_has(ports, request->port))) {
-        allow_port(answer, boundary->policy, request->kind, request->port);
-        if (boundary->guarded && request->kind == GRANT_CONNECT)
+               (request->right.port && ports_has(ports, request->right.port))) {
+        allow_port(answer, boundary->policy, request->right.mechanism, request->right.port);
+        if (boundary->guarded && request->right.mechanism == MECHANISM_CONNECT)
             answer_note(answer, "only on loopback, where the broker listens");
-    } else if (localhost && request->kind != GRANT_CONNECT) {
+    } else if (localhost && request->right.mechanism != MECHANISM_CONNECT) {
         answer_granted(answer, localhost);
         answer_note(answer, "only the app's own processes can connect to it");
     } else {
         deny_port(answer, view, request);
     }
-    if (request->kind == GRANT_BIND && answer->effect == EFFECT_ALLOW)
-        consider_low_port(answer, request->port);
+    if (request->right.mechanism == MECHANISM_BIND && answer->effect == EFFECT_ALLOW)
+        consider_low_port(answer, request->right.port);
     return NULL;
 }

@@ -5,18 +5,17 @@
 #include "init/confine/programs.h"
 #include "init/explain/answer.h"
 #include "init/explain/obstacle.h"
-#include "init/plan/plan.h"
 #include "policy/util/file.h"
 
 static void name_grant(struct answer *answer, const struct policy *policy,
                        const struct grant *grant)
 {
-    enum grant_kind kind = grant->access == ACCESS_READ ? GRANT_READ : GRANT_WRITE;
+    enum mechanism mechanism = grant->access == ACCESS_READ ? MECHANISM_READ : MECHANISM_WRITE;
 
-    for (size_t i = 0; i < policy->capability_count && !grant->reason; i++) {
-        if (policy->capabilities[i].kind == kind &&
-            streq(policy->capabilities[i].path, grant->path)) {
-            answer_granted(answer, &policy->capabilities[i]);
+    EACH_CAPABILITY (capability, policy) {
+const struct right *right = capability_right(capability, mechanism);
+
+if (!grant->reason && right && streq(right->path, grant->path)) { answer_granted(answer, capability);
             return;
         }
     }
@@ -25,7 +24,7 @@ static void name_grant(struct answer *answer, const struct policy *policy,
                     grant->reason);
     else
         answer_with(answer, EFFECT_ALLOW, "%s is among the policy's %s paths", grant->path,
-                    kind == GRANT_READ ? "read" : "write");
+                    mechanism == MECHANISM_READ ? "read" : "write");
 }
 
 /* After a denial, this warns that the fix will not be enough. */
@@ -110,15 +109,6 @@ static void consider_file(struct answer *answer, const struct sandbox_view *view
                     neighbour->path, folder);
 }
 
-/* Whether a boot makes this folder the app's own, whatever is there now. */
-static bool is_own_folder(const struct sandbox_view *view, const struct grant *grant)
-{
-    const char *name = view->boundary.policy->name;
-    AUTO_FREE char *scratch = xformat("/tmp/%s", name), *run = xformat(RUN_FOLDER "/%s", name);
-
-    return streq(grant->path, scratch) || streq(grant->path, run);
-}
-
 /* Before a boot, a write grant that set-up has yet to make. Returns whether `real` lies in one. */
 static bool consider_set_up(struct answer *answer, const struct sandbox_view *view,
                             const char *path, const char *real)
@@ -127,7 +117,7 @@ static bool consider_set_up(struct answer *answer, const struct sandbox_view *vi
 
     if (view->is_live || !grant || view->boundary.containment != CONTAIN_BY_POLICY)
         return false;
-    if (is_own_folder(view, grant))
+    if (path_is_own_folder(grant->path, view->boundary.policy->name))
         return true;
     if (path_within(grant->real, "/dev") || access(grant->real, F_OK) == 0)
         return false;

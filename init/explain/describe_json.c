@@ -21,24 +21,24 @@ static const char *tier_of(const struct boundary *boundary, const struct capabil
 {
     if (boundary->containment == CONTAIN_NOTHING)
         return "unenforced";
-    switch (capability->void_scope ? GRANT_UNKNOWN : capability->kind) {
-    case GRANT_READ:
+    if (capability_right(capability, MECHANISM_WRITE))
+return kernel_if(guarantee_holds(boundary, GUARANTEE_WRITES));
+switch (capability->void_scope ? MECHANISM_NONE : capability->right.mechanism) {
+    case MECHANISM_READ:
         return boundary_limits_reads(boundary)
                    ? kernel_if(guarantee_holds(boundary, GUARANTEE_READS))
                    : "recorded";
-    case GRANT_WRITE:
-    case GRANT_TERMINAL:
-        return kernel_if(guarantee_holds(boundary, GUARANTEE_WRITES));
-    case GRANT_CONNECT:
+    
+    case MECHANISM_CONNECT:
         return kernel_if(holds_network(boundary));
-    case GRANT_BIND:
-    case GRANT_LOCALHOST:
+    case MECHANISM_BIND:
+    case MECHANISM_LOOPBACK:
         return kernel_if(boundary->network != NETWORK_OPEN && holds_network(boundary));
-    case GRANT_INVOKE:
+    case MECHANISM_APP_SOCKET:
         return kernel_if(boundary->identity.is_own || boundary->abi >= ABI_PATHNAME_SOCKETS);
-    case GRANT_HOST:
-    case GRANT_PRIVATE:
-    case GRANT_GITHUB:
+    case MECHANISM_HOST:
+    case MECHANISM_RANGE:
+    case MECHANISM_GITHUB:
         return broker_tier(boundary);
     default:
         return "recorded";
@@ -50,12 +50,11 @@ static void write_capabilities(struct json *json, const struct boundary *boundar
     const struct policy *policy = boundary->policy;
 
     json_open_list(json, "capabilities");
-    for (const struct capability *c = policy->capabilities;
-         c < policy->capabilities + policy->capability_count; c++) {
+    EACH_CAPABILITY (c, policy) {
         json_open_map(json, NULL);
         json_string(json, "capability", c->text);
         json_string(json, "tier", tier_of(boundary, c));
-        json_bool(json, "extension", capability_is_extension(c));
+        json_bool(json, "extension", c->kind->is_extension);
         json_string(json, "file", c->from_operator ? "--allow" : policy->source);
         json_number(json, "line", c->line);
         json_close(json);

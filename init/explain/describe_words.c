@@ -4,6 +4,8 @@
 #include "policy/decide.h"
 #include "policy/util/file.h"
 
+#define BY(name) (1u << MECHANISM_##name)
+
 static const char *separator(size_t index, size_t count)
 {
     return index == 0 ? "" : index + 1 < count ? ", " : " and ";
@@ -57,12 +59,43 @@ static void list_paths(struct strings *out, const struct boundary *boundary, enu
     }
 }
 
-static void list_scopes(struct strings *out, const struct policy *policy, enum grant_kind kind)
+static bool has_effect(const struct sandbox_view *view, const struct capability *capability)
 {
-    for (const struct capability *c = policy->capabilities;
-         c < policy->capabilities + policy->capability_count; c++)
-        if (c->kind == kind && !c->void_scope)
-            strings_add(out, kind == GRANT_GITHUB ? c->text : c->scope);
+    switch (capability->right.mechanism) {
+    case MECHANISM_RANGE:
+        return policy_needs_broker(view->boundary.policy);
+    case MECHANISM_LOOPBACK:
+        return view->boundary.network != NETWORK_OPEN;
+    case MECHANISM_APP_SOCKET:
+        return !view->is_live || view_may_call(view, capability->scope);
+    default:
+        return true;
+    }
+}
+
+/* The sentence of each kind that uses one of these mechanisms, which are a bit each. */
+static void say_kinds(struct text *out, const struct sandbox_view *view, unsigned mechanisms)
+{
+    const struct policy *policy = view->boundary.policy;
+    AUTO_STRINGS struct strings said = { 0 };
+
+    EACH_CAPABILITY (first, policy) {
+        const struct kind *kind = first->kind;
+        AUTO_STRINGS struct strings scopes = { 0 };
+
+        if (!(mechanisms & 1u << kind->mechanism) || !kind->lead || strings_has(&said, kind->lead))
+            continue;
+        strings_add(&said, kind->lead);
+        EACH_CAPABILITY (c, policy)
+            if (c->kind->lead && streq(c->kind->lead, kind->lead) && !c->void_scope && has_effect(view, c))
+                strings_add(&scopes, kind->mechanism == MECHANISM_GITHUB ? c->text : c->scope);
+        if (kind->mechanism == MECHANISM_APP_SOCKET && !view->is_live)
+            add_sentence(out, kind->lead, &scopes, ", if in the same container.");
+        else if (kind->end)
+            add_sentence(out, kind->lead, &scopes, kind->end);
+        else if (scopes.count)
+            say(out, "%s", kind->lead);
+    }
 }
 
 static void add_ports(struct text *out, const struct ports *ports)
@@ -122,20 +155,6 @@ static void say_reads(struct text *out, const struct sandbox_view *view)
         say(out, "What others add later beside a hidden path, or above it, may be unreadable too.");
 }
 
-static void say_hosts(struct text *out, const struct policy *policy)
-{
-    struct strings items = { 0 };
-
-    list_scopes(&items, policy, GRANT_HOST);
-    add_sentence(out, "Through the proxy in $HTTPS_PROXY you may reach", &items,
-                 " (ports 80 and 443, unless one is given).");
-    list_scopes(&items, policy, GRANT_GITHUB);
-    add_sentence(out, "Through the proxy you may use the GitHub API for", &items, ".");
-    if (policy_needs_broker(policy))
-        list_scopes(&items, policy, GRANT_PRIVATE);
-    add_sentence(out, "Those hosts may be in the private ranges", &items, ".");
-}
-
 static void say_network(struct text *out, const struct sandbox_view *view)
 {
     const struct boundary *boundary = &view->boundary;
@@ -154,30 +173,18 @@ static void say_network(struct text *out, const struct sandbox_view *view)
     } else {
         say(out, "You cannot connect to other machines.");
     }
-    say_hosts(out, boundary->policy);
+    say_kinds(out, view, BY(HOST));
+say_kinds(out, view, BY(GITHUB));
+say_kinds(out, view, BY(RANGE));
     if (boundary->network != NETWORK_OPEN && boundary->bind_ports.count) {
         say(out, "You may listen on ");
         add_ports(out, &boundary->bind_ports);
         text_puts(out, ".");
     }
-    if (boundary->network != NETWORK_OPEN && policy_find(boundary->policy, GRANT_LOCALHOST))
-        say(out, "You may listen on 127.0.0.1 and connect to your own listeners.");
+    say_kinds(out, view, BY(LOOPBACK));
     if (boundary_denies_unix_sockets(boundary))
         say(out,
             "You cannot connect to Unix sockets, because this kernel cannot judge them by path.");
-}
-
-static void say_calls(struct text *out, const struct sandbox_view *view)
-{
-    struct strings apps = { 0 };
-
-    list_scopes(&apps, view->boundary.policy, GRANT_INVOKE);
-    for (size_t i = apps.count; view->is_live && i-- > 0;)
-        if (!view_may_call(view, apps.items[i]))
-            strings_remove(&apps, i);
-    add_sentence(out, "You may call the exports of", &apps,
-                 view->is_live ? "." : ", if in the same container.");
-    strings_free(&apps);
 }
 
 static void say_programs(struct text *out, const struct sandbox_view *view)
@@ -204,7 +211,7 @@ static void say_programs(struct text *out, const struct sandbox_view *view)
             policy->resources.pids);
     if (sandbox->ttl > 0)
         say(out, "The app is stopped %s after it starts.", ttl);
-    say_calls(out, view);
+    say_kinds(out, view, ~(BY(HOST) | BY(GITHUB) | BY(RANGE) | BY(LOOPBACK)));
 }
 
 static void say_credentials(struct text *out, const struct sandbox_view *view)
@@ -226,7 +233,7 @@ static void say_credentials(struct text *out, const struct sandbox_view *view)
 
 static void say_rules(struct text *out, const struct sandbox_view *view)
 {
-    static const char *const effects[] = { "allow", "ask the operator about", "deny" };
+    static const char *const effects[] = { [EFFECT_ALLOW] = "allow", [EFFECT_ASK] = "ask the operator about", [EFFECT_DENY] = "deny" };
     const struct sandbox *sandbox = &view->boundary.policy->sandbox;
     bool judges_commands = false;
 

@@ -137,7 +137,7 @@ static void observe_socket(const struct boundary *boundary, const struct act *ac
 static bool reaches_on_loopback(const struct boundary *boundary, uint16_t port)
 {
     return ports_has(&boundary->connect_ports, port) ||
-           policy_find(boundary->policy, GRANT_LOCALHOST) ||
+           policy_find(boundary->policy, MECHANISM_LOOPBACK) ||
            (boundary->fence.own_listeners && ports_has(&boundary->bind_ports, port));
 }
 

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "init/log/refuse.h"
-#include "policy/capability.h"
 #include "policy/util/file.h"
 
 struct walker {

@@ -29,8 +29,11 @@ static struct identity choose_identity(const struct plan *plan, const struct pol
     struct identity identity =
         settings->has_user ? identity_new(settings->uid, settings->gid) : identity_new(uid, uid);
     identity_join(&identity, plan->shared_gid);
-    if (policy_find(policy, GRANT_TERMINAL))
-        identity_join(&identity, TTY_GID);
+    EACH_CAPABILITY (capability, policy) {
+const struct right *right = capability_right(capability, MECHANISM_GROUP);
+
+if (right) identity_join(&identity, right->group);
+}
     return identity;
 }
 

@@ -5,6 +5,8 @@
 #include "init/os/env.h"
 #include "init/plan/plan.h"
 #include "policy/secrets.h"
+#include "policy/compile.h"
+#include "policy/lint.h"
 
 void plan_containment(struct plan *plan)
 {

@@ -27,7 +27,7 @@ void plan_proxy_environment(const struct plan *plan, struct app *app)
     bool brokered = policy_needs_broker(policy), direct = app->boundary.network >= NETWORK_PORTS;
     AUTO_FREE char *url = xformat("http://127.0.0.1:%u", plan->site.egress_port);
     bool has_loopback =
-        direct || app->boundary.bind_ports.count || policy_find(policy, GRANT_LOCALHOST);
+        direct || app->boundary.bind_ports.count || policy_find(policy, MECHANISM_LOOPBACK);
     struct strings *env = &app->env;
 
     env_unset(env, "BERTH_EGRESS_UPSTREAM_PROXY");

@@ -92,7 +92,7 @@ bool plan_may_call(const struct plan *plan, const struct app *caller, const stru
     if (!plan->multi_app || caller == target)
         return false;
     for (size_t i = 0; i < policy->capability_count; i++)
-        if (policy->capabilities[i].kind == GRANT_INVOKE &&
+        if (policy->capabilities[i].right.mechanism == MECHANISM_APP_SOCKET &&
             streq(policy->capabilities[i].scope, target->name))
             return true;
     return target->boundary.policy->governs && !policy->exempt;

@@ -11,9 +11,6 @@
 #define BUS_UID       9001
 #define BROKER_UID    9002
 #define RELAY_UID     9003
-#define TTY_GID       5
-#define RUN_FOLDER    "/run/berth"
-#define BUS_SOCKET    "/tmp/berth-context-bus.sock"
 
 /* What the operator asked for. */
 struct settings {

@@ -136,7 +136,7 @@ static void warn_of_peers(const struct plan *plan, const struct app *app)
     bool is_called = false;
 
     for (size_t i = 0; i < policy->capability_count; i++)
-        if (policy->capabilities[i].kind == GRANT_INVOKE &&
+        if (policy->capabilities[i].right.mechanism == MECHANISM_APP_SOCKET &&
             !plan_find_app(plan, policy->capabilities[i].scope))
             log_warning("add that app to BERTH_APPS",
                         "%s declares %s, but no app named %s is in this container", app->name,

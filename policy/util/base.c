@@ -63,6 +63,14 @@ void free_pointer(void *pointer_address)
     free(*(void **)pointer_address);
 }
 
+void string_wipe(char **string)
+{
+    if (*string)
+        explicit_bzero(*string, strlen(*string));
+    free(*string);
+    *string = NULL;
+}
+
 void close_fd(int *fd)
 {
     int saved = errno;

@@ -28,6 +28,7 @@ char *xformat(const char *format, ...) PRINTF(1, 2) __attribute__((returns_nonnu
 void *array_grow(void *array, size_t count, size_t size) __attribute__((returns_nonnull));
 
 void free_pointer(void *pointer_address);
+void string_wipe(char **string); /* Zeroes and frees it, and leaves NULL behind. */
 void close_fd(int *fd); /* Leaves -1 behind and errno as it was. */
 
 /* Moves a descriptor out of an AUTO_CLOSE variable. */

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <limits.h>
 
 int fd_read_all(int fd, size_t max, struct text *out)
 {
@@ -154,4 +155,18 @@ const char *path_leaf(const char *path)
     const char *slash = strrchr(path, '/');
 
     return slash ? slash + 1 : path;
+}
+
+const char *path_fault(const char *path)
+{
+    if (path[0] != '/')
+        return "is relative";
+    if (strlen(path) >= PATH_MAX)
+        return "is longer than any path can be";
+    if (strchr(path, '*'))
+        return "has a * other than a final /*";
+    if (strstr(path, "//") || strstr(path, "/./") || strstr(path, "/../") ||
+        ends_with(path, "/.") || ends_with(path, "/..") || (path[1] && ends_with(path, "/")))
+        return "has an empty, . or .. segment, or a final slash";
+    return NULL;
 }

@@ -22,6 +22,9 @@ bool source_check(struct text *source, struct diags *diags);
 /* Readers see the old contents or the new, never a part. -1 leaves an owner as it falls. */
 int file_replace(const char *path, const struct text *contents, mode_t mode, uid_t uid, gid_t gid);
 
+/* NULL, or how a path fails to be absolute and canonical, as a phrase that follows it. */
+const char *path_fault(const char *path);
+
 /* Whether `path` is `root` or lies below it. Both are canonical. */
 bool path_within(const char *path, const char *root);
 bool paths_cover(const struct strings *sorted, const char *path); /* within any of them */

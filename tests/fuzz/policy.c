@@ -4,6 +4,7 @@
 #include "policy/policy_json.h"
 #include "policy/util/file.h"
 #include "tests/fuzz/fuzz.h"
+#include "policy/lint.h"
 
 static const struct site site = { "/app", EGRESS_PORT, GITHUB_PORT, MESH_PORT };
 

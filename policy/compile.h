@@ -1,0 +1,10 @@
+/* Capabilities into path and port lists, with the values that Berth's Python SDK 0.2.1 gives. */
+#pragma once
+
+#include "policy/policy.h"
+
+void policy_compile(struct policy *policy, const struct site *site);
+
+/* Adds the operator's --allow grants, whose paths may lie anywhere, to a compiled policy. */
+void policy_allow(struct policy *policy, const struct strings *grants, const struct site *site,
+                  struct diags *diags);
