@@ -5,7 +5,8 @@
 #include <unistd.h>
 
 #include "init/cli/options.h"
-#include "init/helpers/helper.h"
+#include "init/helpers/dispatch.h"
+#include "init/ipc/helper_table.h"
 #include "init/log/refuse.h"
 
 #ifdef SANITIZED
@@ -40,8 +41,8 @@ int main(int argc, char **argv)
     static struct invocation invocation;
 
     dl_iterate_phdr(protect_relocations, NULL);
-    if (argc == 3 && streq(argv[1], SERVICE_FLAG))
-        return service_main(argv[2]);
+    if (argc == 3 && streq(argv[1], HELPER_FLAG))
+        helper_main(argv[2]);
     options_parse(&invocation, argc > 0 ? argv + 1 : argv);
     return invocation_run(&invocation);
 }

@@ -37,7 +37,8 @@ static void add_right(struct policy *policy, const struct right *right, const st
     }
 }
 
-static void apply(struct policy *policy, const struct capability *capability, const struct site *site)
+static void apply(struct policy *policy, const struct capability *capability,
+                  const struct site *site)
 {
     const struct kind *kind = capability->kind;
 

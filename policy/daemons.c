@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
-#include "policy/util/schema.h"
 #include "policy/util/file.h"
+#include "policy/util/node_yaml.h"
+#include "policy/util/schema.h"
 
 #define DAEMONS_MAX   64
 #define READY_TIMEOUT 5.0
@@ -40,7 +41,7 @@ static void read_command(struct strings *out, const struct node *list, struct di
 static void read_readiness(struct daemon *daemon, const struct node *map, struct diags *diags)
 {
     static const char *const keys[] = { "socket", "file", "mount", "timeout", NULL };
-static const enum readiness kinds[] = { READY_SOCKET, READY_FILE, READY_MOUNT };
+    static const enum readiness kinds[] = { READY_SOCKET, READY_FILE, READY_MOUNT };
     const struct node *path = NULL;
     unsigned given = 0;
 
@@ -70,7 +71,10 @@ static void read_daemon(struct daemon *daemon, const struct node *map, struct di
 {
     static const char *const keys[] = { "name", "command", "user",    "when", "unless",
                                         "env",  "ready",   "restart", NULL };
-    static const char *const restarts[] = { [RESTART_ALWAYS] = "always", [RESTART_ON_FAILURE] = "on-failure", [RESTART_NEVER] = "never", NULL };
+    static const char *const restarts[] = { [RESTART_ALWAYS] = "always",
+                                            [RESTART_ON_FAILURE] = "on-failure",
+                                            [RESTART_NEVER] = "never",
+                                            NULL };
     const struct node *command = require_key(map, "command", "command: [program, argument]", diags);
     const struct node *user = node_get(map, "user"), *unless = node_get(map, "unless");
     int restart = expect_word(node_get(map, "restart"), restarts, diags);

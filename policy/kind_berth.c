@@ -21,7 +21,8 @@ static const struct right mesh_rights[] = {
     { 0 },
 };
 
-static void compile_peer(const struct capability *capability, struct policy *policy, const struct site *site)
+static void compile_peer(const struct capability *capability, struct policy *policy,
+                         const struct site *site)
 {
     if (!strings_has(&policy->mesh_peers, capability->scope))
         strings_add(&policy->mesh_peers, capability->scope);
@@ -34,7 +35,8 @@ static bool parse_app(struct right *right, const char *scope)
     return made_of(scope, APP_NAME_CHARACTERS);
 }
 
-static void check_app(const struct capability *capability, const struct node *place, struct diags *diags)
+static void check_app(const struct capability *capability, const struct node *place,
+                      struct diags *diags)
 {
     if (!capability->void_scope)
         return;
@@ -46,9 +48,7 @@ const struct kind kind_browser = { .fixed = display_rights };
 const struct kind kind_terminal = { .fixed = terminal_rights };
 const struct kind kind_peer = { .fixed = mesh_rights, .compile = compile_peer };
 const struct kind kind_invoke = {
-    MECHANISM_APP_SOCKET,
-    .parse = parse_app,
-    .check = check_app,
-    .lead = "You may call the exports of",
+    MECHANISM_APP_SOCKET, .parse = parse_app,
+    .check = check_app,   .lead = "You may call the exports of",
     .end = ".",
 };

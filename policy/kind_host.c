@@ -19,7 +19,8 @@ static bool parse_nothing(struct right *right, const char *scope)
     return false;
 }
 
-static void check_host(const struct capability *capability, const struct node *place, struct diags *diags)
+static void check_host(const struct capability *capability, const struct node *place,
+                       struct diags *diags)
 {
     if (!capability->void_scope)
         return;
@@ -28,12 +29,15 @@ static void check_host(const struct capability *capability, const struct node *p
     diag_fix(diags, "write an ASCII host or pattern, like example.com or *.example.com:8443");
 }
 
-static void check_range(const struct capability *capability, const struct node *place, struct diags *diags)
+static void check_range(const struct capability *capability, const struct node *place,
+                        struct diags *diags)
 {
     if (!capability->void_scope)
         return;
     node_error(diags, place, "\"%s\" is %s", capability->scope,
-               range_parse(capability->scope, &(struct range){ 0 }) ? "link-local or otherwise never reachable" : "not an address range");
+               range_parse(capability->scope, &(struct range){ 0 })
+                   ? "link-local or otherwise never reachable"
+                   : "not an address range");
     diag_fix(diags, "write a private range, like network:private:10.0.0.0/8");
 }
 
@@ -62,17 +66,16 @@ static void lint_range(const struct capability *capability, const struct lint *l
     diag_fix(lint->diags, "add network:host:NAME for the host in that range");
 }
 
-#define HOST_KIND MECHANISM_HOST, .parse = parse_host, .check = check_host, .lint = lint_route, .lead = "Through the proxy in $HTTPS_PROXY you may reach", .end = " (ports 80 and 443, unless one is given)."
+#define HOST_KIND                                                                                  \
+    MECHANISM_HOST, .parse = parse_host, .check = check_host, .lint = lint_route,                  \
+                    .lead = "Through the proxy in $HTTPS_PROXY you may reach",                     \
+                    .end = " (ports 80 and 443, unless one is given)."
 
 const struct kind kind_host = { HOST_KIND };
 const struct kind kind_navigate = { HOST_KIND, .fixed = display_rights };
 const struct kind kind_private = {
-    MECHANISM_RANGE,
-    .is_extension = true,
-    .parse = parse_range,
-    .check = check_range,
-    .lint = lint_range,
-    .lead = "Those hosts may be in the private ranges",
+    MECHANISM_RANGE,      .is_extension = true, .parse = parse_range,
+    .check = check_range, .lint = lint_range,   .lead = "Those hosts may be in the private ranges",
     .end = ".",
 };
 const struct kind kind_github = {

@@ -29,7 +29,8 @@ static bool parse_either(struct right *right, const char *scope)
     return parse_any(right, scope) || parse_one(right, scope);
 }
 
-static void check_port(const struct capability *capability, const struct node *place, struct diags *diags)
+static void check_port(const struct capability *capability, const struct node *place,
+                       struct diags *diags)
 {
     if (!capability->void_scope)
         return;
@@ -38,7 +39,8 @@ static void check_port(const struct capability *capability, const struct node *p
                     "any loopback port network:localhost:*");
 }
 
-static void check_localhost(const struct capability *capability, const struct node *place, struct diags *diags)
+static void check_localhost(const struct capability *capability, const struct node *place,
+                            struct diags *diags)
 {
     if (!capability->void_scope)
         return;
@@ -56,14 +58,17 @@ static void lint_connect(const struct capability *capability, const struct lint 
 
 static void lint_localhost(const struct capability *capability, const struct lint *lint)
 {
-    if (lint->network != NETWORK_PORTS || capability != policy_find(lint->policy, MECHANISM_LOOPBACK))
+    if (lint->network != NETWORK_PORTS ||
+        capability != policy_find(lint->policy, MECHANISM_LOOPBACK))
         return;
-    lint_report(lint, capability, true, "network:localhost cannot be held together with a direct port");
+    lint_report(lint, capability, true,
+                "network:localhost cannot be held together with a direct port");
     diag_fix(lint->diags, "replace network:connect:PORT with network:host:HOST:PORT, which "
                           "goes through the broker, or grant network:connect:*");
 }
 
-const struct kind kind_connect = { MECHANISM_CONNECT, .parse = parse_either, .check = check_port, .lint = lint_connect };
+const struct kind kind_connect = { MECHANISM_CONNECT, .parse = parse_either, .check = check_port,
+                                   .lint = lint_connect };
 const struct kind kind_bind = { MECHANISM_BIND, .parse = parse_one, .check = check_port };
 const struct kind kind_localhost = {
     MECHANISM_LOOPBACK,

@@ -57,7 +57,9 @@ bool capability_parse(struct capability *out, const char *text)
         return false;
 
     const struct kind *kind = find_row(text)->kind;
-    *out = (struct capability){ .text = xstrdup(text), .kind = kind, .right.mechanism = kind->mechanism };
+    *out = (struct capability){ .text = xstrdup(text),
+                                .kind = kind,
+                                .right.mechanism = kind->mechanism };
     out->scope = out->text + (scope - text);
     out->void_scope = kind->parse && !kind->parse(&out->right, scope);
     return true;

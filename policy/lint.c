@@ -4,8 +4,8 @@
  * this; one made to stall the boot loses only some warnings. */
 #define GLOB_STEPS_MAX ((uint64_t)1 << 28)
 
-void lint_report(const struct lint *lint, const struct capability *capability,
-                                bool is_error, const char *format, ...)
+void lint_report(const struct lint *lint, const struct capability *capability, bool is_error,
+                 const char *format, ...)
 {
     const char *list = lint->policy->from_manifest ? "capabilities" : "declaredCapabilities";
     AUTO_FREE char *path = xformat("%s.%zu", list, capability->index);
@@ -13,15 +13,17 @@ void lint_report(const struct lint *lint, const struct capability *capability,
 
     lint->diags->file = capability->from_operator ? "--allow" : lint->policy->source;
     va_start(args, format);
-    diag_add(lint->diags, is_error, capability->line, capability->from_operator ? "" : path,
-             format, args);
+    diag_add(lint->diags, is_error, capability->line, capability->from_operator ? "" : path, format,
+             args);
     va_end(args);
     lint->diags->file = lint->policy->source;
 }
 
 void lint_left_out(const struct lint *lint, const struct capability *capability, const char *key)
 {
-    lint_report(lint, capability, false, "\"%s\" has no effect: the policy file's %s decides, and leaves it out", capability->text, key);
+    lint_report(lint, capability, false,
+                "\"%s\" has no effect: the policy file's %s decides, and leaves it out",
+                capability->text, key);
     diag_fix(lint->diags, "put it in %s too, or compile the policy from a berth.yml", key);
 }
 
@@ -32,8 +34,9 @@ static bool may_be_granted(struct lint *lint, const char *glob)
 
     for (size_t i = 0; i < policy->capability_count; i++) {
         const struct capability *capability = &policy->capabilities[i];
-        const char *granted =
-            capability->right.mechanism == MECHANISM_GITHUB ? GITHUB_HOST : capability->right.host.glob;
+        const char *granted = capability->right.mechanism == MECHANISM_GITHUB
+                                  ? GITHUB_HOST
+                                  : capability->right.host.glob;
 
         lint->glob_steps += granted ? length * strlen(granted) : 1;
         if (lint->glob_steps > GLOB_STEPS_MAX ||
@@ -68,7 +71,8 @@ static void lint_rules(const struct lint *lint)
     if (!network_is_direct(lint->network) || policy_needs_broker(lint->policy))
         return;
     for (size_t i = 0; i < sandbox->rule_count; i++) {
-        if (sandbox->rules[i].subject != SUBJECT_HOST && sandbox->rules[i].subject != SUBJECT_REQUEST)
+        if (sandbox->rules[i].subject != SUBJECT_HOST &&
+            sandbox->rules[i].subject != SUBJECT_REQUEST)
             continue;
         AUTO_FREE char *path = xformat("sandbox.rules.%zu", i);
         diag_warning(lint->diags, sandbox->rules[i].line, path,
@@ -83,8 +87,8 @@ void policy_lint(const struct policy *policy, const struct site *site, struct di
 
     diags->file = policy->source;
     EACH_CAPABILITY (capability, policy)
- if (capability->kind->lint && !capability->void_scope)
- capability->kind->lint(capability, &lint);
+        if (capability->kind->lint && !capability->void_scope)
+            capability->kind->lint(capability, &lint);
     lint_rules(&lint);
     for (size_t i = 0; i < policy->sandbox.credential_count; i++)
         lint_credential(&lint, &policy->sandbox.credentials[i]);

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "policy/compile.h"
+#include "policy/lint.h"
 #include "policy/manifest.h"
 #include "policy/policy_json.h"
 #include "policy/util/file.h"
-#include "policy/compile.h"
-#include "policy/lint.h"
 
 /* Everything that must agree, in a form where order and repeats do not show. */
 static void fingerprint(const struct policy *policy, struct text *capabilities,
@@ -117,17 +117,24 @@ static struct policy *load_file(const char *path, bool is_manifest, const struct
     return is_manifest ? manifest_parse(&source, site, diags) : policy_parse(&source, diags);
 }
 
-/* The policy file beside a manifest. Its warnings would only repeat the manifest's, so it is read
- * aloud only if it has errors. */
+/* The policy file beside a manifest, less the warnings that would only repeat the manifest's. */
 static struct policy *load_companion(const char *path, struct diags *diags)
 {
     AUTO_DIAGS struct diags own = { 0 };
     struct policy *policy = load_file(path, false, NULL, &own);
 
-    if (own.errors == 0)
-        return policy;
-    policy_free(policy);
-    return load_file(path, false, NULL, diags);
+    if (own.errors) {
+        policy_free(policy);
+        return load_file(path, false, NULL, diags);
+    }
+    for (const struct diag *diag = own.items; diag < own.items + own.count; diag++) {
+        if (starts_with(diag->path, "declaredCapabilities.") || starts_with(diag->path, "sandbox."))
+            continue;
+        diags->file = path;
+        diag_warning(diags, diag->line, diag->path, "%s", diag->cause);
+        diag_fix(diags, "%s", diag->fix);
+    }
+    return policy;
 }
 
 struct policy *policy_load(const char *policy_path, const char *manifest_path,

@@ -2,9 +2,10 @@
 
 #include <math.h>
 
-#include "policy/util/schema.h"
 #include "policy/compile.h"
 #include "policy/kinds.h"
+#include "policy/util/node_yaml.h"
+#include "policy/util/schema.h"
 
 #define INTEGER_MAX ((int64_t)1 << 53)
 
@@ -179,7 +180,8 @@ struct policy *manifest_parse(const struct text *source, const struct site *site
     check_version(require_key(root, "version", "version: 0.1.0", diags), diags);
     expect_type(node_get(root, "description"), NODE_STRING, diags);
     if (expect_word(node_get(root, "runtime"), runtimes, diags) >= 0)
- policy->runtime = streq(node_string(root, "runtime"), "node") ? RUNTIME_NODE : RUNTIME_PYTHON;
+        policy->runtime =
+            streq(node_string(root, "runtime"), "node") ? RUNTIME_NODE : RUNTIME_PYTHON;
     read_capabilities(policy, node_get(root, "capabilities"), diags);
     read_governance(policy, root, check_exports(node_get(root, "exports"), diags), diags);
     expect_strings(node_get(root, "on_install"), NULL, blank_fault, "remove the entry", diags);

@@ -25,7 +25,7 @@
 char *path_of_scratch(const char *app);
 char *path_of_run(const char *app);
 char *path_of_peers(const char *app);
-char *path_of_peer(const char *app, const char *caller); /* where `app` listens for `caller` */
+char *path_of_peer(const char *app, const char *caller);    /* where `app` listens for `caller` */
 bool path_is_own_folder(const char *path, const char *app); /* the first two */
 
 /* Whether a manifest may name the path: /workspace, /context, /tmp, /app, or below one. */

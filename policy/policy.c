@@ -4,7 +4,10 @@
 
 #include "policy/util/schema.h"
 
-const char *const network_class_names[] = { [NETWORK_NONE] = "none", [NETWORK_BROKERED] = "brokered", [NETWORK_PORTS] = "ports", [NETWORK_OPEN] = "open" };
+const char *const network_class_names[] = { [NETWORK_NONE] = "none",
+                                            [NETWORK_BROKERED] = "brokered",
+                                            [NETWORK_PORTS] = "ports",
+                                            [NETWORK_OPEN] = "open" };
 
 struct policy *policy_new(const char *source)
 {
@@ -94,7 +97,8 @@ enum network_class policy_network_class(const struct policy *policy, const struc
 
 bool policy_check_name(const struct node *name, struct diags *diags)
 {
-    static const char *const reserved[] = { GITHUB_BROKER_NAME, BUS_NAME, BROKER_NAME, RELAY_NAME, INIT_NAME,  NULL };
+    static const char *const reserved[] = { GITHUB_BROKER_NAME, BUS_NAME,  BROKER_NAME,
+                                            RELAY_NAME,         INIT_NAME, NULL };
 
     if (!expect_type(name, NODE_STRING, diags))
         return false;

@@ -5,12 +5,12 @@
 #include "policy/paths.h"
 #include "policy/sandbox.h"
 
-#define APP_NAME_MAX 200
+#define APP_NAME_MAX        200
 #define APP_NAME_CHARACTERS LOWERCASE DIGITS "-"
-#define EGRESS_PORT   8090
-#define GITHUB_PORT   8092
-#define MESH_PORT     4875
-#define GITHUB_HOST   "api.github.com"
+#define EGRESS_PORT         8090
+#define GITHUB_PORT         8092
+#define MESH_PORT           4875
+#define GITHUB_HOST         "api.github.com"
 
 enum runtime {
     RUNTIME_UNSTATED,
@@ -23,6 +23,7 @@ enum network_class {
     NETWORK_BROKERED,
     NETWORK_PORTS,
     NETWORK_OPEN,
+    NETWORK_CLASS_COUNT,
 };
 
 extern const char *const network_class_names[];
@@ -68,7 +69,9 @@ struct policy {
 };
 
 #define AUTO_POLICY CLEANUP(policy_release)
-#define EACH_CAPABILITY(name, policy) for (const struct capability *(name) = (policy)->capabilities; (name) < (policy)->capabilities + (policy)->capability_count; (name)++)
+#define EACH_CAPABILITY(name, policy)                                                              \
+    for (const struct capability *(name) = (policy)->capabilities;                                 \
+         (name) < (policy)->capabilities + (policy)->capability_count; (name)++)
 
 struct policy *policy_new(const char *source);
 void policy_free(struct policy *policy);

@@ -3,9 +3,10 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "policy/util/file.h"
-#include "policy/util/schema.h"
 #include "policy/kinds.h"
+#include "policy/util/file.h"
+#include "policy/util/node_json.h"
+#include "policy/util/schema.h"
 
 /* Berth's later generators write this for an app that declares no limit. */
 #define UNDECLARED_PIDS 1024
@@ -27,8 +28,8 @@ static void read_declared(struct policy *policy, const struct node *list, struct
 
         /* The Python SDK 0.2.1 writes no bindPorts. */
         const struct right *bind = capability_right(capability, MECHANISM_BIND);
-if (bind)
-ports_add(&policy->bind_ports, bind->port);
+        if (bind)
+            ports_add(&policy->bind_ports, bind->port);
     }
 }
 
@@ -114,7 +115,8 @@ static bool check_version(const struct node *version, struct diags *diags)
 {
     if (!expect_integer(version, 1, INT32_MAX, diags) || version->number <= POLICY_VERSION)
         return true;
-    node_error(diags, version, "the file is of format %s, and this agent-init reads up to %d", version->text, POLICY_VERSION);
+    node_error(diags, version, "the file is of format %s, and this agent-init reads up to %d",
+               version->text, POLICY_VERSION);
     diag_fix(diags, "use a newer agent-init, or compile the policy again with this one");
     return false;
 }
@@ -122,13 +124,23 @@ static bool check_version(const struct node *version, struct diags *diags)
 struct policy *policy_parse(const struct text *source, struct diags *diags)
 {
     static const char *const keys[] = {
-        "appName",   "declaredCapabilities", "writePaths",   "readPaths", "networkPorts",
-        "meshPeers", "networkUnrestricted",  "cgroupLimits", "bindPorts", "sandbox", VERSION_KEY, NULL,
+        "appName",
+        "declaredCapabilities",
+        "writePaths",
+        "readPaths",
+        "networkPorts",
+        "meshPeers",
+        "networkUnrestricted",
+        "cgroupLimits",
+        "bindPorts",
+        "sandbox",
+        VERSION_KEY,
+        NULL,
     };
     AUTO_NODE struct node *root = node_parse_json(source, diags);
 
     if (!expect_type(root, NODE_MAP, diags) || !check_version(node_get(root, VERSION_KEY), diags))
-return NULL;
+        return NULL;
 
     struct policy *policy = policy_new(diags->file);
     const struct node *name = require_key(root, "appName", "\"appName\": \"my-app\"", diags);
@@ -211,7 +223,8 @@ static void code_fields(struct codec *codec, void *value)
 
     codec_string(codec, "source", &policy->source);
     codec_string(codec, "name", &policy->name);
-    CODEC_LIST(codec, "capabilities", policy->capabilities, policy->capability_count, code_capability);
+    CODEC_LIST(codec, "capabilities", policy->capabilities, policy->capability_count,
+               code_capability);
     codec_strings(codec, "write", &policy->write_paths);
     codec_strings(codec, "read", &policy->read_paths);
     codec_ports(codec, "connect", &policy->connect_ports);

@@ -3,11 +3,18 @@
 #include <stdlib.h>
 
 #include "policy/net/target.h"
-#include "policy/util/schema.h"
 #include "policy/util/file.h"
+#include "policy/util/schema.h"
 
-const char *const effect_names[] = { [EFFECT_ALLOW] = "allow", [EFFECT_ASK] = "ask", [EFFECT_DENY] = "deny", NULL };
-const char *const subject_names[] = { [SUBJECT_HOST] = "host", [SUBJECT_REQUEST] = "request", [SUBJECT_EXEC_COMMAND] = "exec_command", [SUBJECT_PUBLISH] = "publish", [SUBJECT_SUBSCRIBE] = "subscribe", NULL };
+const char *const effect_names[] = {
+    [EFFECT_ALLOW] = "allow", [EFFECT_ASK] = "ask", [EFFECT_DENY] = "deny", NULL
+};
+const char *const subject_names[] = { [SUBJECT_HOST] = "host",
+                                      [SUBJECT_REQUEST] = "request",
+                                      [SUBJECT_EXEC_COMMAND] = "exec_command",
+                                      [SUBJECT_PUBLISH] = "publish",
+                                      [SUBJECT_SUBSCRIBE] = "subscribe",
+                                      NULL };
 
 static const char *hidden_path_fault(const char *path)
 {
@@ -55,7 +62,11 @@ static const char *parse_request_pattern(struct rule *rule)
 
 static void read_subject(struct rule *rule, const struct node *node, struct diags *diags)
 {
-    static const char *const examples[] = { [SUBJECT_HOST] = "*.example.com", [SUBJECT_REQUEST] = "DELETE api.example.com/*", [SUBJECT_EXEC_COMMAND] = "git push*", [SUBJECT_PUBLISH] = "admin.*", [SUBJECT_SUBSCRIBE] = "admin.*" };
+    static const char *const examples[] = { [SUBJECT_HOST] = "*.example.com",
+                                            [SUBJECT_REQUEST] = "DELETE api.example.com/*",
+                                            [SUBJECT_EXEC_COMMAND] = "git push*",
+                                            [SUBJECT_PUBLISH] = "admin.*",
+                                            [SUBJECT_SUBSCRIBE] = "admin.*" };
     const char *fault = NULL;
 
     if (!expect_type(node, NODE_STRING, diags))

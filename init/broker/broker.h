@@ -13,7 +13,8 @@
 
 #include "init/broker/dial.h"
 #include "init/broker/websocket.h"
-#include "init/helpers/helper.h"
+#include "init/ipc/channel.h"
+#include "init/ipc/remote_boot.h"
 #include "init/os/tunnel.h"
 #include "policy/util/mask.h"
 

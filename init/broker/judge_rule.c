@@ -25,8 +25,8 @@ static void put_next_question(struct ev_loop *loop, ev_io *watcher, int events)
     while (session && session->question.is_put)
         session = TAILQ_NEXT(session, question.link);
     if (session)
-        session->question.is_put = service_send_note(
-            NOTE_ASK, session->caller->index, session->question.ticket, session->question.text);
+        session->question.is_put = note_send(NOTE_ASK, session->caller->index,
+                                             session->question.ticket, session->question.text);
     else
         ev_io_stop(loop, watcher);
 }
@@ -45,7 +45,7 @@ static void ask(struct session *session, const struct rule *rule, const char *te
     };
     TAILQ_INSERT_TAIL(&asking, session, question.link);
     if (!ev_is_active(&channel)) {
-        ev_io_init(&channel, put_next_question, SERVICE_CHANNEL, EV_WRITE);
+        ev_io_init(&channel, put_next_question, HELPER_CHANNEL, EV_WRITE);
         ev_io_start(broker.loop, &channel);
     }
 }
@@ -86,7 +86,7 @@ void question_close(struct session *session)
 
     TAILQ_REMOVE(&asking, session, question.link);
     if (question->is_put && question->answer == NOTE_ASK)
-        service_send_note(NOTE_WITHDRAW, session->caller->index, question->ticket, "");
+        note_send(NOTE_WITHDRAW, session->caller->index, question->ticket, "");
     free(question->text);
 }
 

@@ -105,7 +105,7 @@ void log_refusal(const struct caller *caller, const char *reason)
 void note_denied(const struct session *session, const char *capability)
 {
     if (broker.notes_denied)
-        service_send_note(NOTE_DENIED, session->caller->index, 0, capability);
+        note_send(NOTE_DENIED, session->caller->index, 0, capability);
 }
 
 void note_used(const struct session *session, const char *capability)
@@ -113,6 +113,6 @@ void note_used(const struct session *session, const char *capability)
     static struct strings sent;
 
     if (!strings_has(&sent, capability) &&
-        service_send_note(NOTE_USED, session->caller->index, 0, capability))
+        note_send(NOTE_USED, session->caller->index, 0, capability))
         strings_add(&sent, capability);
 }

@@ -8,10 +8,13 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "init/confine/boundary_json.h"
 #include "init/ipc/channel.h"
 #include "init/log/refuse.h"
+#include "init/os/memory.h"
 #include "init/os/sockets.h"
 #include "policy/util/file.h"
+#include "policy/util/node_json.h"
 
 #ifndef SO_PEERPIDFD
 #define SO_PEERPIDFD 77
@@ -136,7 +139,8 @@ struct node *client_ask(const struct query *query)
 
 void client_read_boundary(struct boundary *out, const struct node *answer)
 {
-    if (!boundary_import(out, node_get(answer, "boundary")) ||
+    *out = (struct boundary){ 0 };
+    if (codec_read(node_get(answer, "boundary"), boundary_coder, out) ||
         out->containment != CONTAIN_BY_POLICY)
         refuse("use the same agent-init that booted this container", "init's answer is malformed");
     if (server.uid != 0 && server.uid != geteuid())

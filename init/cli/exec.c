@@ -24,7 +24,7 @@ static struct plan *plan_from(const struct node *answer, const struct settings *
     env_set(&app->env, "PWD", "%s", app->boundary.folder);
     if (terminal && isatty(STDIN_FILENO))
         env_set(&app->env, "TERM", "%s", terminal);
-    if (app->boundary.network < NETWORK_PORTS && !app->boundary.guard_fault &&
+    if (!network_is_direct(app->boundary.network) && !app->boundary.guard_fault &&
         stdio_has_inet_socket())
         refuse("give it pipes",
                "stdin, stdout or stderr is a network socket, which can be aimed at another host");

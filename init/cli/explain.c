@@ -5,10 +5,12 @@
 #include "init/cli/client.h"
 #include "init/cli/modes.h"
 #include "init/cli/page.h"
+#include "init/confine/boundary_json.h"
 #include "init/explain/describe.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "policy/util/file.h"
+#include "policy/util/node_json.h"
 
 #define SNAPSHOT_MAX (64 * FILE_SIZE_MAX)
 
@@ -52,9 +54,11 @@ static bool read_snapshot(struct boundary *out, const char *app)
         return false;
     AUTO_NODE struct node *root =
         file_read(path, SNAPSHOT_MAX, &source) < 0 ? NULL : node_parse_json(&source, &ignored);
-    if (!boundary_import(out, root))
+    const char *fault = codec_read(root, boundary_coder, out);
+    if (fault)
         refuse("unset AGENT_INIT_BOUNDARY, or name a manifest with --manifest",
-               "cannot read this sandbox's boundary from %s", path);
+               "cannot read this sandbox's boundary from %s: %s is missing or unknown", path,
+               fault);
     if (app && !streq(app, out->policy->name))
         refuse("ask from outside the sandbox, with docker exec",
                "from inside \"%s\", no other app can be described", out->policy->name);

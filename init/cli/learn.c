@@ -7,8 +7,9 @@
 #include "init/supervisor/run.h"
 #include "init/supervisor/services.h"
 #include "init/supervisor/supervisor.h"
-#include "policy/util/file.h"
 #include "policy/kinds.h"
+#include "policy/util/file.h"
+#include "policy/util/node_yaml.h"
 
 #define WRITE "filesystem:write:"
 
@@ -121,7 +122,9 @@ static struct node *read_existing(const struct settings *settings)
 
 static bool is_observable(enum mechanism mechanism)
 {
-    return mechanism == MECHANISM_WRITE || mechanism == MECHANISM_CONNECT || mechanism == MECHANISM_BIND || mechanism == MECHANISM_LOOPBACK || mechanism == MECHANISM_HOST || mechanism == MECHANISM_RANGE;
+    return mechanism == MECHANISM_WRITE || mechanism == MECHANISM_CONNECT ||
+           mechanism == MECHANISM_BIND || mechanism == MECHANISM_LOOPBACK ||
+           mechanism == MECHANISM_HOST || mechanism == MECHANISM_RANGE;
 }
 
 /* A run shows nothing about these, so it is no reason to drop them. */

@@ -9,6 +9,7 @@
 #include "init/log/refuse.h"
 #include "init/os/sockets.h"
 #include "policy/util/file.h"
+#include "policy/util/node_json.h"
 
 #define RETRY_MICROSECONDS 20000
 #define RETRIES            250

@@ -11,6 +11,7 @@
 #include "init/log/refuse.h"
 #include "init/os/sockets.h"
 #include "policy/util/file.h"
+#include "policy/util/node_json.h"
 
 /* Inside a sandbox init does not answer, and the bus judges us as the app that we are part of. */
 static int connect_to_bus(void)

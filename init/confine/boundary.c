@@ -87,7 +87,7 @@ void boundary_plan_network(struct boundary *boundary, const struct site *site)
         ports_add(&boundary->connect_ports, site->egress_port);
     if (policy_guards_github(policy))
         ports_add(&boundary->connect_ports, site->github_port);
-    if (boundary->network >= NETWORK_PORTS)
+    if (network_is_direct(boundary->network))
         return;
 
     /* Even with no way out, listen() without bind() would open a port that no rule sees. */
@@ -128,7 +128,7 @@ const struct grant *boundary_find(const struct boundary *boundary, const char *r
 const struct hidden *boundary_find_hidden(const struct boundary *boundary, const char *real)
 {
     for (size_t i = 0; i < boundary->hidden_count; i++)
-        if (boundary->hidden[i].how < HIDDEN_ABSENT && path_within(real, boundary->hidden[i].path))
+        if (hiding_holds(boundary->hidden[i].how) && path_within(real, boundary->hidden[i].path))
             return &boundary->hidden[i];
     return NULL;
 }

@@ -3,17 +3,19 @@
 #pragma once
 
 #include "init/confine/guard.h"
+#include "init/confine/resolve.h"
 #include "init/os/identity.h"
-#include "init/os/walk.h"
 #include "policy/policy.h"
 
 #define DNS_PORT 53
 
+/* The numbers of these three enums are part of the format in boundary_json.c. */
 enum containment {
     CONTAIN_READ_ONLY,
     CONTAIN_WORKSPACE_WRITE,
     CONTAIN_NOTHING,
     CONTAIN_BY_POLICY, /* a booted app */
+    CONTAINMENT_COUNT,
 };
 
 extern const char *const containment_names[];
@@ -41,7 +43,13 @@ enum hiding {
     HIDDEN_BY_PRIVATE_MOUNT,
     HIDDEN_ABSENT,
     HIDDEN_NOT, /* under --best-effort only */
+    HIDING_COUNT,
 };
+
+static inline bool hiding_holds(enum hiding how)
+{
+    return how != HIDDEN_ABSENT && how != HIDDEN_NOT;
+}
 
 struct hidden {
     char *path; /* without links */
@@ -100,6 +108,3 @@ bool boundary_may_read(const struct boundary *boundary, const char *real);
 
 /* Whether Unix sockets are refused outright, because this kernel cannot judge them by path. */
 bool boundary_denies_unix_sockets(const struct boundary *boundary);
-
-void boundary_export(struct json *json, const char *key, const struct boundary *boundary);
-bool boundary_import(struct boundary *out, const struct node *node);

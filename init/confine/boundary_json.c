@@ -1,98 +1,53 @@
-/* A booted boundary as JSON, for --exec, and for --describe and --why from either side of it. */
-#include "init/confine/boundary.h"
+#include "init/confine/boundary_json.h"
 
 #include "policy/policy_json.h"
 
-void boundary_export(struct json *json, const char *key, const struct boundary *boundary)
-{
-    json_open_map(json, key);
-    policy_export(json, "policy", boundary->policy);
-    json_number(json, "containment", boundary->containment);
-    identity_export(json, "identity", &boundary->identity);
-    json_number(json, "abi", boundary->abi);
-    json_exact(json, "folder", boundary->folder);
-    json_open_list(json, "grants");
-    for (size_t i = 0; i < boundary->grant_count; i++) {
-        const struct grant *grant = &boundary->grants[i];
+#define BOUNDARY_VERSION 1
 
-        json_open_map(json, NULL);
-        json_exact(json, "path", grant->path);
-        json_exact(json, "real", grant->real);
-        json_number(json, "access", grant->access);
-        json_exact(json, "reason", grant->reason);
-        json_bool(json, "wasAbsent", grant->was_absent);
-        json_close(json);
-    }
-    json_close(json);
-    json_open_list(json, "hidden");
-    for (size_t i = 0; i < boundary->hidden_count; i++) {
-        json_open_map(json, NULL);
-        json_exact(json, "path", boundary->hidden[i].path);
-        json_number(json, "how", boundary->hidden[i].how);
-        json_exact(json, "witness", boundary->hidden[i].witness);
-        json_close(json);
-    }
-    json_close(json);
-    json_number(json, "network", boundary->network);
-    json_ports(json, "connect", &boundary->connect_ports);
-    json_ports(json, "bind", &boundary->bind_ports);
-    json_bool(json, "guarded", boundary->guarded);
-    json_number(json, "fenceTtl", boundary->fence.ttl);
-    json_bool(json, "ownListeners", boundary->fence.own_listeners);
-    json_exact(json, "guardFault", boundary->guard_fault);
-    json_close(json);
+static void code_grant(struct codec *codec, void *value)
+{
+    struct grant *grant = value;
+
+    codec_string(codec, "path", &grant->path);
+    codec_string(codec, "real", &grant->real);
+    CODEC_NUMBER(codec, "access", grant->access, 0, UINT8_MAX);
+    codec_optional(codec, "reason", &grant->reason);
+    codec_bool(codec, "wasAbsent", &grant->was_absent);
 }
 
-static bool import_grant(struct boundary *boundary, const struct node *node)
+static void code_hidden(struct codec *codec, void *value)
 {
-    struct grant *grant = APPEND(boundary->grants, boundary->grant_count);
+    struct hidden *hidden = value;
 
-    *grant = (struct grant){
-        .path = node_exact(node_get(node, "path")),
-        .real = node_exact(node_get(node, "real")),
-        .access = (enum access)node_number(node, "access"),
-        .reason = node_exact(node_get(node, "reason")),
-        .was_absent = node_number(node, "wasAbsent"),
-    };
-    if (grant->real && grant->access == ACCESS_WRITE)
-        strings_add(&boundary->writable, grant->real);
-    return grant->path && grant->real;
+    codec_string(codec, "path", &hidden->path);
+    CODEC_NUMBER(codec, "how", hidden->how, 0, HIDING_COUNT - 1);
+    codec_optional(codec, "witness", &hidden->witness);
 }
 
-static bool import_hidden(struct boundary *boundary, const struct node *node)
+void boundary_coder(struct codec *codec, void *value)
 {
-    struct hidden *hidden = APPEND(boundary->hidden, boundary->hidden_count);
+    struct boundary *boundary = value;
 
-    *hidden = (struct hidden){
-        .path = node_exact(node_get(node, "path")),
-        .how = (enum hiding)node_number(node, "how"),
-        .witness = node_exact(node_get(node, "witness")),
-    };
-    return hidden->path && hidden->how <= HIDDEN_NOT;
-}
+    codec_version(codec, BOUNDARY_VERSION);
+    codec_policy(codec, "policy", &boundary->policy);
+    CODEC_NUMBER(codec, "containment", boundary->containment, 0, CONTAINMENT_COUNT - 1);
+    codec_map(codec, "identity", identity_coder, &boundary->identity);
+    CODEC_NUMBER(codec, "abi", boundary->abi, 0, INT32_MAX);
+    codec_string(codec, "folder", &boundary->folder);
+    CODEC_LIST(codec, "grants", boundary->grants, boundary->grant_count, code_grant);
+    CODEC_LIST(codec, "hidden", boundary->hidden, boundary->hidden_count, code_hidden);
+    CODEC_NUMBER(codec, "network", boundary->network, 0, NETWORK_CLASS_COUNT - 1);
+    codec_ports(codec, "connect", &boundary->connect_ports);
+    codec_ports(codec, "bind", &boundary->bind_ports);
+    codec_bool(codec, "guarded", &boundary->guarded);
+    CODEC_NUMBER(codec, "fenceTtl", boundary->fence.ttl, 0, UINT8_MAX);
+    codec_bool(codec, "ownListeners", &boundary->fence.own_listeners);
+    codec_optional(codec, "guardFault", (char **)&boundary->guard_fault);
 
-bool boundary_import(struct boundary *out, const struct node *node)
-{
-    const struct node *grants = node_get(node, "grants"), *hidden = node_get(node, "hidden");
-
-    *out = (struct boundary){
-        .policy = policy_import(node_get(node, "policy")),
-        .containment = (enum containment)node_number(node, "containment"),
-        .identity = identity_import(node_get(node, "identity")),
-        .abi = (int)node_number(node, "abi"),
-        .folder = node_exact(node_get(node, "folder")),
-        .network = (enum network_class)node_number(node, "network"),
-        .guarded = node_number(node, "guarded"),
-        .fence = { (int)node_number(node, "fenceTtl"), node_number(node, "ownListeners") },
-        .guard_fault = node_exact(node_get(node, "guardFault")),
-    };
-    node_ports(node_get(node, "connect"), &out->connect_ports);
-    node_ports(node_get(node, "bind"), &out->bind_ports);
-    bool whole = out->policy && out->folder && out->containment <= CONTAIN_BY_POLICY &&
-                 out->network <= NETWORK_OPEN;
-    for (size_t i = 0; i < node_count(grants); i++)
-        whole = import_grant(out, grants->items[i]) && whole;
-    for (size_t i = 0; i < node_count(hidden); i++)
-        whole = import_hidden(out, hidden->items[i]) && whole;
-    return whole;
+    for (size_t i = 0; codec->action == CODEC_READ && !codec->fault && i < boundary->grant_count;
+         i++)
+        if (boundary->grants[i].access == ACCESS_WRITE)
+            strings_add(&boundary->writable, boundary->grants[i].real);
+    if (codec->action == CODEC_FREE)
+        strings_free(&boundary->writable);
 }

@@ -89,9 +89,9 @@ static int load_filters(const struct confinement *confinement)
 {
     const struct boundary *boundary = confinement->boundary;
     const bool wanted[FILTER_COUNT] = {
-        [FILTER_OFFLINE] = !boundary->guarded && boundary->network < NETWORK_PORTS,
+        [FILTER_OFFLINE] = !boundary->guarded && !network_is_direct(boundary->network),
         [FILTER_GUARDED] = boundary->guarded,
-        [FILTER_DIRECT] = !boundary->guarded && boundary->network >= NETWORK_PORTS,
+        [FILTER_DIRECT] = !boundary->guarded && network_is_direct(boundary->network),
         [FILTER_TRUNCATE] = boundary->abi >= ABI_FILES && boundary->abi < ABI_TRUNCATE,
         [FILTER_UNIX] = boundary_denies_unix_sockets(boundary),
         [FILTER_FORK] = boundary->policy->sandbox.forbids_subprocess,
@@ -110,7 +110,7 @@ static int prove_hidden(const struct confinement *confinement)
     for (size_t i = 0; i < confinement->boundary->hidden_count; i++) {
         const struct hidden *hidden = &confinement->boundary->hidden[i];
 
-        if (!hidden->witness || hidden->how >= HIDDEN_ABSENT)
+        if (!hidden->witness || !hiding_holds(hidden->how))
             continue;
         AUTO_CLOSE int fd = open(hidden->witness, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
         if (fd >= 0) {
@@ -169,7 +169,7 @@ void confine_announce(const struct boundary *boundary)
 {
     const struct policy *policy = boundary->policy;
     const char *status = guarantees_ruleset_status(boundary);
-    bool direct = boundary->network >= NETWORK_PORTS, own = boundary->identity.is_own;
+    bool direct = network_is_direct(boundary->network), own = boundary->identity.is_own;
     struct event event;
 
     log_info("landlock restrict_self() status: ruleset=%s no_new_privs=true", status);

@@ -158,7 +158,8 @@ static const struct filter_rule filter_rules[] = {
     { IN(MEMFD), "memfd_create", ENOSYS, ALWAYS },
 
     /* Our services may make only these calls. Any other fails with EPERM. */
-    { SERVICES, "read readv write writev close accept4 recvfrom sendto sendmsg shutdown getsockopt "
+    { SERVICES, "read readv write writev close accept4 recvfrom recvmsg sendto sendmsg shutdown "
+                "getsockopt lseek "
                 "epoll_ctl epoll_wait epoll_pwait poll ppoll brk munmap mremap madvise "
                 "clock_gettime gettimeofday rt_sigprocmask rt_sigreturn restart_syscall exit "
                 "exit_group", 0, ALWAYS },
@@ -170,7 +171,7 @@ static const struct filter_rule filter_rules[] = {
     { IN(RELAY), "bind", 0, ALWAYS },
     { IN(RELAY), "socket", 0, { IS(0, AF_UNIX) } },
     { IN(BROKER), "socket", 0, { IS(0, AF_INET6) } },
-    { IN(BROKER), "getrandom lseek fstat newfstatat", 0, ALWAYS },
+    { IN(BROKER), "getrandom fstat newfstatat", 0, ALWAYS },
     { IN(BROKER), "open", 0, { MASKED(1, O_CREAT | O_TRUNC | 3, O_RDONLY) } },
     { IN(BROKER), "openat", 0, { MASKED(2, O_CREAT | O_TRUNC | 3, O_RDONLY) } },
 };

@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "init/os/loop.h"
+#include "init/log/refuse.h"
 #include "init/os/sockets.h"
 
 #define NOTIF_SET_FLAGS    SECCOMP_IOW(4, __u64)
@@ -83,7 +83,7 @@ static void on_call(struct ev_loop *loop, ev_io *watcher, int events)
     struct pollfd state = { .fd = watcher->fd, .events = POLLIN };
     struct seccomp_notif call = { 0 };
 
-    loop_require(events, "the socket guard");
+    must_watch(events, "the socket guard");
 
     /* The loop reports a hang-up as readable too, and receiving would then block. */
     if (poll(&state, 1, 0) <= 0)

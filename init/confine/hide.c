@@ -95,6 +95,11 @@ static int survey_entry(const char *path, const struct stat *status, int type, s
     return 0;
 }
 
+static bool is_mounted(const char *path)
+{
+    return must_succeed(is_mount_point(path), "examine the mounts");
+}
+
 /* A mount pins only its own name. If the app renames a folder above it, the next boot's mount lands
  * on nothing and the file lies open. Returns such a folder, or NULL. */
 static char *renameable_ancestor(const struct boundary *boundary, const char *path)
@@ -105,7 +110,7 @@ static char *renameable_ancestor(const struct boundary *boundary, const char *pa
         char *parent = path_parent(folder);
         struct stat status;
 
-        if (boundary_find(boundary, parent, ACCESS_WRITE) && !is_mount_point(folder) &&
+        if (boundary_find(boundary, parent, ACCESS_WRITE) && !is_mounted(folder) &&
             stat(parent, &status) == 0 &&
             (status.st_uid == boundary->identity.uid ||
              identity_may(&boundary->identity, parent, &status, W_OK))) {
@@ -156,7 +161,7 @@ static enum hiding choose(const struct boundary *boundary, const char *path,
                        "copy",
                        survey.linked),
                "cannot hide %s: it has another hard link, which may be readable", survey.linked);
-    if (masked || (shut && is_mount_point(path))) {
+    if (masked || (shut && is_mounted(path))) {
         char *loose = renameable_ancestor(boundary, path);
 
         if (loose)
@@ -266,7 +271,8 @@ void hide_plan(struct boundary *boundary, const char *path, enum hide_origin ori
         hide_plan(boundary, targets.items[i], HIDE_ASKED);
 
     /* Such as one folder that is mounted at both /app and /workspace. */
-    mount_aliases(&aliases, hidden.path, hidden.how == HIDDEN_BY_OPERATOR_MOUNT);
+    must_succeed(mount_aliases(&aliases, hidden.path, hidden.how == HIDDEN_BY_OPERATOR_MOUNT),
+                 "examine the mounts");
     for (size_t i = 0; i < aliases.count; i++)
         hide_plan(boundary, aliases.items[i], origin);
 }

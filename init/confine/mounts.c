@@ -58,8 +58,10 @@ static int pin_ancestors(const struct boundary *boundary, const char *path)
     if (streq(folder, "/") || !boundary_find(boundary, parent, ACCESS_WRITE))
         return 0;
     int r = pin_ancestors(boundary, folder);
-    if (r < 0 || is_mount_point(folder))
-        return r;
+    if (r == 0)
+        r = is_mount_point(folder);
+    if (r != 0)
+        return r < 0 ? r : 0;
     return mount(folder, folder, NULL, MS_BIND | MS_REC, NULL) < 0 ? -errno : 0;
 }
 

@@ -171,9 +171,15 @@ static const char *answer_capability(struct answer *answer, const struct sandbox
             return "does not name one app";
         answer_invoke(answer, view, request);
         return NULL;
-    default: if (!request->kind->fixed && (starts_with(request->text, "filesystem:") || starts_with(request->text, "network:")))
+    default:
+        if (!request->kind->fixed &&
+            (starts_with(request->text, "filesystem:") || starts_with(request->text, "network:")))
             return "has an unknown action";
-        answer_declared(answer, view, request->text); if (!capability_right(request, MECHANISM_WRITE)) answer_note(answer, "agent-init only records this kind of capability, and enforces nothing for it");
+        answer_declared(answer, view, request->text);
+        if (!capability_right(request, MECHANISM_WRITE))
+            answer_note(
+                answer,
+                "agent-init only records this kind of capability, and enforces nothing for it");
         return NULL;
     }
 }

@@ -19,11 +19,13 @@ static const struct capability *find_port(const struct policy *policy, enum mech
     const struct capability *any = NULL;
 
     EACH_CAPABILITY (capability, policy) {
-const struct right *right = capability_right(capability, mechanism);
-const struct right *connect = capability_right(capability, MECHANISM_CONNECT);
+        const struct right *right = capability_right(capability, mechanism);
+        const struct right *connect = capability_right(capability, MECHANISM_CONNECT);
 
-if (right && right->port == port) return capability;
-if (connect && connect->port == 0) any = capability;
+        if (right && right->port == port)
+            return capability;
+        if (connect && connect->port == 0)
+            any = capability;
     }
     return any;
 }
@@ -240,8 +242,9 @@ const char *answer_network(struct answer *answer, const struct sandbox_view *vie
 {
     const struct boundary *boundary = &view->boundary;
     const struct capability *localhost = policy_find(boundary->policy, MECHANISM_LOOPBACK);
-    const struct ports *ports =
-        request->right.mechanism == MECHANISM_BIND ? &boundary->bind_ports : &boundary->connect_ports;
+    const struct ports *ports = request->right.mechanism == MECHANISM_BIND
+                                    ? &boundary->bind_ports
+                                    : &boundary->connect_ports;
 
     if (request->right.mechanism == MECHANISM_RANGE) {
         struct range range;
@@ -251,7 +254,8 @@ const char *answer_network(struct answer *answer, const struct sandbox_view *vie
         answer_with(answer, EFFECT_ALLOW, "a granted host may resolve to it");
         answer_address(answer, view, &range.first);
     } else if (request->void_scope) {
-        return request->right.mechanism == MECHANISM_LOOPBACK ? "takes only the scope *" : "does not name a port";
+        return request->right.mechanism == MECHANISM_LOOPBACK ? "takes only the scope *"
+                                                              : "does not name a port";
     } else if (boundary->network == NETWORK_OPEN ||
                (request->right.port && ports_has(ports, request->right.port))) {
         allow_port(answer, boundary->policy, request->right.mechanism, request->right.port);

@@ -13,9 +13,10 @@ static void name_grant(struct answer *answer, const struct policy *policy,
     enum mechanism mechanism = grant->access == ACCESS_READ ? MECHANISM_READ : MECHANISM_WRITE;
 
     EACH_CAPABILITY (capability, policy) {
-const struct right *right = capability_right(capability, mechanism);
+        const struct right *right = capability_right(capability, mechanism);
 
-if (!grant->reason && right && streq(right->path, grant->path)) { answer_granted(answer, capability);
+        if (!grant->reason && right && streq(right->path, grant->path)) {
+            answer_granted(answer, capability);
             return;
         }
     }

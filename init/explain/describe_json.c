@@ -14,7 +14,8 @@ static bool holds_network(const struct boundary *boundary)
 
 static const char *broker_tier(const struct boundary *boundary)
 {
-    return boundary->network < NETWORK_PORTS && holds_network(boundary) ? "broker" : "unenforced";
+    return !network_is_direct(boundary->network) && holds_network(boundary) ? "broker"
+                                                                            : "unenforced";
 }
 
 static const char *tier_of(const struct boundary *boundary, const struct capability *capability)
@@ -22,13 +23,13 @@ static const char *tier_of(const struct boundary *boundary, const struct capabil
     if (boundary->containment == CONTAIN_NOTHING)
         return "unenforced";
     if (capability_right(capability, MECHANISM_WRITE))
-return kernel_if(guarantee_holds(boundary, GUARANTEE_WRITES));
-switch (capability->void_scope ? MECHANISM_NONE : capability->right.mechanism) {
+        return kernel_if(guarantee_holds(boundary, GUARANTEE_WRITES));
+    switch (capability->void_scope ? MECHANISM_NONE : capability->right.mechanism) {
     case MECHANISM_READ:
         return boundary_limits_reads(boundary)
                    ? kernel_if(guarantee_holds(boundary, GUARANTEE_READS))
                    : "recorded";
-    
+
     case MECHANISM_CONNECT:
         return kernel_if(holds_network(boundary));
     case MECHANISM_BIND:

@@ -87,7 +87,8 @@ static void say_kinds(struct text *out, const struct sandbox_view *view, unsigne
             continue;
         strings_add(&said, kind->lead);
         EACH_CAPABILITY (c, policy)
-            if (c->kind->lead && streq(c->kind->lead, kind->lead) && !c->void_scope && has_effect(view, c))
+            if (c->kind->lead && streq(c->kind->lead, kind->lead) && !c->void_scope &&
+                has_effect(view, c))
                 strings_add(&scopes, kind->mechanism == MECHANISM_GITHUB ? c->text : c->scope);
         if (kind->mechanism == MECHANISM_APP_SOCKET && !view->is_live)
             add_sentence(out, kind->lead, &scopes, ", if in the same container.");
@@ -144,7 +145,7 @@ static void say_reads(struct text *out, const struct sandbox_view *view)
         say(out, "You may read any file that its permissions allow");
     }
     for (size_t i = 0; i < boundary->hidden_count; i++) {
-        if (boundary->hidden[i].how < HIDDEN_ABSENT)
+        if (hiding_holds(boundary->hidden[i].how))
             strings_add(&paths, boundary->hidden[i].path);
         by_siblings |= boundary->hidden[i].how == HIDDEN_BY_SIBLING_RULES;
     }
@@ -174,8 +175,8 @@ static void say_network(struct text *out, const struct sandbox_view *view)
         say(out, "You cannot connect to other machines.");
     }
     say_kinds(out, view, BY(HOST));
-say_kinds(out, view, BY(GITHUB));
-say_kinds(out, view, BY(RANGE));
+    say_kinds(out, view, BY(GITHUB));
+    say_kinds(out, view, BY(RANGE));
     if (boundary->network != NETWORK_OPEN && boundary->bind_ports.count) {
         say(out, "You may listen on ");
         add_ports(out, &boundary->bind_ports);
@@ -233,7 +234,9 @@ static void say_credentials(struct text *out, const struct sandbox_view *view)
 
 static void say_rules(struct text *out, const struct sandbox_view *view)
 {
-    static const char *const effects[] = { [EFFECT_ALLOW] = "allow", [EFFECT_ASK] = "ask the operator about", [EFFECT_DENY] = "deny" };
+    static const char *const effects[] = {
+        [EFFECT_ALLOW] = "allow", [EFFECT_ASK] = "ask the operator about", [EFFECT_DENY] = "deny"
+    };
     const struct sandbox *sandbox = &view->boundary.policy->sandbox;
     bool judges_commands = false;
 
@@ -272,7 +275,7 @@ static void say_gaps(struct text *out, const struct sandbox_view *view)
                 &gaps, xformat("%s did not exist, so it is not hidden", boundary->hidden[i].path));
     if (boundary->network == NETWORK_PORTS)
         strings_add(&gaps, "listen() without bind() opens a port that the kernel picks");
-    if (boundary->network >= NETWORK_PORTS && policy_needs_broker(boundary->policy))
+    if (network_is_direct(boundary->network) && policy_needs_broker(boundary->policy))
         strings_add(&gaps, "host, request and GitHub rules can be bypassed by connecting directly");
     if (resources->cpu > 0 || resources->memory_mb || resources->gpu)
         strings_add(&gaps, "limits on CPU, memory and GPUs are left to the container");

@@ -5,8 +5,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "init/confine/resolve.h"
 #include "init/os/sysctl.h"
-#include "init/os/walk.h"
 #include "policy/util/file.h"
 
 struct search {

@@ -1,29 +1,30 @@
-#include "init/broker/broker.h"
+#include "init/helpers/broker.h"
 
 #include "init/broker/authority.h"
+#include "init/broker/broker.h"
 #include "init/broker/judge.h"
 #include "init/broker/record.h"
+#include "init/ipc/broker_config.h"
+#include "init/ipc/remote_boot.h"
 #include "init/log/log.h"
 #include "init/os/sock_diag.h"
-#include "policy/policy_json.h"
 
 #define CONNECTIONS_MAX 2048
 
 struct broker broker;
 
-static const struct service *self;
+static const struct helper *self;
 
 static struct caller *identify(int fd)
 {
     uid_t uid;
 
-    if (!broker.boot_answer && service_is_foreign_app(self, fd))
+    if (!broker.boot_answer && helper_is_foreign_app(self, fd))
         return NULL;
     if (!broker.identifies_callers)
         return broker.callers;
-    const struct service_app *app =
-        sock_diag_peer_owner(fd, &uid) ? service_find_app(self, uid) : NULL;
-    return app ? &broker.callers[app - self->apps] : NULL;
+    int app = sock_diag_peer_owner(fd, &uid) ? helper_find_app(self->config, uid) : -1;
+    return app < 0 ? NULL : &broker.callers[app];
 }
 
 static void turn_away(int fd, const struct caller *caller, unsigned status, const char *reason)
@@ -32,7 +33,7 @@ static void turn_away(int fd, const struct caller *caller, unsigned status, cons
     reply_and_close(fd, status, reason);
 }
 
-static void adopt(struct listener *listener, int fd)
+static void adopt(void *context, int fd)
 {
     struct caller *caller = identify(fd);
 
@@ -42,92 +43,73 @@ static void adopt(struct listener *listener, int fd)
     else if (caller->connections >= CONNECTIONS_MAX)
         turn_away(fd, caller, 503, "this app is at the limit of 2048 connections; close some");
     else
-        session_start(fd, caller, listener->context);
+        session_start(fd, caller, context);
 }
 
-static void load_callers(const struct service *service)
-{
-    const struct node *apps = node_get(service->config, "apps");
-
-    broker.callers = xalloc(service->app_count * sizeof(*broker.callers));
-    for (size_t i = 0; i < service->app_count; i++) {
-        const struct node *swaps = node_get(apps->items[i], "swaps");
-        struct caller *caller = &broker.callers[i];
-
-        caller->index = i;
-        caller->policy = service->apps[i].policy;
-        for (size_t j = 0; j < node_count(swaps); j++) {
-            strings_adopt(&caller->values, node_exact(node_get(swaps->items[j], "value")));
-            strings_adopt(&caller->stand_ins, node_exact(node_get(swaps->items[j], "standIn")));
-        }
-    }
-}
-
-static void load_routes(const struct node *config)
+static void configure(struct helper *helper)
 {
     static struct upstream upstream;
     static struct host github;
-    AUTO_FREE char *url = node_exact(node_get(config, "upstream"));
-    AUTO_FREE char *roots = node_exact(node_get(config, "roots"));
-    AUTO_FREE char *github_roots = node_exact(node_get(config, "githubRoots"));
-    const char *github_host = node_string(config, "github");
+    const struct broker_config *config = (const struct broker_config *)helper->config;
+    const struct egress *egress = &config->egress;
 
-    if (url && !upstream_parse(&upstream, url))
+    broker.identifies_callers = config->identifies_callers;
+    broker.can_ask = config->can_ask;
+    broker.notes_denied = config->notes_denied;
+    broker.traces_denials = config->traces_denials;
+    broker.notes_used = config->notes_used;
+    for (size_t i = 0; i < config->common.app_count; i++) {
+        broker.callers[i].index = i;
+        broker.callers[i].policy = config->common.apps[i].policy;
+        broker.callers[i].values = config->credentials[i].values;
+        broker.callers[i].stand_ins = config->credentials[i].stand_ins;
+    }
+    if (egress->upstream && !upstream_parse(&upstream, egress->upstream))
         broker.upstream = &upstream;
-    if (github_host && !host_parse(&github, github_host, strlen(github_host), 443))
+    if (egress->github && !host_parse(&github, egress->github, strlen(egress->github), 443))
         broker.github = &github;
-    broker.bypass = node_exact(node_get(config, "bypass"));
-    tls_trust(roots, github_roots);
-    authority_adopt(node_string(config, "caKey"));
+    broker.bypass = egress->bypass;
 }
 
-static char *write_boot_answer(const struct node *config)
-{
-    const struct caller *caller = broker.callers;
-    struct text answer = { 0 };
-    struct json json = { .out = &answer };
-
-    json_open_map(&json, NULL);
-    policy_export(&json, "policy", caller->policy);
-    json_string(&json, "ca", node_string(config, "caCertificate"));
-    json_open_map(&json, "standIns");
-    for (size_t i = 0; i < caller->stand_ins.count; i++)
-        json_string(&json, caller->policy->sandbox.credentials[i].name, caller->stand_ins.items[i]);
-    json_close(&json);
-    json_close(&json);
-    return text_take(&answer);
-}
-
-void broker_service(struct service *service)
+static void start(struct helper *helper)
 {
     static const char *const resolver_files[] = { "/etc/hosts", "/etc/resolv.conf",
                                                   "/etc/nsswitch.conf", "/dev/urandom" };
-    const struct node *config = service->config;
-    int listener = (int)node_number(config, "listener");
-    int github_listener = (int)node_number(config, "githubListener");
+    const struct broker_config *config = (const struct broker_config *)helper->config;
 
-    self = service;
-    service->on_note = question_take_answer;
-    broker = (struct broker){
-        .loop = service->loop,
-        .counters = &service->counters->broker,
-        .identifies_callers = node_number(config, "identifiesCallers"),
-        .can_ask = node_number(config, "canAsk"),
-        .notes_denied = node_number(config, "notesDenied"),
-        .traces_denials = node_number(config, "tracesDenials"),
-        .notes_used = node_number(config, "notesUsed"),
-    };
+    self = helper;
+    broker.loop = helper->loop;
+    broker.counters = &helper->counters->broker;
     broker.counters->connections = 0;
-    load_callers(service);
-    load_routes(config);
-    if (node_number(config, "servesContainers"))
-        broker.boot_answer = write_boot_answer(config);
-    if (broker.identifies_callers && !(sock_diag_open() && sock_diag_sees_listener(listener)))
+    broker.callers = xalloc(config->common.app_count * sizeof(*broker.callers));
+    configure(helper);
+    tls_trust(config->egress.roots_path, config->egress.github_roots_path);
+    authority_adopt(config->ca_key);
+    if (config->serves_containers) {
+        struct remote_boot boot = { config->common.apps->policy, config->ca_certificate,
+                                    config->credentials->stand_ins };
+        struct text answer = { 0 };
+
+        codec_write(&(struct json){ .out = &answer }, NULL, remote_boot_coder, &boot);
+        broker.boot_answer = text_take(&answer);
+    }
+    if (broker.identifies_callers &&
+        !(sock_diag_open() && sock_diag_sees_listener(config->listener)))
         log_error("run modprobe tcp_diag on the host, or use a kernel with CONFIG_INET_DIAG",
                   "the broker cannot ask the kernel which app is calling, so it refuses them all");
     for (size_t i = 0; i < COUNT_OF(resolver_files); i++)
-        service_allow_path(service, resolver_files[i], FS_READ_FILE);
-    service_listen(service, listener, adopt, NULL);
-    if (github_listener >= 0)
-        service_listen(service, github_listener, adopt, GITHUB_HOST);
+        helper_allow_path(helper, resolver_files[i], FS_READ_FILE);
+    helper_listen(helper, config->listener, adopt, NULL);
+    if (config->github_listener >= 0)
+        helper_listen(helper, config->github_listener, adopt, GITHUB_HOST);
 }
+
+const struct helper_ops broker_helper = {
+    .id = HELPER_BROKER,
+    .config_coder = broker_config_coder,
+    .config_size = sizeof(struct broker_config),
+    .handled_net = NET_BIND_TCP,
+    .start = start,
+    .reconfigure = configure,
+    .on_note = question_take_answer,
+};

@@ -1,8 +1,9 @@
-/* The context bus as a service: its log, who its clients are, and the rules on topics. */
+#include "init/helpers/bus.h"
+
 #include <stdio.h>
 #include <sys/ioctl.h>
 
-#include "init/helpers/helper.h"
+#include "init/ipc/bus_config.h"
 #include "init/log/audit.h"
 #include "init/log/log.h"
 #include "init/os/sock_diag.h"
@@ -10,37 +11,45 @@
 
 #define LOGGED_TOPIC_MAX 256
 
-static const struct service *self;
+static const struct helper *self;
+
+/* One for each app. A connection keeps its entry from one configuration to the next. */
+static struct member {
+    const struct policy *policy;
+    bool has_topic_rules;
+} * members;
 
 static PRINTF(1, 2) void log_line(const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
-    log_from("context-bus", format, args);
+    log_from(BUS_NAME, format, args);
     va_end(args);
 }
 
 static const void *identify(uid_t uid, char name[BUS_NAME_SIZE])
 {
-    const struct service_app *app = service_find_app(self, uid);
+    int app = helper_find_app(self->config, uid);
 
-    if (app)
-        snprintf(name, BUS_NAME_SIZE, "%s", app->policy->name);
-    else
+    if (app < 0) {
         snprintf(name, BUS_NAME_SIZE, uid == 0 ? "root" : "uid-%u", uid);
-    for (size_t i = 0; app && i < app->policy->sandbox.rule_count; i++)
-        if (app->policy->sandbox.rules[i].subject >= SUBJECT_PUBLISH)
-            return app->policy;
-    return NULL;
+        return NULL;
+    }
+    snprintf(name, BUS_NAME_SIZE, "%s", members[app].policy->name);
+    return &members[app];
 }
 
 static const char *check(const void *identity, enum frame_kind kind, struct slice topic)
 {
     static struct text name, refusal;
-    const struct policy *policy = identity;
+    const struct member *member = identity;
+    const struct policy *policy = member->policy;
     enum subject subject = kind == FRAME_PUBLISH ? SUBJECT_PUBLISH : SUBJECT_SUBSCRIBE;
     struct event event;
+
+    if (!member->has_topic_rules)
+        return NULL;
 
     /* A NUL would hide the rest of the topic from the pattern. No pattern has this byte. */
     text_cut(&name, 0);
@@ -54,7 +63,7 @@ static const char *check(const void *identity, enum frame_kind kind, struct slic
     text_cut(&refusal, 0);
     rule_explain(&refusal, verdict.rule);
     struct json *json = audit_begin_from(
-        &event, "context-bus", kind == FRAME_PUBLISH ? "publish_denied" : "subscribe_denied",
+        &event, BUS_NAME, kind == FRAME_PUBLISH ? "publish_denied" : "subscribe_denied",
         policy->name);
     json_bytes(json, "topic", (const char *)topic.data, smaller(topic.length, LOGGED_TOPIC_MAX));
     json_string(json, "reason", refusal.data);
@@ -74,18 +83,40 @@ static size_t unread(int fd)
     return (size_t)rough;
 }
 
-static void adopt(struct listener *listener, int fd)
+static void adopt(void *bus, int fd)
 {
-    bus_adopt((struct bus *)listener->context, fd);
+    bus_adopt(bus, fd);
 }
 
-void bus_service(struct service *service)
+static void configure(struct helper *helper)
 {
-    struct bus_hooks hooks = { log_line, identify, check, unread, &service->counters->bus };
+    for (size_t i = 0; i < helper->config->app_count; i++) {
+        const struct policy *policy = helper->config->apps[i].policy;
 
-    self = service;
+        members[i] = (struct member){ .policy = policy };
+        for (size_t j = 0; j < policy->sandbox.rule_count; j++)
+            members[i].has_topic_rules |= subject_is_topic(policy->sandbox.rules[j].subject);
+    }
+}
+
+static void start(struct helper *helper)
+{
+    const struct bus_config *config = (const struct bus_config *)helper->config;
+    struct bus_hooks hooks = { log_line, identify, check, unread, &helper->counters->bus };
+
+    self = helper;
+    members = xalloc(helper->config->app_count * sizeof(*members));
+    configure(helper);
     hooks.counters->connections = hooks.counters->subscriptions = 0;
     sock_diag_open();
-    service_listen(service, (int)node_number(service->config, "listener"), adopt,
-                   bus_new(service->loop, &hooks));
+    helper_listen(helper, config->listener, adopt, bus_new(helper->loop, &hooks));
 }
+
+const struct helper_ops bus_helper = {
+    .id = HELPER_BUS,
+    .config_coder = bus_config_coder,
+    .config_size = sizeof(struct bus_config),
+    .handled_net = NET_BIND_TCP | NET_CONNECT_TCP,
+    .start = start,
+    .reconfigure = configure,
+};

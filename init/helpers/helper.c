@@ -13,39 +13,38 @@
 #include "init/log/audit.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
-#include "init/os/identity.h"
 #include "init/os/loop.h"
 #include "init/os/sockets.h"
-#include "policy/policy_json.h"
-#include "policy/util/file.h"
+
+#ifdef SANITIZED
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #define ACCEPTS_AT_ONCE 16
 #define ACCEPT_PAUSE    0.1
 #define FINISH_PATIENCE 0.5
 
-static const struct kind {
-    const char *name;
-    void (*set_up)(struct service *);
-    enum filter filter;
-    uint64_t handled_net;
-} kinds[] = {
-    { "context-bus", bus_service, FILTER_BUS, NET_BIND_TCP | NET_CONNECT_TCP },
-    { "egress-broker", broker_service, FILTER_BROKER, NET_BIND_TCP },
-    { "port-relay", relay_service, FILTER_RELAY, NET_BIND_TCP | NET_CONNECT_TCP },
+struct listener {
+    ev_io ready;
+    ev_timer pause;
+    void (*adopt)(void *context, int fd);
+    void *context;
 };
 
+static struct helper self;
+static const struct helper_ops *self_ops;
 static pid_t init_pid;
 
 static void on_accept(struct ev_loop *loop, ev_io *watcher, int events)
 {
     struct listener *listener = watcher->data;
 
-    loop_require(events, "a listener");
+    must_watch(events, "a listener");
     for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
         int fd = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
         if (fd >= 0) {
-            listener->adopt(listener, fd);
+            listener->adopt(listener->context, fd);
             continue;
         }
         /* Out of descriptors, the listener would stay readable and the loop would spin. */
@@ -66,8 +65,8 @@ static void on_pause_over(struct ev_loop *loop, ev_timer *watcher, int events)
     ev_io_start(loop, &listener->ready);
 }
 
-void service_listen(struct service *service, int fd, void (*adopt)(struct listener *, int),
-                    const void *context)
+void helper_listen(struct helper *helper, int fd, void (*adopt)(void *context, int fd),
+                   void *context)
 {
     struct listener *listener = xalloc(sizeof(*listener));
 
@@ -76,55 +75,58 @@ void service_listen(struct service *service, int fd, void (*adopt)(struct listen
     ev_io_init(&listener->ready, on_accept, fd, EV_READ);
     ev_timer_init(&listener->pause, on_pause_over, 0, ACCEPT_PAUSE);
     listener->ready.data = listener->pause.data = listener;
-    ev_io_start(service->loop, &listener->ready);
+    ev_io_start(helper->loop, &listener->ready);
 }
 
-void service_allow_path(const struct service *service, const char *path, uint64_t rights)
+void helper_allow_path(const struct helper *helper, const char *path, uint64_t rights)
 {
     AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
 
     if (fd >= 0)
-        must_succeed(landlock_allow_fd(&service->ruleset, fd, rights), "add a Landlock rule");
+        must_succeed(landlock_allow_fd(&helper->ruleset, fd, rights), "add a Landlock rule");
 }
 
-const struct service_app *service_find_app(const struct service *service, uid_t uid)
-{
-    for (size_t i = 0; i < service->app_count; i++)
-        if (service->apps[i].uid == uid)
-            return &service->apps[i];
-    return NULL;
-}
-
-bool service_is_foreign_app(const struct service *service, int client)
+bool helper_is_foreign_app(const struct helper *helper, int client)
 {
     int ttl = fence_ttl_of_peer(client);
 
-    for (size_t i = 0; i < service->app_count; i++)
-        if (service->apps[i].fence_ttl == ttl)
+    for (size_t i = 0; i < helper->config->app_count; i++)
+        if (helper->config->apps[i].fence_ttl == ttl)
             return false;
-    return ttl < 0 || ttl > service->usual_ttl;
+    return ttl < 0 || ttl > helper->usual_ttl;
 }
 
-bool service_send_note(enum note_kind kind, size_t app, uint64_t ticket, const char *text)
+/* A bad configuration changes nothing. */
+static void reconfigure(int file)
 {
-    struct note note = { .kind = kind, .app = (uint32_t)app, .ticket = ticket };
+    struct helper_config *unused = xalloc(self_ops->config_size), *fresh = unused;
+    const char *fault = config_read(file, self_ops->config_coder, fresh);
 
-    if (strlen(text) >= sizeof(note.text))
-        return false;
-    memcpy(note.text, text, strlen(text));
-    return message_send(SERVICE_CHANNEL, &note, sizeof(note), -1) == 0;
+    if (fault || fresh->app_count != self.config->app_count) {
+        log_warning(NULL, "%s keeps its configuration: %s is missing or wrong in the new one",
+                    helper_types[self_ops->id].name, fault ? fault : "apps");
+    } else {
+        unused = (struct helper_config *)self.config;
+        self.config = fresh;
+        if (self_ops->reconfigure)
+            self_ops->reconfigure(&self);
+    }
+    codec_free(self_ops->config_coder, unused);
+    free(unused);
 }
 
 static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
 {
-    const struct service *service = watcher->data;
+    AUTO_CLOSE int file = -1;
     struct note note;
-    ssize_t n = recv(watcher->fd, &note, sizeof(note), MSG_DONTWAIT);
+    ssize_t n = message_receive(watcher->fd, &note, sizeof(note), &file);
 
-    loop_require(events, "the channel to init");
-    if (n == sizeof(note) && service->on_note)
-        service->on_note(&note);
-    else if (n == 0 || (n < 0 && errno != EAGAIN))
+    must_watch(events, "the channel to init");
+    if (n == sizeof(note) && note.kind == NOTE_CONFIGURE)
+        reconfigure(file);
+    else if (n == sizeof(note) && self_ops->on_note)
+        self_ops->on_note(&note);
+    else if (n == 0 || (n < 0 && n != -EAGAIN))
         ev_break(loop, EVBREAK_ALL);
 }
 
@@ -133,7 +135,7 @@ static void on_signal(struct ev_loop *loop, ev_io *watcher, int events)
 {
     struct signalfd_siginfo info;
 
-    loop_require(events, "signals");
+    must_watch(events, "signals");
     if (read(watcher->fd, &info, sizeof(info)) == sizeof(info) &&
         (info.ssi_signo == SIGNAL_FINISH || (pid_t)info.ssi_pid != init_pid))
         ev_break(loop, EVBREAK_ALL);
@@ -160,114 +162,81 @@ static void finish(struct ev_loop *loop)
     log_drain();
 }
 
-static void wipe_node(struct node *node)
+static void load(void)
 {
-    if (node->text)
-        explicit_bzero(node->text, strlen(node->text));
-    for (size_t i = 0; i < node->count; i++)
-        wipe_node(node->items[i]);
-}
+    struct helper_config *config = xalloc(self_ops->config_size);
+    const char *fault = config_read(HELPER_CONFIG, self_ops->config_coder, config);
 
-static struct node *read_config(void)
-{
-    AUTO_DIAGS struct diags diags = { 0 };
-    struct text source = { 0 };
-
-    lseek(SERVICE_CONFIG, 0, SEEK_SET);
-    struct node *config = fd_read_all(SERVICE_CONFIG, SIZE_MAX, &source) < 0
-                              ? NULL
-                              : node_parse_json(&source, &diags);
-    if (!node_string(config, "bootId"))
+    if (fault)
         refuse("leave this flag to agent-init itself",
-               "a service was started with no configuration");
-    text_wipe(&source);
-    close(SERVICE_CONFIG);
-    return config;
-}
-
-static void load(struct service *service, const struct kind *kind)
-{
-    const struct node *config = service->config, *apps = node_get(config, "apps");
-    AUTO_CLOSE int counters = (int)node_number(config, "counters");
-
-    log_inherit(node_number(config, "quiet"));
-    audit_open(node_string(config, "bootId"), (int)node_number(config, "auditFile"),
-               node_number(config, "auditOnStderr"));
-    service->counters =
-        mmap(NULL, sizeof(struct counters), PROT_READ | PROT_WRITE, MAP_SHARED, counters, 0);
-    service->loop = loop_new();
-    must(service->counters == MAP_FAILED ? -1 : 0, "start a service");
-    if (kind->filter != FILTER_BUS)
-        service->usual_ttl = must_succeed(fence_usual_ttl(), "start a service");
-    for (size_t i = 0; i < node_count(apps); i++) {
-        struct service_app *app = APPEND(service->apps, service->app_count);
-
-        app->uid = (uid_t)node_number(apps->items[i], "uid");
-        app->fence_ttl = (int)node_number(apps->items[i], "fenceTtl");
-        app->policy = policy_import(node_get(apps->items[i], "policy"));
-        must_succeed(app->policy ? 0 : -EINVAL, "pass a policy to a service");
-    }
-    must_succeed(landlock_create(&service->ruleset, (int)node_number(config, "abi"),
+               "a service was started with no configuration, or with no %s in it", fault);
+    close(HELPER_CONFIG);
+    self.config = config;
+    log_inherit(config->quiet);
+    audit_open(config->boot_id, config->audit_file, config->audit_on_stderr);
+    self.counters = mmap(NULL, sizeof(struct counters), PROT_READ | PROT_WRITE, MAP_SHARED,
+                         config->counters, 0);
+    must(self.counters == MAP_FAILED ? -1 : 0, "start a service");
+    close(config->counters);
+    self.loop = loop_new(refuse_for_loop);
+    if (self_ops->id != HELPER_BUS)
+        self.usual_ttl = must_succeed(fence_usual_ttl(), "start a service");
+    must_succeed(landlock_create(&self.ruleset, config->abi,
                                  FS_READ | FS_WRITE | FS_EXECUTE | FS_RESOLVE_UNIX,
-                                 kind->handled_net),
+                                 self_ops->handled_net),
                  "make a service's Landlock rules");
 }
 
-static void confine_service(struct service *service, const struct kind *kind)
+static void confine_self(void)
 {
-    struct identity identity = identity_import(node_get(service->config, "identity"));
     struct rlimit files;
 
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
-    must_succeed(identity_assume(&identity), "give up a service's privileges");
-    free(identity.groups);
-#ifndef SANITIZED
-    must(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "make a service's memory private");
-#endif
-    must_succeed(landlock_enforce(&service->ruleset), "enforce a service's Landlock rules");
-    close_fd(&service->ruleset.fd);
-#ifndef SANITIZED /* The sanitizers make calls of their own, not least to report. */
-    must_succeed(filter_load(kind->filter), "load a service's seccomp filter");
+    must_succeed(identity_assume(&self.config->identity), "give up a service's privileges");
+#ifdef SANITIZED /* The sanitizers make calls of their own, and trace us to look for leaks. */
+    helper_allow_path(&self, "/proc/self/exe", FS_READ_FILE);
+    helper_allow_path(&self, "/proc", FS_READ);
+    must_succeed(landlock_enforce(&self.ruleset), "enforce a service's Landlock rules");
+    close_fd(&self.ruleset.fd);
 #else
-    (void)kind;
+    must(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "make a service's memory private");
+    must_succeed(landlock_enforce(&self.ruleset), "enforce a service's Landlock rules");
+    close_fd(&self.ruleset.fd);
+    must_succeed(filter_load(helper_types[self_ops->id].filter), "load a service's seccomp filter");
 #endif
 }
 
-int service_main(const char *name)
+void helper_run(const struct helper_ops *ops)
 {
-    static struct service service;
-    const struct kind *kind = kinds;
-    ev_io channel = { .data = &service }, signals = { 0 };
+    ev_io channel = { 0 }, signals = { 0 };
     sigset_t stops;
 
-    while (kind < kinds + COUNT_OF(kinds) - 1 && !streq(kind->name, name))
-        kind++;
-    prctl(PR_SET_NAME, kind->name, 0, 0, 0);
+    prctl(PR_SET_NAME, helper_types[ops->id].name, 0, 0, 0);
     init_pid = getppid();
-    service.name = kind->name;
-    service.config = read_config();
-    load(&service, kind);
-    kind->set_up(&service);
+    self_ops = ops;
+    load();
+    ops->start(&self);
 
     sigemptyset(&stops);
     sigaddset(&stops, SIGTERM);
     sigaddset(&stops, SIGNAL_FINISH);
     ev_io_init(&signals, on_signal, must(signalfd(-1, &stops, SFD_NONBLOCK), "watch signals"),
                EV_READ);
-    ev_io_init(&channel, on_channel, SERVICE_CHANNEL, EV_READ);
-    confine_service(&service, kind);
-    wipe_node(service.config);
-    node_release(&service.config);
+    ev_io_init(&channel, on_channel, HELPER_CHANNEL, EV_READ);
+    confine_self();
 
     sigprocmask(SIG_BLOCK, &stops, NULL);
-    log_attach(service.loop);
-    ev_io_start(service.loop, &signals);
-    ev_io_start(service.loop, &channel);
-    ev_run(service.loop, 0);
-    ev_io_stop(service.loop, &channel);
-    finish(service.loop);
+    log_attach(self.loop);
+    ev_io_start(self.loop, &signals);
+    ev_io_start(self.loop, &channel);
+    ev_run(self.loop, 0);
+    ev_io_stop(self.loop, &channel);
+    finish(self.loop);
+#ifdef SANITIZED
+    __lsan_do_leak_check();
+#endif
     _exit(0);
 }

@@ -1,20 +1,20 @@
-/* Carries connections to where a guarded app cannot: from outside the container to its listeners on
- * loopback, and from the broker's port to a broker outside the container. It reads none of it. */
+#include "init/helpers/relay.h"
+
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "init/confine/guard.h"
-#include "init/helpers/helper.h"
+#include "init/ipc/relay_config.h"
 #include "init/log/refuse.h"
 #include "init/os/sockets.h"
 #include "init/os/tunnel.h"
 
 #define CONNECTIONS_MAX 2048
 
-struct route {
-    const struct service *service;
+struct forwarding {
+    const struct helper *helper;
     char *remote; /* a Unix socket; or else the app's own port */
     struct fence fence;
     size_t connections;
@@ -22,14 +22,14 @@ struct route {
 
 struct relayed {
     struct tunnel tunnel;
-    struct route *route;
+    struct forwarding *forwarding;
 };
 
 /* To the address that the client dialled, so that an app listening on 127.0.0.1 alone stays private
  * and no outsider seems to come from there. A guarded app has no IPv6. */
-static int connect_to_app(const struct route *route, int client)
+static int connect_to_app(const struct forwarding *forwarding, int client)
 {
-    AUTO_CLOSE int fd = guard_socket(SOCK_NONBLOCK, route->fence);
+    AUTO_CLOSE int fd = guard_socket(SOCK_NONBLOCK, forwarding->fence);
     struct sockaddr_storage target, source;
     struct address address;
     uint16_t port;
@@ -52,47 +52,54 @@ static void on_closed(struct tunnel *tunnel)
 {
     struct relayed *relayed = (struct relayed *)tunnel;
 
-    relayed->route->connections--;
+    relayed->forwarding->connections--;
     free(relayed);
 }
 
-static void adopt(struct listener *listener, int client)
+static void adopt(void *context, int client)
 {
-    struct route *route = (struct route *)listener->context;
+    struct forwarding *forwarding = context;
     int onward = -1;
 
-    if (route->connections < CONNECTIONS_MAX &&
-        !(route->remote && service_is_foreign_app(route->service, client)))
-        onward = route->remote ? unix_connect(route->remote, SOCK_STREAM | SOCK_NONBLOCK)
-                               : connect_to_app(route, client);
+    if (forwarding->connections < CONNECTIONS_MAX &&
+        !(forwarding->remote && helper_is_foreign_app(forwarding->helper, client)))
+        onward = forwarding->remote ? unix_connect(forwarding->remote, SOCK_STREAM | SOCK_NONBLOCK)
+                                    : connect_to_app(forwarding, client);
     if (onward < 0) {
         socket_abort(client);
         return;
     }
     struct relayed *relayed = xalloc(sizeof(*relayed));
-    relayed->route = route;
-    route->connections++;
-    tunnel_start(&relayed->tunnel, route->service->loop, client, onward, on_closed);
+    relayed->forwarding = forwarding;
+    forwarding->connections++;
+    tunnel_start(&relayed->tunnel, forwarding->helper->loop, client, onward, on_closed);
 }
 
-void relay_service(struct service *service)
+static void start(struct helper *helper)
 {
-    const struct node *routes = node_get(service->config, "routes");
+    const struct relay_config *config = (const struct relay_config *)helper->config;
 
-    must_succeed(landlock_allow_port(&service->ruleset, 0, NET_BIND_TCP), "add a Landlock rule");
-    for (size_t i = 0; i < node_count(routes); i++) {
-        const struct node *node = routes->items[i];
-        struct route *route = xalloc(sizeof(*route));
-        uint16_t port = (uint16_t)node_number(node, "port");
+    must_succeed(landlock_allow_port(&helper->ruleset, 0, NET_BIND_TCP), "add a Landlock rule");
+    for (size_t i = 0; i < config->route_count; i++) {
+        const struct relay_route *given = &config->routes[i];
+        struct forwarding *forwarding = xalloc(sizeof(*forwarding));
 
-        route->service = service;
-        route->remote = node_exact(node_get(node, "remote"));
-        route->fence = (struct fence){ (int)node_number(node, "fenceTtl"), true };
-        if (route->remote)
-            service_allow_path(service, route->remote, FS_RESOLVE_UNIX);
+        forwarding->helper = helper;
+        forwarding->remote = given->remote ? xstrdup(given->remote) : NULL;
+        forwarding->fence = (struct fence){ given->fence_ttl, true };
+        if (forwarding->remote)
+            helper_allow_path(helper, forwarding->remote, FS_RESOLVE_UNIX);
         else
-            must_succeed(landlock_allow_port(&service->ruleset, port, NET_CONNECT_TCP),
+            must_succeed(landlock_allow_port(&helper->ruleset, given->port, NET_CONNECT_TCP),
                          "add a Landlock rule");
-        service_listen(service, (int)node_number(node, "listener"), adopt, route);
+        helper_listen(helper, given->listener, adopt, forwarding);
     }
 }
+
+const struct helper_ops relay_helper = {
+    .id = HELPER_RELAY,
+    .config_coder = relay_config_coder,
+    .config_size = sizeof(struct relay_config),
+    .handled_net = NET_BIND_TCP | NET_CONNECT_TCP,
+    .start = start,
+};

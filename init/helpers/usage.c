@@ -6,6 +6,7 @@
 
 #include "init/helpers/act.h"
 #include "init/log/refuse.h"
+#include "init/os/memory.h"
 #include "init/os/sockets.h"
 #include "policy/util/file.h"
 

@@ -1,23 +1,16 @@
-/* What passes between init and its services.
- *
- * A service is this same binary, executed afresh with an empty environment, so that it holds none
- * of the container's secrets. Its configuration is JSON on descriptor 0, and descriptor 1 is its
- * channel to init. It exits when that channel closes. */
+/* What passes between init and a helper. The helper's first configuration is a memory file on
+ * descriptor 0. Descriptor 1 is its channel to init, and it exits when that closes. */
 #pragma once
 
 #include <signal.h>
 
 #include "bus/server.h"
 
-#define SERVICE_FLAG    "--internal-service"
-#define SERVICE_CONFIG  0
-#define SERVICE_CHANNEL 1
+#define HELPER_CONFIG  0
+#define HELPER_CHANNEL 1
 
-/* Deliver what is in hand, then exit. It kills a service that has not finished starting. */
+/* Deliver what is in hand, then exit. It kills a helper that has not finished starting. */
 #define SIGNAL_FINISH SIGUSR1
-
-/* Where a container asks --serve-egress for the policy, the CA and the stand-ins. */
-#define REMOTE_BOOT_PATH "/agent-init/boot"
 
 #define ASK_PATIENCE  60.0
 #define NOTE_TEXT_MAX 2048
@@ -30,9 +23,10 @@ enum note_kind {
     NOTE_APPROVED, /* to the broker */
     NOTE_REJECTED,
     NOTE_UNANSWERED,
+    NOTE_CONFIGURE, /* to any helper, with a memory file: a configuration to replace its own */
 };
 
-/* The only message. PID 1 reads nothing of any other size from a service. */
+/* The only message. PID 1 reads nothing of any other size from a helper. */
 struct note {
     uint32_t kind;
     uint32_t app;
@@ -40,7 +34,7 @@ struct note {
     char text[NOTE_TEXT_MAX];
 };
 
-/* In a memory file that services map and init reads for --status. */
+/* In a memory file that helpers map and init reads for --status. */
 struct counters {
     struct bus_counters bus;
     struct broker_counters {
@@ -49,3 +43,6 @@ struct counters {
         uint64_t denied;
     } broker;
 };
+
+/* To init. Returns false if the text is too long, or init is not keeping up. */
+bool note_send(enum note_kind kind, size_t app, uint64_t ticket, const char *text);

@@ -98,3 +98,15 @@ int must_succeed(int result, const char *what)
         errno = -result;
     return must(result, what);
 }
+
+void must_watch(int events, const char *what)
+{
+    if (events & EV_ERROR)
+        refuse("raise the limit on memory, or fs.epoll.max_user_watches", "cannot watch %s", what);
+}
+
+void refuse_for_loop(const char *call)
+{
+    (void)call;
+    must(-1, "wait for events");
+}

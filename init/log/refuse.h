@@ -3,6 +3,7 @@
 
 #include <stdnoreturn.h>
 
+#include "init/log/refuse.h"
 #include "policy/util/diag.h"
 
 /* Names the app in later refusals. The string is borrowed. */
@@ -21,3 +22,8 @@ void refuse_on_errors(const struct diags *diags);
 /* Returns `result` unless it is negative; then refuses with errno: "cannot <what>". */
 int must(int result, const char *what);
 int must_succeed(int result, const char *what); /* for a result that is a negative errno */
+
+/* When the kernel will not watch a descriptor, libev stops the watcher and calls it one last time.
+ * This refuses then, for a watcher without which its process would wait for ever. */
+void must_watch(int events, const char *what);
+void refuse_for_loop(const char *call); /* for loop_new(refuse_for_loop) */

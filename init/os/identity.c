@@ -158,28 +158,30 @@ bool identity_may_reach(const struct identity *identity, const char *path, int m
     return true;
 }
 
-void identity_export(struct json *json, const char *key, const struct identity *identity)
+static void code_groups(struct codec *codec, struct identity *identity)
 {
-    json_open_map(json, key);
-    json_number(json, "uid", identity->uid);
-    json_number(json, "gid", identity->gid);
-    json_bool(json, "own", identity->is_own);
-    json_open_list(json, "groups");
-    for (size_t i = 0; i < identity->group_count; i++)
-        json_number(json, NULL, identity->groups[i]);
-    json_close(json);
-    json_close(json);
-}
+    const struct node *groups = node_get(codec->map, "groups");
 
-struct identity identity_import(const struct node *node)
-{
-    const struct node *groups = node_get(node, "groups");
-    struct identity identity =
-        identity_new((uid_t)node_number(node, "uid"), (gid_t)node_number(node, "gid"));
-
-    identity.is_own = node_number(node, "own");
+    codec_require(codec, "groups", groups);
     for (size_t i = 0; i < node_count(groups); i++)
         if (groups->items[i]->number >= 0 && groups->items[i]->number < UINT32_MAX)
-            identity_join(&identity, (gid_t)groups->items[i]->number);
-    return identity;
+            identity_join(identity, (gid_t)groups->items[i]->number);
+    if (codec->action == CODEC_FREE)
+        free(identity->groups);
+    if (codec->action != CODEC_WRITE)
+        return;
+    json_open_list(codec->json, "groups");
+    for (size_t i = 0; i < identity->group_count; i++)
+        json_number(codec->json, NULL, identity->groups[i]);
+    json_close(codec->json);
+}
+
+void identity_coder(struct codec *codec, void *value)
+{
+    struct identity *identity = value;
+
+    CODEC_NUMBER(codec, "uid", identity->uid, 0, UINT32_MAX - 1);
+    CODEC_NUMBER(codec, "gid", identity->gid, 0, UINT32_MAX - 1);
+    codec_bool(codec, "own", &identity->is_own);
+    code_groups(codec, identity);
 }

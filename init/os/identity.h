@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
-#include "policy/util/node.h"
+#include "policy/util/codec.h"
 
 struct identity {
     uid_t uid;
@@ -34,5 +34,4 @@ bool identity_may(const struct identity *identity, const char *path, const struc
 /* The same, and it can pass through each folder above. `path` has no links in it. */
 bool identity_may_reach(const struct identity *identity, const char *path, int mode);
 
-void identity_export(struct json *json, const char *key, const struct identity *identity);
-struct identity identity_import(const struct node *node);
+coder identity_coder;

@@ -1,10 +1,8 @@
-/* libev, made to fail as the rest of us does: with a reason and exit 125. */
+/* libev, made to fail as its caller chooses. */
 #pragma once
 
 #include <ev.h>
 
-struct ev_loop *loop_new(void);
-
-/* When the kernel will not watch a descriptor, libev stops the watcher and calls it one last time.
- * This refuses then, for a watcher without which its process would wait for ever. */
-void loop_require(int events, const char *what);
+/* `on_failure` is called, with errno set, when the loop cannot be made or go on. It must not
+ * return. */
+struct ev_loop *loop_new(void (*on_failure)(const char *call));

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "init/log/refuse.h"
 #include "policy/util/file.h"
 
 #define TABLE_MAX (64 * FILE_SIZE_MAX)
@@ -19,13 +18,14 @@ struct mount {
 
 static struct mount *table;
 static size_t table_count;
+static int failure; /* Once there has been one, no answer is to be trusted. */
 
 /* A path may be absent or shut, and so may /proc. Any other error would conceal a mount. */
 static bool found(int result)
 {
-    if (result != -ENOENT && result != -ENOTDIR && result != -EACCES && result != -ELOOP &&
-        result != -ENAMETOOLONG)
-        must_succeed(result, "examine the mounts");
+    if (result < 0 && result != -ENOENT && result != -ENOTDIR && result != -EACCES &&
+        result != -ELOOP && result != -ENAMETOOLONG)
+        failure = result;
     return result >= 0;
 }
 
@@ -44,12 +44,12 @@ static long mount_id(const char *path)
     return field ? strtol(field + strlen("mnt_id:"), NULL, 10) : -1;
 }
 
-bool is_mount_point(const char *path)
+int is_mount_point(const char *path)
 {
     AUTO_FREE char *parent = path_parent(path);
     long own = mount_id(path), above = mount_id(parent);
 
-    return own >= 0 && above >= 0 && own != above;
+    return failure ? failure : own >= 0 && above >= 0 && own != above;
 }
 
 /* The mount that holds `path`, or would if it existed. */
@@ -128,7 +128,7 @@ static void add_aliases(struct strings *out, const struct mount *holder, const c
     }
 }
 
-void mount_aliases(struct strings *out, const char *path, bool covered)
+int mount_aliases(struct strings *out, const char *path, bool covered)
 {
     AUTO_FREE char *parent = path_parent(path);
     long id = holder_id(covered ? parent : path);
@@ -140,4 +140,5 @@ void mount_aliases(struct strings *out, const char *path, bool covered)
         else if (!covered && path_within(mount->point, path) && mount_id(mount->point) == mount->id)
             add_aliases(out, mount, mount->point);
     }
+    return failure;
 }

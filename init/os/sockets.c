@@ -2,13 +2,8 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
-#include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/un.h>
 #include <unistd.h>
-
-#include "init/log/refuse.h"
-#include "policy/util/file.h"
 
 #define BACKLOG 4096
 
@@ -132,21 +127,4 @@ ssize_t message_receive(int fd, void *bytes, size_t length, int *passed)
     if (passed && message.msg_controllen && rights.header.cmsg_type == SCM_RIGHTS)
         memcpy(passed, rights.space + CMSG_LEN(0), sizeof(int));
     return message.msg_flags & MSG_TRUNC ? -EMSGSIZE : message.msg_flags & MSG_CTRUNC ? -EMFILE : n;
-}
-
-int memory_file(const char *name, const void *bytes, size_t length)
-{
-    AUTO_CLOSE int fd = memfd_create(name, MFD_CLOEXEC);
-
-    if (fd < 0)
-        return -errno;
-    ssize_t n = pwrite(fd, bytes, length, 0);
-    return n < 0 ? -errno : (size_t)n < length ? -ENOSPC : take_fd(&fd);
-}
-
-void random_bytes(void *bytes, size_t length)
-{
-    for (size_t done = 0; done < length;)
-        done += (size_t)must((int)getrandom((char *)bytes + done, smaller(length - done, 256), 0),
-                             "get random numbers");
 }

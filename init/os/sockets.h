@@ -1,4 +1,4 @@
-/* Sockets and sealed memory files. Functions return a descriptor, a count or 0, or else a negative
+/* Sockets. Functions return a descriptor, a count or 0, or else a negative
  * errno. Every descriptor is close-on-exec. */
 #pragma once
 
@@ -27,8 +27,3 @@ bool socket_local_address(int fd, struct address *address, uint16_t *port);
 /* One message, with a descriptor unless that is -1. `passed` may be NULL to take none. */
 int message_send(int fd, const void *bytes, size_t length, int passed);
 ssize_t message_receive(int fd, void *bytes, size_t length, int *passed);
-
-/* A file in memory, positioned at its start. */
-int memory_file(const char *name, const void *bytes, size_t length);
-
-void random_bytes(void *bytes, size_t length);

@@ -24,20 +24,8 @@ struct walk {
 #define AUTO_WALK CLEANUP(walk_free)
 
 /* These return 0 or a negative errno: -ELOOP, with `link` set, at an untrusted link. Free the walk
- * either way. `path` is absolute. walk_make() creates missing components as folders. */
+ * either way. `path` is absolute. walk_make() creates missing components as folders. A NULL
+ * `trust` follows every link. */
 int walk_open(struct walk *out, const char *path, const struct trust *trust);
 int walk_make(struct walk *out, const char *path, const struct trust *trust);
 void walk_free(struct walk *walk);
-
-/* Refuses, naming the link, if one stopped this walk. `purpose` is like "the write path". */
-void walk_refuse_link(const struct walk *walk, const char *purpose, const char *path);
-
-/* Opens a regular file of ours for writing, mode 0600 if new, or refuses. */
-int walk_open_output(const char *path, int flags, const struct trust *trust, const char *purpose,
-                     char **real);
-
-/* Where the kernel would arrive, following every link. The end need not exist. */
-char *walk_resolve(const char *path);
-
-/* The caller frees the result. */
-char *path_absolute(const char *path);

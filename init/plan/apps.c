@@ -8,6 +8,7 @@
 #include "init/plan/plan.h"
 #include "policy/load.h"
 #include "policy/util/file.h"
+#include "policy/util/node_json.h"
 #include "policy/util/schema.h"
 
 static struct identity choose_identity(const struct plan *plan, const struct policy *policy)
@@ -30,10 +31,11 @@ static struct identity choose_identity(const struct plan *plan, const struct pol
         settings->has_user ? identity_new(settings->uid, settings->gid) : identity_new(uid, uid);
     identity_join(&identity, plan->shared_gid);
     EACH_CAPABILITY (capability, policy) {
-const struct right *right = capability_right(capability, MECHANISM_GROUP);
+        const struct right *right = capability_right(capability, MECHANISM_GROUP);
 
-if (right) identity_join(&identity, right->group);
-}
+        if (right)
+            identity_join(&identity, right->group);
+    }
     return identity;
 }
 

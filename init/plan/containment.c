@@ -4,9 +4,9 @@
 #include "init/log/refuse.h"
 #include "init/os/env.h"
 #include "init/plan/plan.h"
-#include "policy/secrets.h"
 #include "policy/compile.h"
 #include "policy/lint.h"
+#include "policy/secrets.h"
 
 void plan_containment(struct plan *plan)
 {

@@ -4,17 +4,17 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "init/broker/authority.h"
-#include "init/ipc/channel.h"
+#include "init/ipc/remote_boot.h"
 #include "init/log/refuse.h"
 #include "init/os/env.h"
 #include "init/os/sockets.h"
 #include "init/plan/plan.h"
 #include "policy/decide.h"
 #include "policy/load.h"
+#include "policy/net/certificate.h"
 #include "policy/net/upstream.h"
-#include "policy/policy_json.h"
 #include "policy/util/file.h"
+#include "policy/util/node_json.h"
 
 #define REMOTE_PATIENCE   5
 #define REMOTE_ANSWER_MAX (16 * FILE_SIZE_MAX)
@@ -90,7 +90,7 @@ static char *find_roots(const struct strings *env)
 
 void plan_egress(struct plan *plan)
 {
-    struct egress *egress = &plan->egress;
+    struct planned_egress *egress = &plan->egress;
 
     if (!plan_needs_broker(plan))
         return;
@@ -131,28 +131,23 @@ void plan_remote_egress(struct plan *plan)
     if (!plan->egress.remote)
         return;
     AUTO_NODE struct node *answer = ask_remote(plan->egress.remote);
-    AUTO_POLICY struct policy *theirs = policy_import(node_get(answer, "policy"));
-    if (!theirs)
+    struct remote_boot boot = { 0 };
+    if (codec_read(answer, remote_boot_coder, &boot))
         refuse("mount the socket of agent-init --serve-egress", "%s is not an agent-init broker",
                plan->egress.remote);
 
     /* It does all the judging, so our own policy would otherwise be a false claim. */
-    const char *difference = policy_difference(app->boundary.policy, theirs);
+    const char *difference = policy_difference(app->boundary.policy, boot.policy);
     if (difference)
         refuse("give both the same berth.yml", "the broker at %s and this container disagree on %s",
                plan->egress.remote, difference);
-    if (node_string(answer, "ca"))
-        plan->egress.ca_certificate = xstrdup(node_string(answer, "ca"));
+    plan->egress.ca_certificate = boot.ca_certificate;
     for (size_t i = 0; i < sandbox->credential_count; i++) {
         const char *name = sandbox->credentials[i].name;
-        const char *stand_in = node_string(node_get(answer, "standIns"), name);
 
-        if (!stand_in)
-            refuse("restart that broker", "the broker at %s has no value for %s",
-                   plan->egress.remote, name);
         if (env_get(&app->env, name))
             refuse("set it only where --serve-egress runs",
                    "%s is set inside the container, which is meant to hold no key", name);
-        env_set(&app->env, name, "%s", stand_in);
+        env_set(&app->env, name, "%s", boot.stand_ins.items[i]);
     }
 }

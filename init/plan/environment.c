@@ -24,7 +24,7 @@ static void set_both_cases(struct strings *env, const char *upper, const char *v
 void plan_proxy_environment(const struct plan *plan, struct app *app)
 {
     const struct policy *policy = app->boundary.policy;
-    bool brokered = policy_needs_broker(policy), direct = app->boundary.network >= NETWORK_PORTS;
+    bool brokered = policy_needs_broker(policy), direct = network_is_direct(app->boundary.network);
     AUTO_FREE char *url = xformat("http://127.0.0.1:%u", plan->site.egress_port);
     bool has_loopback =
         direct || app->boundary.bind_ports.count || policy_find(policy, MECHANISM_LOOPBACK);

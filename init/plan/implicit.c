@@ -67,10 +67,14 @@ static void grant_sockets(const struct plan *plan, struct app *app)
     grant_socket(boundary, env_get(&plan->env, "BERTH_SEMANTIC_FS_SOCKET"),
                  "/tmp/berth-semantic-fs.sock", "semantic-fs");
     EACH_CAPABILITY (capability, boundary->policy) {
-const struct right *right = capability_right(capability, MECHANISM_SOCKET);
+        const struct right *right = capability_right(capability, MECHANISM_SOCKET);
 
-if (right) grant_socket(boundary, streq(right->path, MESH_SOCKET) ? env_get(&plan->env, "BERTH_MESH_SOCKET") : NULL, right->path, right->purpose);
-}
+        if (right)
+            grant_socket(boundary,
+                         streq(right->path, MESH_SOCKET) ? env_get(&plan->env, "BERTH_MESH_SOCKET")
+                                                         : NULL,
+                         right->path, right->purpose);
+    }
     for (size_t i = 0; i < plan->daemons.count; i++) {
         const struct daemon *daemon = &plan->daemons.items[i];
 

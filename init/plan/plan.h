@@ -56,7 +56,7 @@ struct app {
     bool holds_stdin; /* It gets a stdin that never ends. */
 };
 
-struct egress {
+struct planned_egress {
     char *upstream;   /* a proxy's URL, or NULL */
     char *bypass;     /* NO_PROXY for that proxy, or NULL */
     char *remote;     /* the socket of a broker outside the container, or NULL */
@@ -78,7 +78,7 @@ struct plan {
     struct app *apps;
     size_t app_count;
     struct daemons daemons;
-    struct egress egress;
+    struct planned_egress egress;
     const char *bus_socket; /* NULL for no bus */
     char *state_folder;     /* for files that we make for the apps to read; NULL if there is none */
 };

@@ -1,6 +1,7 @@
 #include "init/plan/stand_in.h"
 
-#include "init/os/sockets.h"
+#include "init/log/refuse.h"
+#include "init/os/memory.h"
 
 #define RANDOM_MIN 8
 #define LENGTH_MAX 8192
@@ -26,15 +27,14 @@ char *stand_in_for(const char *value)
         "gsk_",          "xai-",          "AIza",     "SG.",      "dop_v1_",     "lin_api_",
         "tvly-",         "r8_",           "Bearer ",
     };
-    static const char alphabet[] = UPPERCASE LOWERCASE DIGITS;
+
     size_t length = strlen(value), kept = 0;
     char *stand_in = xalloc(length + 1);
 
     for (size_t i = 0; i < COUNT_OF(prefixes) && kept == 0; i++)
         if (starts_with(value, prefixes[i]) && strlen(prefixes[i]) + RANDOM_MIN <= length)
             kept = strlen(prefixes[i]);
-    random_bytes(stand_in, length);
-    for (size_t i = 0; i < length; i++)
-        stand_in[i] = i < kept ? value[i] : alphabet[(uint8_t)stand_in[i] % (sizeof(alphabet) - 1)];
+    memcpy(stand_in, value, kept);
+    must_succeed(random_letters(stand_in + kept, length - kept), "get random numbers");
     return stand_in;
 }

@@ -5,10 +5,12 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "init/confine/boundary_json.h"
 #include "init/confine/landlock.h"
 #include "init/log/audit.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
+#include "init/os/memory.h"
 #include "init/os/sockets.h"
 #include "init/supervisor/approvals.h"
 #include "init/supervisor/services.h"
@@ -80,7 +82,7 @@ static void reply_with_app(int fd, const struct app *app, bool with_env)
     struct json json = { .out = &body };
 
     json_open_map(&json, NULL);
-    boundary_export(&json, "boundary", &app->boundary);
+    codec_write(&json, "boundary", boundary_coder, &app->boundary);
     json_exact(&json, "rpcSocket", app->rpc_socket);
     json_exact(&json, "busSocket", supervisor.plan->bus_socket);
     json_number(&json, "deniedSoFar", (int64_t)status_denied_count());
@@ -283,7 +285,7 @@ void control_open(const struct plan *plan)
         must(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "make init's memory private");
         return;
     }
-    random_bytes(control.token, sizeof(control.token));
+    must_succeed(random_bytes(control.token, sizeof(control.token)), "get random numbers");
     control.token_fd = must_succeed(memory_file("token", control.token, sizeof(control.token)),
                                     "make a memory file");
 }

@@ -113,7 +113,8 @@ static bool is_ready(const struct kept *kept, double old_stamp)
 
         return stamp > 0 && (stamp != old_stamp || kept->finished);
     }
-    return daemon->readiness == READY_AT_ONCE || is_mount_point(daemon->ready_path);
+    return daemon->readiness == READY_AT_ONCE ||
+           must_succeed(is_mount_point(daemon->ready_path), "examine the mounts");
 }
 
 static void launch_and_await(struct kept *kept)

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "init/confine/boundary_json.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/env.h"
@@ -61,7 +62,7 @@ void setup_snapshot(const struct plan *plan, struct app *app)
     if (!plan->state_folder)
         return;
     AUTO_FREE char *path = xformat("%s/.%s.boundary.json", plan->state_folder, app->name);
-    boundary_export(&(struct json){ .out = &contents }, NULL, &app->boundary);
+    codec_write(&(struct json){ .out = &contents }, NULL, boundary_coder, &app->boundary);
     if (publish(plan, path, &contents, app->boundary.identity.gid) < 0)
         return; /* Only --describe inside the sandbox needs it. */
     env_set(&app->env, "AGENT_INIT_BOUNDARY", "%s", path);

@@ -10,8 +10,6 @@
 #include "init/supervisor/setup.h"
 #include "policy/util/file.h"
 
-
-
 /* CAP_CHOWN is all that we count on, so a folder has to be ours while its mode changes. */
 static int set_ownership(int folder, uid_t uid, gid_t gid, mode_t mode)
 {

@@ -8,10 +8,15 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "init/ipc/broker_config.h"
+#include "init/ipc/bus_config.h"
+#include "init/ipc/helper_table.h"
+#include "init/ipc/relay_config.h"
 #include "init/log/audit.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/env.h"
+#include "init/os/memory.h"
 #include "init/os/sockets.h"
 #include "init/supervisor/control.h"
 #include "init/supervisor/services.h"
@@ -163,11 +168,11 @@ void own_services_listen(struct plan *plan, const char *serve_socket)
 
 static void become_service(const struct kept *kept)
 {
-    char *arguments[] = { "agent-init", SERVICE_FLAG, (char *)kept->name, NULL },
+    char *arguments[] = { "agent-init", HELPER_FLAG, (char *)kept->name, NULL },
          *nothing[] = { NULL };
     sigset_t finish;
 
-    if (dup2(kept->config, SERVICE_CONFIG) < 0 || dup2(kept->far_channel, SERVICE_CHANNEL) < 0 ||
+    if (dup2(kept->config, HELPER_CONFIG) < 0 || dup2(kept->far_channel, HELPER_CHANNEL) < 0 ||
         dup2(log_fd(), STDERR_FILENO) < 0 || fcntl(own.counters, F_SETFD, 0) < 0 ||
         (audit_file() >= 0 && fcntl(audit_file(), F_SETFD, 0) < 0))
         return;
@@ -182,120 +187,86 @@ static void become_service(const struct kept *kept)
     execve(own.program, arguments, nothing);
 }
 
-static void pass_listener(struct kept *kept, struct json *json, const char *key, int fd)
+static void add(const struct plan *plan, enum helper_id id)
 {
-    json_number(json, key, fd);
-    if (fd >= 0)
-        *APPEND(kept->listeners, kept->listener_count) = fd;
-}
-
-static void write_apps(struct json *json, const struct plan *plan, bool with_credentials)
-{
-    json_open_list(json, "apps");
-    EACH_APP (app, plan) {
-        json_open_map(json, NULL);
-        json_number(json, "uid", app->boundary.identity.uid);
-        json_number(json, "fenceTtl", app->boundary.fence.ttl);
-        policy_export(json, "policy", app->boundary.policy);
-        json_open_list(json, "swaps");
-        for (size_t i = 0; with_credentials && i < app->boundary.policy->sandbox.credential_count;
-             i++) {
-            json_open_map(json, NULL);
-            json_exact(json, "value", app->swaps[i].value);
-            json_exact(json, "standIn", app->swaps[i].stand_in);
-            json_close(json);
-        }
-        json_close(json);
-        json_close(json);
-    }
-    json_close(json);
-}
-
-static void configure_bus(struct kept *kept, struct json *json, const struct plan *plan)
-{
-    pass_listener(kept, json, "listener", own.bus);
-    write_apps(json, plan, false);
-}
-
-static void configure_broker(struct kept *kept, struct json *json, const struct plan *plan)
-{
-    const struct egress *egress = &plan->egress;
-
-    pass_listener(kept, json, "listener", own.egress);
-    pass_listener(kept, json, "githubListener", own.github);
-    write_apps(json, plan, true);
-    json_bool(json, "servesContainers", plan->kind == RUN_SERVE_EGRESS);
-    json_bool(json, "identifiesCallers",
-              plan->kind != RUN_SERVE_EGRESS && plan->kind != RUN_LEARN &&
-                  (plan->kind == RUN_CONTAINED || plan->app_count > 1 ||
-                   plan->apps[0].boundary.policy->sandbox.credential_count > 0));
-    json_bool(json, "canAsk", control_is_open());
-    json_bool(json, "notesDenied", plan->kind == RUN_CONTAINED || control_is_open());
-    json_bool(json, "notesUsed", plan->kind == RUN_LEARN);
-    json_bool(json, "tracesDenials", plan->settings->trace);
-    json_exact(json, "upstream", egress->upstream);
-    json_exact(json, "bypass", egress->bypass);
-    json_exact(json, "roots", egress->roots_path);
-    json_string(json, "caKey", egress->ca_key);
-    json_string(json, "caCertificate", egress->ca_certificate);
-    json_string(json, "github", egress->github);
-    json_exact(json, "githubRoots", env_get(&plan->env, "BERTH_GITHUB_API_UPSTREAM_CA_PATH"));
-    services_watch_channel(kept);
-    if (egress->upstream)
-        announce("egress-broker", "chaining allowed CONNECTs through upstream proxy");
-}
-
-static void configure_relay(struct kept *kept, struct json *json, const struct plan *plan)
-{
-    write_apps(json, plan, false);
-    json_open_list(json, "routes");
-    for (const struct route *route = own.routes; route < own.routes + own.route_count; route++) {
-        json_open_map(json, NULL);
-        pass_listener(kept, json, "listener", route->listener);
-        json_number(json, "port", route->port);
-        json_number(json, "fenceTtl", route->fence_ttl);
-        json_exact(json, "remote", route->port ? NULL : plan->egress.remote);
-        json_close(json);
-    }
-    json_close(json);
-}
-
-static void add(const struct plan *plan, const char *name, uid_t uid,
-                void (*configure)(struct kept *, struct json *, const struct plan *))
-{
-    struct kept *kept = services_add(name, RESTART_ALWAYS, become_service);
-    struct identity identity = plan->privileged ? identity_new(uid, uid) : identity_current();
-    struct text config = { 0 };
-    struct json json = { .out = &config };
+    uid_t uid = helper_types[id].uid;
+    struct kept *kept = services_add(helper_types[id].name, RESTART_ALWAYS, become_service);
     struct stat remote;
     int channel[2];
-
     if (own.counters < 0) {
         own.counters =
             must_succeed(memory_file("counters", &(struct counters){ 0 }, sizeof(struct counters)),
                          "make a memory file");
-        own.program = path_absolute((const char *)getauxval(AT_EXECFN)); /* NOLINT(*-int-to-ptr) */
+        own.program = path_absolute((const char *)getauxval(AT_EXECFN));
     }
-    if (uid == RELAY_UID && plan->egress.remote && stat(plan->egress.remote, &remote) == 0)
-        identity_join(&identity, remote.st_gid);
+    struct helper_config c = { (char *)audit_boot_id(),
+                               plan->settings->quiet,
+                               audit_is_on_stderr(),
+                               audit_file(),
+                               own.counters,
+                               plan->abi,
+                               plan->privileged ? identity_new(uid, uid) : identity_current(),
+                               NULL,
+                               0 };
+    if (id == HELPER_RELAY && plan->egress.remote && stat(plan->egress.remote, &remote) == 0)
+        identity_join(&c.identity, remote.st_gid);
     must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel), "make a socket pair");
     kept->channel = channel[0];
     kept->far_channel = channel[1];
-
-    json_open_map(&json, NULL);
-    json_string(&json, "bootId", audit_boot_id());
-    json_bool(&json, "quiet", plan->settings->quiet);
-    json_number(&json, "auditFile", audit_file());
-    json_bool(&json, "auditOnStderr", audit_is_on_stderr());
-    json_number(&json, "abi", plan->abi);
-    json_number(&json, "counters", own.counters);
-    identity_export(&json, "identity", &identity);
-    configure(kept, &json, plan);
-    json_close(&json);
-    kept->config =
-        must_succeed(memory_file(name, config.data, config.length), "make a memory file");
-    text_wipe(&config);
-    free(identity.groups);
+    EACH_APP (app, plan)
+        *APPEND(c.apps, c.app_count) =
+            (struct helper_app){ app->boundary.identity.uid, app->boundary.fence.ttl,
+                                 app->boundary.policy };
+    if (id == HELPER_BUS) {
+        *APPEND(kept->listeners, kept->listener_count) = own.bus;
+        kept->config = config_write(bus_config_coder, &(struct bus_config){ c, own.bus });
+    } else if (id == HELPER_RELAY) {
+        struct relay_config r = { .common = c };
+        for (size_t i = 0; i < own.route_count; i++) {
+            *APPEND(kept->listeners, kept->listener_count) = own.routes[i].listener;
+            *APPEND(r.routes, r.route_count) =
+                (struct relay_route){ own.routes[i].listener,
+                                      own.routes[i].port ? NULL : plan->egress.remote,
+                                      own.routes[i].port, own.routes[i].fence_ttl };
+        }
+        kept->config = config_write(relay_config_coder, &r);
+    } else {
+        const struct planned_egress *e = &plan->egress;
+        struct broker_config b = {
+            c,
+            own.egress,
+            own.github,
+            NULL,
+            0,
+            { e->upstream, e->bypass, e->github, e->roots_path,
+              (char *)env_get(&plan->env, "BERTH_GITHUB_API_UPSTREAM_CA_PATH") },
+            e->ca_key,
+            e->ca_certificate,
+            plan->kind == RUN_SERVE_EGRESS,
+            plan->kind != RUN_SERVE_EGRESS && plan->kind != RUN_LEARN &&
+                (plan->kind == RUN_CONTAINED || plan->app_count > 1 ||
+                 plan->apps[0].boundary.policy->sandbox.credential_count > 0),
+            control_is_open(),
+            plan->kind == RUN_CONTAINED || control_is_open(),
+            plan->kind == RUN_LEARN,
+            plan->settings->trace
+        };
+        EACH_APP (app, plan) {
+            struct app_credentials *k = APPEND(b.credentials, b.credentials_count);
+            for (size_t i = 0; i < app->boundary.policy->sandbox.credential_count; i++) {
+                strings_adopt(&k->values, app->swaps[i].value);
+                strings_adopt(&k->stand_ins, app->swaps[i].stand_in);
+            }
+        }
+        *APPEND(kept->listeners, kept->listener_count) = own.egress;
+        if (own.github >= 0)
+            *APPEND(kept->listeners, kept->listener_count) = own.github;
+        kept->config = config_write(broker_config_coder, &b);
+        services_watch_channel(kept);
+        if (e->upstream)
+            announce(BROKER_NAME, "chaining allowed CONNECTs through upstream proxy");
+    }
+    must_succeed(kept->config, "make a memory file");
 }
 
 void own_services_start(struct plan *plan)
@@ -309,11 +280,11 @@ void own_services_start(struct plan *plan)
             *APPEND(own.routes, own.route_count) =
                 (struct route){ .listener = remote_listeners[i] };
     if (own.bus >= 0)
-        add(plan, "context-bus", BUS_UID, configure_bus);
+        add(plan, HELPER_BUS);
     if (own.egress >= 0 && !plan->egress.remote)
-        add(plan, "egress-broker", BROKER_UID, configure_broker);
+        add(plan, HELPER_BROKER);
     if (own.route_count)
-        add(plan, "port-relay", RELAY_UID, configure_relay);
+        add(plan, HELPER_RELAY);
     plan_forget_credentials(plan);
 
     /* Init notices no client while it waits for daemons or starts further apps. */

@@ -10,6 +10,7 @@
 #include "init/log/audit.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
+#include "init/os/memory.h"
 #include "init/os/sockets.h"
 #include "init/supervisor/control.h"
 #include "init/supervisor/output.h"
@@ -53,7 +54,7 @@ static void open_audit(enum run_kind kind, const struct settings *settings)
     char id[BOOT_ID_SIZE];
     uint16_t r[8];
 
-    random_bytes(r, sizeof(r));
+    must_succeed(random_bytes(r, sizeof(r)), "get random numbers");
     snprintf(id, sizeof(id), "%04x%04x-%04x-4%03x-%04x-%04x%04x%04x", r[0], r[1], r[2],
              r[3] & 0xfff, 0x8000 | (r[4] & 0x3fff), r[5], r[6], r[7]);
     audit_open(id, -1, kind <= RUN_SERVE_EGRESS);

@@ -5,7 +5,7 @@
 
 #include "init/log/audit.h"
 #include "init/log/log.h"
-#include "init/os/loop.h"
+#include "init/log/refuse.h"
 #include "init/os/sockets.h"
 #include "init/supervisor/approvals.h"
 #include "init/supervisor/control.h"
@@ -195,7 +195,7 @@ static bool read_note(const struct kept *kept)
 static void on_note(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop;
-    loop_require(events, "the broker's channel");
+    must_watch(events, "the broker's channel");
     read_note(watcher->data);
 }
 

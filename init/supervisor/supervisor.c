@@ -194,7 +194,7 @@ static void on_ttl(struct ev_loop *loop, ev_timer *watcher, int events)
 
 static void on_keeper_gone(struct ev_loop *loop, ev_io *watcher, int events)
 {
-    loop_require(events, "the caller's process");
+    must_watch(events, "the caller's process");
     ev_io_stop(loop, watcher);
     told_to_stop = true;
     begin_stop();
@@ -227,7 +227,7 @@ static void on_signals(struct ev_loop *loop, ev_io *watcher, int events)
     struct signalfd_siginfo infos[8];
     ssize_t n = read(watcher->fd, infos, sizeof(infos));
 
-    loop_require(events, "signals");
+    must_watch(events, "signals");
     for (ssize_t i = 0; i < n / (ssize_t)sizeof(*infos); i++)
         handle_signal(&infos[i]);
     if (ev_is_active(&sweep) || !supervisor.stopping)
@@ -246,7 +246,7 @@ void supervisor_init(struct plan *plan)
         supervisor.children[i].app = &plan->apps[i];
     if (getpid() != 1)
         must(prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), "become a subreaper");
-    supervisor.loop = loop_new();
+    supervisor.loop = loop_new(refuse_for_loop);
     ev_io_init(&signals, on_signals,
                must(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), "watch signals"), EV_READ);
     ev_timer_init(&sweep, on_sweep, 0, SWEEP_INTERVAL);

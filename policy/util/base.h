@@ -29,7 +29,7 @@ void *array_grow(void *array, size_t count, size_t size) __attribute__((returns_
 
 void free_pointer(void *pointer_address);
 void string_wipe(char **string); /* Zeroes and frees it, and leaves NULL behind. */
-void close_fd(int *fd); /* Leaves -1 behind and errno as it was. */
+void close_fd(int *fd);          /* Leaves -1 behind and errno as it was. */
 
 /* Moves a descriptor out of an AUTO_CLOSE variable. */
 static inline int take_fd(int *fd)

@@ -15,7 +15,8 @@ static const struct node *find(struct codec *codec, const char *key, enum node_t
     return node && node->type == type ? node : NULL;
 }
 
-static void visit(struct codec *codec, const char *key, const struct node *map, coder *fields, void *value)
+static void visit(struct codec *codec, const char *key, const struct node *map, coder *fields,
+                  void *value)
 {
     const struct node *outer = codec->map;
 
@@ -51,7 +52,8 @@ void codec_map(struct codec *codec, const char *key, coder *fields, void *value)
     visit(codec, key, find(codec, key, NODE_MAP), fields, value);
 }
 
-void *codec_list(struct codec *codec, const char *key, void *array, size_t *count, size_t size, coder *fields)
+void *codec_list(struct codec *codec, const char *key, void *array, size_t *count, size_t size,
+                 coder *fields)
 {
     const struct node *list = find(codec, key, NODE_LIST);
 

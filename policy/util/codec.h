@@ -5,7 +5,11 @@
 #include "policy/util/node.h"
 
 struct codec {
-    enum { CODEC_WRITE, CODEC_READ, CODEC_FREE } action;
+    enum {
+        CODEC_WRITE,
+        CODEC_READ,
+        CODEC_FREE
+    } action;
     struct json *json;
     const struct node *map; /* being read */
     const char *fault;      /* the first key that was missing or wrong */
@@ -34,9 +38,12 @@ void codec_ports(struct codec *codec, const char *key, struct ports *value);
 void codec_map(struct codec *codec, const char *key, coder *fields, void *value);
 
 /* A field of any integer type, and an array that grows by APPEND(). */
-#define CODEC_NUMBER(codec, key, field, min, max) ((field) = (__typeof__(field))codec_number(codec, key, (int64_t)(field), min, max))
+#define CODEC_NUMBER(codec, key, field, min, max)                                                  \
+    ((field) = (__typeof__(field))codec_number(codec, key, (int64_t)(field), min, max))
 #define CODEC_FD(codec, key, field) CODEC_NUMBER(codec, key, field, -1, INT32_MAX)
-#define CODEC_LIST(codec, key, array, count, fields) ((array) = codec_list(codec, key, array, &(count), sizeof(*(array)), fields))
+#define CODEC_LIST(codec, key, array, count, fields)                                               \
+    ((array) = codec_list(codec, key, array, &(count), sizeof(*(array)), fields))
 
 int64_t codec_number(struct codec *codec, const char *key, int64_t value, int64_t min, int64_t max);
-void *codec_list(struct codec *codec, const char *key, void *array, size_t *count, size_t size, coder *fields);
+void *codec_list(struct codec *codec, const char *key, void *array, size_t *count, size_t size,
+                 coder *fields);

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "policy/util/schema.h"
-
 struct node *node_new(struct node *parent, const char *key, enum node_type type, unsigned line)
 {
     struct node *node = xalloc(sizeof(*node));
@@ -35,6 +33,45 @@ void node_release(struct node **node)
 {
     node_free(*node);
     *node = NULL;
+}
+
+static void add_path(struct text *out, const struct node *node)
+{
+    if (!node->parent)
+        return;
+    add_path(out, node->parent);
+    text_puts(out, out->length ? "." : "");
+    if (node->key)
+        text_printf(out, "%.200s", node->key);
+    else
+        text_printf(out, "%zu", node->index);
+}
+
+static PRINTF(4, 0) void report(struct diags *diags, bool is_error, const struct node *node,
+                                const char *format, va_list args)
+{
+    AUTO_TEXT struct text path = { 0 };
+
+    add_path(&path, node);
+    diag_add(diags, is_error, node->line, text_string(&path), format, args);
+}
+
+void node_error(struct diags *diags, const struct node *node, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    report(diags, true, node, format, args);
+    va_end(args);
+}
+
+void node_warning(struct diags *diags, const struct node *node, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    report(diags, false, node, format, args);
+    va_end(args);
 }
 
 static int compare_keys(const void *a, const void *b)

@@ -29,10 +29,10 @@ struct node {
 
 #define AUTO_NODE CLEANUP(node_release)
 
-/* Each returns a tree for the caller to free, or NULL having said why. A tree may come with
- * errors too (duplicate keys, say), so that its reader can go on to report the rest. */
-struct node *node_parse_yaml(const struct text *source, struct diags *diags);
-struct node *node_parse_json(const struct text *source, struct diags *diags);
+/* Each reports at the node's line and path. */
+void node_error(struct diags *diags, const struct node *node, const char *format, ...) PRINTF(3, 4);
+void node_warning(struct diags *diags, const struct node *node, const char *format, ...)
+    PRINTF(3, 4);
 
 struct node *node_new(struct node *parent, const char *key, enum node_type type, unsigned line);
 void node_free(struct node *node);

@@ -1,6 +1,8 @@
 /* JSON into nodes, in one pass. cJSON decodes each scalar. The brackets are followed here, since
  * its own tree has no lines. It lets NUL, raw control bytes and odd numbers pass, which we refuse.
  */
+#include "policy/util/node_json.h"
+
 #include <cJSON.h>
 #include <stdlib.h>
 

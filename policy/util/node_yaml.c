@@ -1,4 +1,6 @@
 /* YAML into nodes: libyaml's events, typed by the 1.2 core schema, with aliases expanded. */
+#include "policy/util/node_yaml.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>

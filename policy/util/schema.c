@@ -2,45 +2,6 @@
 
 #include <inttypes.h>
 
-static void add_path(struct text *out, const struct node *node)
-{
-    if (!node->parent)
-        return;
-    add_path(out, node->parent);
-    text_puts(out, out->length ? "." : "");
-    if (node->key)
-        text_printf(out, "%.200s", node->key);
-    else
-        text_printf(out, "%zu", node->index);
-}
-
-static PRINTF(4, 0) void report(struct diags *diags, bool is_error, const struct node *node,
-                                const char *format, va_list args)
-{
-    AUTO_TEXT struct text path = { 0 };
-
-    add_path(&path, node);
-    diag_add(diags, is_error, node->line, text_string(&path), format, args);
-}
-
-void node_error(struct diags *diags, const struct node *node, const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    report(diags, true, node, format, args);
-    va_end(args);
-}
-
-void node_warning(struct diags *diags, const struct node *node, const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    report(diags, false, node, format, args);
-    va_end(args);
-}
-
 const struct node *require_key(const struct node *map, const char *key, const char *example,
                                struct diags *diags)
 {
@@ -213,14 +174,25 @@ void reject_unknown_keys(const struct node *map, const char *const *known, struc
     }
 }
 
-void warn_of_misspelt_keys(const struct node *map, const char *const *known, struct diags *diags)
+static void warn_of_keys(const struct node *map, const char *const *known, bool only_slips,
+                         struct diags *diags)
 {
     for (size_t i = 0; i < map->count; i++) {
         const char *key = map->items[i]->key;
 
-        if (word_index(key, known) < 0 && near_miss(key, known)) {
+        if (word_index(key, known) < 0 && (!only_slips || near_miss(key, known))) {
             node_warning(diags, map->items[i], "unknown key, which has no effect");
             suggest(key, known, diags);
         }
     }
+}
+
+void warn_of_unknown_keys(const struct node *map, const char *const *known, struct diags *diags)
+{
+    warn_of_keys(map, known, false, diags);
+}
+
+void warn_of_misspelt_keys(const struct node *map, const char *const *known, struct diags *diags)
+{
+    warn_of_keys(map, known, true, diags);
 }

@@ -6,10 +6,6 @@
 
 #define ENTRIES_MAX 4096
 
-void node_error(struct diags *diags, const struct node *node, const char *format, ...) PRINTF(3, 4);
-void node_warning(struct diags *diags, const struct node *node, const char *format, ...)
-    PRINTF(3, 4);
-
 /* node_get(), but absence is an error whose fix is to add `example`. */
 const struct node *require_key(const struct node *map, const char *key, const char *example,
                                struct diags *diags);
@@ -36,5 +32,6 @@ void warn_of_slips(const struct node *node, struct diags *diags);
 /* An unknown key is an error. */
 void reject_unknown_keys(const struct node *map, const char *const *known, struct diags *diags);
 
-/* An unknown key is valid, but one that looks like a slip gets a warning. */
+/* An unknown key is valid, but gets a warning: always, or if it looks like a slip. */
+void warn_of_unknown_keys(const struct node *map, const char *const *known, struct diags *diags);
 void warn_of_misspelt_keys(const struct node *map, const char *const *known, struct diags *diags);

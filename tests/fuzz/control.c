@@ -1,8 +1,8 @@
 /* Control messages: the request that init reads, and the boundary that its reply carries. */
 #include "init/supervisor/control.h"
 
-#include <stdlib.h>
-
+#include "init/confine/boundary_json.h"
+#include "policy/util/node_json.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_request(const uint8_t *data, size_t size)
@@ -16,39 +16,16 @@ static void check_request(const uint8_t *data, size_t size)
               strnlen(request.app, sizeof(request.app)) < sizeof(request.app));
 }
 
-/* The product keeps a boundary until it exits. */
-static void free_boundary(struct boundary *boundary)
-{
-    for (size_t i = 0; i < boundary->grant_count; i++) {
-        free(boundary->grants[i].path);
-        free(boundary->grants[i].real);
-        free(boundary->grants[i].reason);
-    }
-    for (size_t i = 0; i < boundary->hidden_count; i++) {
-        free(boundary->hidden[i].path);
-        free(boundary->hidden[i].witness);
-    }
-    policy_free(boundary->policy);
-    strings_free(&boundary->writable);
-    ports_free(&boundary->connect_ports);
-    ports_free(&boundary->bind_ports);
-    free(boundary->identity.groups);
-    free(boundary->folder);
-    free(boundary->grants);
-    free(boundary->hidden);
-    free((char *)boundary->guard_fault);
-}
-
 static bool pass_on(struct text *out, const struct text *message)
 {
     AUTO_DIAGS struct diags diags = { 0 };
     AUTO_NODE struct node *tree = node_parse_json(message, &diags);
-    struct boundary boundary;
-    bool whole = boundary_import(&boundary, tree);
+    struct boundary boundary = { 0 };
+    bool whole = !codec_read(tree, boundary_coder, &boundary);
 
     if (whole)
-        boundary_export(&(struct json){ .out = out }, NULL, &boundary);
-    free_boundary(&boundary);
+        codec_write(&(struct json){ .out = out }, NULL, boundary_coder, &boundary);
+    codec_free(boundary_coder, &boundary);
     return whole;
 }
 

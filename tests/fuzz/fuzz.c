@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "policy/util/file.h"
+#include "policy/util/node_json.h"
 
 const struct fuzz_target fuzz_targets[FUZZ_TARGET_COUNT] = {
     { "bus", fuzz_bus },       { "control", fuzz_control }, { "echo", fuzz_echo },

@@ -1,10 +1,11 @@
 /* Manifests and policy files. */
+#include "policy/lint.h"
 #include "policy/load.h"
 #include "policy/manifest.h"
 #include "policy/policy_json.h"
 #include "policy/util/file.h"
+#include "policy/util/node_json.h"
 #include "tests/fuzz/fuzz.h"
-#include "policy/lint.h"
 
 static const struct site site = { "/app", EGRESS_PORT, GITHUB_PORT, MESH_PORT };
 
@@ -21,6 +22,11 @@ static void check_write_paths(const struct policy *policy)
     }
 }
 
+static void code_policy(struct codec *codec, void *value)
+{
+    codec_policy(codec, "policy", value);
+}
+
 /* What boot reads from a compiled file, and what a service is handed, is what was checked. */
 static void check_copies(const struct policy *policy)
 {
@@ -28,9 +34,10 @@ static void check_copies(const struct policy *policy)
     AUTO_DIAGS struct diags diags = { 0 };
 
     policy_format(&file, policy);
-    policy_export(&(struct json){ .out = &message }, NULL, policy);
+    codec_write(&(struct json){ .out = &message }, NULL, code_policy, &policy);
     AUTO_NODE struct node *tree = node_parse_json(&message, &diags);
-    struct policy *copies[] = { policy_parse(&file, &diags), policy_import(tree) };
+    struct policy *copies[] = { policy_parse(&file, &diags), NULL };
+    HOLDS(!codec_read(tree, code_policy, &copies[1]));
     HOLDS(diags.errors == 0);
     for (size_t i = 0; i < COUNT_OF(copies); i++) {
         AUTO_POLICY struct policy *copy = copies[i];

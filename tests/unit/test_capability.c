@@ -1,7 +1,7 @@
 /* How a capability matches, and the network class that a set of them gives. */
+#include "policy/kinds.h"
 #include "policy/load.h"
 #include "tests/unit/unit.h"
-#include "policy/kinds.h"
 
 static const struct site site = { "/app", EGRESS_PORT, GITHUB_PORT, MESH_PORT };
 

@@ -1,5 +1,6 @@
 /* YAML is typed by the 1.2 core schema. Each case gives a document, and the same as JSON. */
 #include "policy/util/node.h"
+#include "policy/util/node_yaml.h"
 #include "tests/unit/unit.h"
 
 #define REFUSED "refused"

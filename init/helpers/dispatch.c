@@ -1,0 +1,17 @@
+#include "init/helpers/dispatch.h"
+
+#include "init/helpers/broker.h"
+#include "init/helpers/bus.h"
+#include "init/helpers/relay.h"
+#include "init/log/refuse.h"
+
+void helper_main(const char *name)
+{
+    static const struct helper_ops *const helpers[] = { &bus_helper, &broker_helper,
+                                                        &relay_helper };
+
+    for (size_t i = 0; i < COUNT_OF(helpers); i++)
+        if (streq(name, helper_types[helpers[i]->id].name))
+            helper_run(helpers[i]);
+    refuse("leave this flag to agent-init itself", "there is no service named %s", name);
+}

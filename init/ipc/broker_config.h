@@ -1,0 +1,30 @@
+/* What the broker is told. */
+#pragma once
+
+#include "init/ipc/helper_config.h"
+
+/* One of each for each of an app's sandbox.credentials. */
+struct app_credentials {
+    struct strings values, stand_ins;
+};
+
+/* Where the broker sends traffic, and whom it trusts. Any may be NULL. */
+struct egress {
+    char *upstream; /* a proxy's URL */
+    char *bypass;   /* NO_PROXY for that proxy */
+    char *github;   /* where api.github.com is really dialled */
+    char *roots_path, *github_roots_path;
+};
+
+struct broker_config {
+    struct helper_config common;
+    int listener, github_listener;       /* The second may be -1. */
+    struct app_credentials *credentials; /* one for each app */
+    size_t credentials_count;
+    struct egress egress;
+    char *ca_key, *ca_certificate; /* NULL if nothing is inspected */
+    bool serves_containers;        /* --serve-egress */
+    bool identifies_callers, can_ask, notes_denied, notes_used, traces_denials;
+};
+
+coder broker_config_coder;
