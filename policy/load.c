@@ -103,6 +103,7 @@ static void adopt_file(struct policy *manifest, struct policy *file, struct diag
     SWAP(manifest->write_paths, file->write_paths);
     SWAP(manifest->read_paths, file->read_paths);
     SWAP(manifest->connect_ports, file->connect_ports);
+    SWAP(manifest->unknown_keys, file->unknown_keys);
     manifest->unrestricted = file->unrestricted;
     ports_add_all(&manifest->bind_ports, &file->bind_ports);
 }
@@ -117,24 +118,17 @@ static struct policy *load_file(const char *path, bool is_manifest, const struct
     return is_manifest ? manifest_parse(&source, site, diags) : policy_parse(&source, diags);
 }
 
-/* The policy file beside a manifest, less the warnings that would only repeat the manifest's. */
+/* The policy file beside a manifest. Its warnings would only repeat the manifest's, so it is read
+ * aloud only if it has errors. */
 static struct policy *load_companion(const char *path, struct diags *diags)
 {
     AUTO_DIAGS struct diags own = { 0 };
     struct policy *policy = load_file(path, false, NULL, &own);
 
-    if (own.errors) {
-        policy_free(policy);
-        return load_file(path, false, NULL, diags);
-    }
-    for (const struct diag *diag = own.items; diag < own.items + own.count; diag++) {
-        if (starts_with(diag->path, "declaredCapabilities.") || starts_with(diag->path, "sandbox."))
-            continue;
-        diags->file = path;
-        diag_warning(diags, diag->line, diag->path, "%s", diag->cause);
-        diag_fix(diags, "%s", diag->fix);
-    }
-    return policy;
+    if (own.errors == 0)
+        return policy;
+    policy_free(policy);
+    return load_file(path, false, NULL, diags);
 }
 
 struct policy *policy_load(const char *policy_path, const char *manifest_path,

@@ -28,6 +28,7 @@ void policy_free(struct policy *policy)
     strings_free(&policy->write_paths);
     strings_free(&policy->read_paths);
     strings_free(&policy->mesh_peers);
+    strings_free(&policy->unknown_keys);
     ports_free(&policy->connect_ports);
     ports_free(&policy->bind_ports);
     free(policy->source);

@@ -57,6 +57,7 @@ struct policy {
     bool unrestricted;
     struct strings mesh_peers;
     struct ports bind_ports;
+    struct strings unknown_keys; /* neither ours nor Berth's */
 
     /* What only a manifest says. */
     enum runtime runtime;

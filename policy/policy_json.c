@@ -156,7 +156,10 @@ struct policy *policy_parse(const struct text *source, struct diags *diags)
     read_ports(&policy->bind_ports, node_get(root, "bindPorts"), diags);
     read_cgroup_limits(&policy->resources, node_get(root, "cgroupLimits"), diags);
     sandbox_read(&policy->sandbox, node_get(root, "sandbox"), diags);
-    warn_of_unknown_keys(root, keys, diags);
+    warn_of_misspelt_keys(root, keys, diags);
+    for (size_t i = 0; i < root->count; i++)
+        if (word_index(root->items[i]->key, keys) < 0)
+            strings_add(&policy->unknown_keys, root->items[i]->key);
     return policy;
 }
 

@@ -174,25 +174,14 @@ void reject_unknown_keys(const struct node *map, const char *const *known, struc
     }
 }
 
-static void warn_of_keys(const struct node *map, const char *const *known, bool only_slips,
-                         struct diags *diags)
+void warn_of_misspelt_keys(const struct node *map, const char *const *known, struct diags *diags)
 {
     for (size_t i = 0; i < map->count; i++) {
         const char *key = map->items[i]->key;
 
-        if (word_index(key, known) < 0 && (!only_slips || near_miss(key, known))) {
+        if (word_index(key, known) < 0 && near_miss(key, known)) {
             node_warning(diags, map->items[i], "unknown key, which has no effect");
             suggest(key, known, diags);
         }
     }
-}
-
-void warn_of_unknown_keys(const struct node *map, const char *const *known, struct diags *diags)
-{
-    warn_of_keys(map, known, false, diags);
-}
-
-void warn_of_misspelt_keys(const struct node *map, const char *const *known, struct diags *diags)
-{
-    warn_of_keys(map, known, true, diags);
 }

@@ -32,6 +32,5 @@ void warn_of_slips(const struct node *node, struct diags *diags);
 /* An unknown key is an error. */
 void reject_unknown_keys(const struct node *map, const char *const *known, struct diags *diags);
 
-/* An unknown key is valid, but gets a warning: always, or if it looks like a slip. */
-void warn_of_unknown_keys(const struct node *map, const char *const *known, struct diags *diags);
+/* An unknown key is valid, but one that looks like a slip gets a warning. */
 void warn_of_misspelt_keys(const struct node *map, const char *const *known, struct diags *diags);
