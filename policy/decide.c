@@ -118,7 +118,10 @@ static struct verdict match_as_read(const struct policy *policy, struct question
 
 static struct verdict stricter(struct verdict first, struct verdict second)
 {
-    return second.effect > first.effect ? second : first;
+    return first.effect == EFFECT_DENY || second.effect == EFFECT_ALLOW ||
+                   second.effect == first.effect
+               ? first
+               : second;
 }
 
 static bool loses_only_final_slash(const char *target)

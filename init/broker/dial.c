@@ -14,44 +14,42 @@
 #define STAGGER          0.25 /* before the next address is tried beside a silent one (RFC 8305) */
 #define KEEPALIVE_IDLE   120
 
-static void wake(struct dial *dial)
-{
-    ev_feed_event(dial->loop, &dial->stream->io, EV_CUSTOM);
-}
-
-static void on_attempt(struct ev_loop *loop, ev_io *watcher, int events)
+static void on_ready(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)loop, (void)events;
-    wake(watcher->data);
+    stream_wake(watcher->data);
 }
 
 static void on_timer(struct ev_loop *loop, ev_timer *watcher, int events)
 {
     (void)loop, (void)events;
-    wake(watcher->data);
+    stream_wake(watcher->data);
 }
 
 static void restart_timer(struct dial *dial, ev_timer *timer, double after)
 {
-    ev_timer_stop(dial->loop, timer);
+    ev_timer_stop(dial->stream.loop, timer);
     ev_timer_init(timer, on_timer, after, 0);
-    timer->data = dial;
-    ev_timer_start(dial->loop, timer);
+    timer->data = dial->client;
+    ev_timer_start(dial->stream.loop, timer);
 }
 
 static const struct host *next_hop(const struct dial *dial)
 {
-    return dial->route.upstream ? &dial->route.upstream->host : &dial->route.host;
+    return dial->route.is_chained ? &dial->route.proxy : &dial->route.host;
 }
 
-struct dial *dial_start(struct ev_loop *loop, const struct route *route, struct stream *stream)
+struct dial *dial_start(const struct route *route, const char *proxy_credentials,
+                        struct stream *client)
 {
     struct dial *dial = xalloc(sizeof(*dial));
 
     dial->route = *route;
-    dial->loop = loop;
-    dial->stream = stream;
-    dial->lookup = lookup_start(loop, next_hop(dial), &stream->io);
+    dial->client = client;
+    if (proxy_credentials)
+        text_printf(&dial->authorization, "Proxy-Authorization: Basic %s\r\n", proxy_credentials);
+    stream_init(&dial->stream, client->loop, on_ready, client);
+    dial->lookup = lookup_start(client->loop, next_hop(dial), &client->io);
     restart_timer(dial, &dial->deadline, RESOLVE_PATIENCE);
     return dial;
 }
@@ -67,36 +65,33 @@ static PRINTF(2, 3) enum dial_status fail(struct dial *dial, const char *format,
 }
 
 /* An upstream proxy resolves names itself, but what is plainly local need not be sent to it. */
-static bool upstream_target_is_blocked(struct dial *dial)
+static bool find_local_address(const struct host *host, struct address *out)
 {
-    const struct host *host = &dial->route.host;
-
-    dial->address = host->address;
+    *out = host->address;
     if (streq(host->name, "localhost") || ends_with(host->name, ".localhost"))
-        address_parse("127.0.0.1", &dial->address);
-    else if (!host->is_address)
-        return false;
-    return !decide_address(dial->route.policy, &dial->address);
+        return address_parse("127.0.0.1", out);
+    return host->is_address;
 }
 
 /* Only the addresses kept here are ever dialled, so a second answer cannot change the outcome. */
-static enum dial_status check_answers(struct dial *dial)
+static enum dial_status check_answers(struct dial *dial, const struct policy *policy)
 {
     struct answers *answers = &dial->lookup->answers;
     const struct route *route = &dial->route;
     size_t kept = 0;
 
-    if (route->upstream && route->policy && upstream_target_is_blocked(dial))
+    if (route->is_chained && find_local_address(&route->host, &dial->address) &&
+        !decide_address(policy, &dial->address))
         return DIAL_BLOCKED;
     if (!dial->lookup->done && ev_is_active(&dial->deadline))
         return DIAL_WAITING;
     if (answers->count == 0)
-        return route->upstream ? fail(dial, "the upstream proxy's name does not resolve")
-                               : DIAL_UNRESOLVED;
+        return route->is_chained ? fail(dial, "the upstream proxy's name does not resolve")
+                                 : DIAL_UNRESOLVED;
     dial->address = answers->addresses[0];
     for (size_t i = 0; i < answers->count; i++)
-        if (route->upstream || !route->policy ||
-            decide_address(route->policy, &answers->addresses[i]))
+        if (route->is_chained || route->is_trusted ||
+            decide_address(policy, &answers->addresses[i]))
             answers->addresses[kept++] = answers->addresses[i];
     answers->count = kept;
     if (kept == 0)
@@ -118,20 +113,16 @@ static void start_attempt(struct dial *dial)
         dial->last_error = dial->last_error ? dial->last_error : errno;
         close_fd(&fd);
     }
-    ev_io_init(attempt, on_attempt, fd, EV_WRITE);
-    attempt->data = dial;
-}
-
-static int end_attempt(struct dial *dial, ev_io *attempt)
-{
-    ev_io_stop(dial->loop, attempt);
-    return take_fd(&attempt->fd);
+    ev_io_init(attempt, on_ready, fd, EV_WRITE);
+    attempt->data = dial->client;
 }
 
 static void close_attempts(struct dial *dial)
 {
-    for (size_t i = 0; i < dial->started; i++)
-        close_fd(&(int){ end_attempt(dial, &dial->attempts[i]) });
+    for (size_t i = 0; i < dial->started; i++) {
+        ev_io_stop(dial->stream.loop, &dial->attempts[i]);
+        close_fd(&dial->attempts[i].fd);
+    }
 }
 
 /* Returns 1 if connected, 0 if undecided, -1 if failed. */
@@ -142,7 +133,7 @@ static int poll_attempt(struct dial *dial, ev_io *attempt)
     if (attempt->fd < 0)
         return -1;
     if (poll(&state, 1, 0) <= 0) {
-        ev_io_start(dial->loop, attempt);
+        ev_io_start(dial->stream.loop, attempt);
         return 0;
     }
     if (!(state.revents & POLLERR))
@@ -152,33 +143,31 @@ static int poll_attempt(struct dial *dial, ev_io *attempt)
     if (recv(attempt->fd, &(char){ 0 }, 1, MSG_PEEK) > 0)
         return 1;
     dial->last_error = errno;
-    close(end_attempt(dial, attempt));
+    ev_io_stop(dial->stream.loop, attempt);
+    close_fd(&attempt->fd);
     return -1;
 }
 
 static void use_connection(struct dial *dial, size_t index)
 {
-    int fd = end_attempt(dial, &dial->attempts[index]);
-    struct text *out = &dial->stream->out;
+    ev_io_stop(dial->stream.loop, &dial->attempts[index]);
+    int fd = take_fd(&dial->attempts[index].fd);
 
     dial->address = dial->lookup->answers.addresses[index];
     socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     socket_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE);
     socket_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    stream_attach(dial->stream, fd);
+    stream_attach(&dial->stream, fd);
     close_attempts(dial);
-    dial->step = dial->route.upstream && dial->route.tunnels ? STEP_UPSTREAM : STEP_TLS;
+    dial->step = dial->route.is_chained && dial->route.tunnels ? STEP_UPSTREAM : STEP_TLS;
     if (dial->step != STEP_UPSTREAM)
         return;
 
     AUTO_TEXT struct text authority = { 0 };
     host_format(&authority, &dial->route.host, 0);
-    text_printf(out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", authority.data, authority.data);
-    if (dial->route.upstream->credentials)
-        text_printf(out, "Proxy-Authorization: Basic %s\r\n", dial->route.upstream->credentials);
-    text_puts(out, "\r\n");
-    http_init(&dial->reply, HTTP_RESPONSE);
-    dial->reply.answers_head = true;
+    text_printf(&dial->stream.out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", authority.data,
+                authority.data, text_string(&dial->authorization));
+    http1_expect_reply(&dial->parser, false);
 }
 
 static enum dial_status connect_to_any(struct dial *dial)
@@ -199,7 +188,7 @@ static enum dial_status connect_to_any(struct dial *dial)
         if (undecided && (!has_more || ev_is_active(&dial->stagger)))
             return DIAL_WAITING;
         if (!has_more)
-            return fail(dial, "%s%s", dial->route.upstream ? "the upstream proxy: " : "",
+            return fail(dial, "%s%s", dial->route.is_chained ? "the upstream proxy: " : "",
                         strerror(dial->last_error));
         start_attempt(dial);
         if (dial->started < dial->lookup->answers.count)
@@ -209,28 +198,27 @@ static enum dial_status connect_to_any(struct dial *dial)
 
 static enum dial_status await_upstream(struct dial *dial)
 {
-    struct stream *stream = dial->stream;
-    AUTO_TEXT struct text no_body = { 0 };
+    struct stream *stream = &dial->stream;
 
     stream_flush(stream);
     stream_fill(stream);
-    enum http_event event = http_parse(&dial->reply, &stream->in, &no_body);
+    enum http1_event event = http1_parse(&dial->parser, &stream->in, &dial->reply);
     if (event == PARSED_PART && !stream->ending)
         return DIAL_WAITING;
     if (event != PARSED_HEAD)
         return fail(dial, "the upstream proxy gave no valid answer");
-    if (dial->reply.parser.status_code != 200)
-        return fail(dial, "the upstream proxy answered %u", dial->reply.parser.status_code);
+    if (dial->reply.head.status != 200)
+        return fail(dial, "the upstream proxy answered %u", dial->reply.head.status);
 
     /* The parser stops just short of the head's last byte. */
-    http_parse(&dial->reply, &stream->in, &no_body);
+    http1_parse(&dial->parser, &stream->in, &dial->reply);
     dial->step = STEP_TLS;
     return DIAL_CONNECTED;
 }
 
 static enum dial_status shake_hands(struct dial *dial)
 {
-    struct stream *stream = dial->stream;
+    struct stream *stream = &dial->stream;
 
     /* Bytes from before the handshake would pass for the origin's own. */
     if (!stream->tls && stream->in.length == 0)
@@ -240,11 +228,11 @@ static enum dial_status shake_hands(struct dial *dial)
         return fail(dial, "TLS could not be started");
     int r = tls_handshake(stream->tls);
     if (r == -EPROTO && !dial->without_pss && tls_may_have_refused_pss(stream->tls)) {
-        stream_close(stream, dial->loop);
+        stream_close(stream);
         dial->without_pss = true;
         dial->started = 0;
         dial->step = STEP_CONNECT;
-        wake(dial);
+        stream_wake(dial->client);
         return DIAL_WAITING;
     }
     if (r == -EPROTO)
@@ -252,12 +240,12 @@ static enum dial_status shake_hands(struct dial *dial)
     return r == 0 ? DIAL_CONNECTED : r == -EAGAIN ? DIAL_WAITING : DIAL_FAILED;
 }
 
-enum dial_status dial_advance(struct dial *dial)
+enum dial_status dial_advance(struct dial *dial, const struct policy *policy)
 {
     enum dial_status status = DIAL_CONNECTED;
 
     if (dial->step == STEP_RESOLVE)
-        return check_answers(dial);
+        return check_answers(dial, policy);
     if (dial->step == STEP_CONNECT)
         status = connect_to_any(dial);
     if (dial->step == STEP_UPSTREAM)
@@ -266,6 +254,8 @@ enum dial_status dial_advance(struct dial *dial)
         status = shake_hands(dial);
     if (status == DIAL_WAITING && !ev_is_active(&dial->deadline))
         return fail(dial, "no answer within %g s", CONNECT_PATIENCE);
+    if (status == DIAL_WAITING)
+        stream_watch(&dial->stream, true);
     return status;
 }
 
@@ -274,10 +264,12 @@ void dial_free(struct dial *dial)
     if (!dial)
         return;
     close_attempts(dial);
-    ev_timer_stop(dial->loop, &dial->stagger);
-    ev_timer_stop(dial->loop, &dial->deadline);
+    ev_timer_stop(dial->stream.loop, &dial->stagger);
+    ev_timer_stop(dial->stream.loop, &dial->deadline);
     lookup_free(dial->lookup);
-    http_free(&dial->reply);
+    stream_close(&dial->stream);
+    message_free(&dial->reply);
+    text_wipe(&dial->authorization);
     text_free(&dial->fault);
     free(dial);
 }

@@ -2,10 +2,8 @@
  * passed, then go through the upstream proxy and TLS where those apply. */
 #pragma once
 
-#include "init/broker/http.h"
+#include "init/broker/http1.h"
 #include "init/broker/resolver.h"
-#include "init/broker/stream.h"
-#include "policy/net/upstream.h"
 #include "policy/policy.h"
 
 enum dial_status {
@@ -18,12 +16,11 @@ enum dial_status {
 };
 
 struct route {
-    struct host host;
-    const struct policy *policy;     /* judges the addresses; NULL if the operator chose the host */
-    const struct upstream *upstream; /* or NULL */
-    bool tunnels;                    /* through the upstream, rather than speaking HTTP to it */
+    struct host host, tls_name, proxy;
+    bool is_trusted; /* The operator chose the host, so its addresses are not judged. */
+    bool is_chained; /* through `proxy` */
+    bool tunnels;    /* through the proxy, rather than speaking HTTP to it */
     bool secure;
-    struct host tls_name;
     enum roots roots;
 };
 
@@ -31,9 +28,9 @@ struct dial {
     struct route route;
     struct address address; /* the one blocked, or connected to */
     struct text fault;      /* for DIAL_FAILED */
+    struct stream stream;   /* for the caller to take, at DIAL_CONNECTED */
 
-    struct ev_loop *loop;
-    struct stream *stream;
+    struct stream *client;
     enum {
         STEP_RESOLVE,
         STEP_CONNECT,
@@ -46,10 +43,13 @@ struct dial {
     int last_error;
     bool without_pss;
     ev_timer stagger, deadline;
-    struct http reply;
+    struct text authorization;
+    struct http1 parser;
+    struct message reply;
 };
 
-/* The stream's watcher is woken whenever dial_advance() is worth calling. */
-struct dial *dial_start(struct ev_loop *loop, const struct route *route, struct stream *stream);
-enum dial_status dial_advance(struct dial *dial);
-void dial_free(struct dial *dial);
+/* `client` is woken whenever dial_advance() is worth calling. The credentials may be NULL. */
+struct dial *dial_start(const struct route *route, const char *proxy_credentials,
+                        struct stream *client);
+enum dial_status dial_advance(struct dial *dial, const struct policy *policy);
+void dial_free(struct dial *dial); /* NULL is fine. */

@@ -1,118 +1,152 @@
 #include "init/broker/record.h"
 
 #include "init/log/audit.h"
+#include "init/log/log.h"
+#include "init/os/sockets.h"
+#include "policy/paths.h"
 
-#define EGRESS_SOURCE "egress-broker"
-#define GITHUB_SOURCE "github-api-broker"
-#define LOGGED_MAX    1024
+#define LOGGED_MAX 1024
+#define TRACED_MAX 1024
 
-static struct json *begin_event(struct event *event, const struct session *session,
-                                const char *name, const struct host *host)
+static struct json *begin_event(struct event *event, const struct app *app, const char *name,
+                                const struct host *host)
 {
-    struct json *json = audit_begin_from(event, EGRESS_SOURCE, name, policy_of(session)->name);
+    struct json *json = audit_begin_from(event, BROKER_NAME, name, app->policy->name);
 
     json_string(json, "host", host->name);
+    json_number(json, "port", host->port);
     return json;
 }
 
-void log_host(const struct session *session, const struct host *host, bool allowed, bool chained,
-              const char *reason)
+void record_host_allowed(const struct app *app, const struct host *host, bool is_chained)
 {
     struct event event;
-    struct json *json =
-        begin_event(&event, session, allowed ? "navigate_allowed" : "navigate_denied", host);
 
-    json_number(json, "port", host->port);
-    json_bool(json, "viaUpstreamProxy", chained);
+    json_bool(begin_event(&event, app, "navigate_allowed", host), "viaUpstreamProxy", is_chained);
+    audit_end(&event);
+    app->broker->counters->allowed++;
+}
+
+void record_host_denied(const struct app *app, const struct host *host, const char *reason)
+{
+    struct event event;
+    struct json *json = begin_event(&event, app, "navigate_denied", host);
+
+    json_bool(json, "viaUpstreamProxy", false);
     if (reason)
         json_string(json, "reason", reason);
     audit_end(&event);
-    (*(allowed ? &broker.counters->allowed : &broker.counters->denied))++;
+    app->broker->counters->denied++;
 }
 
-void log_blocked_address(const struct session *session, const char *address)
+void record_blocked_address(const struct app *app, const struct host *host, const char *address)
 {
     struct event event;
 
-    log_host(session, &session->host, false, false, NULL);
-    struct json *json = begin_event(&event, session, "blocked_address", &session->host);
+    record_host_denied(app, host, NULL);
+    struct json *json = audit_begin_from(&event, BROKER_NAME, "blocked_address", app->policy->name);
+    json_string(json, "host", host->name);
     json_string(json, "address", address);
-    json_number(json, "port", session->host.port);
+    json_number(json, "port", host->port);
     audit_end(&event);
 }
 
-void log_dedicated_host(const struct session *session)
+void record_dedicated_host(const struct app *app, const struct host *host)
 {
     struct event event;
 
-    json_number(begin_event(&event, session, "dedicated_broker_host", &session->host), "port",
-                session->host.port);
+    begin_event(&event, app, "dedicated_broker_host", host);
     audit_end(&event);
 }
 
 /* A query may hold secrets, so it stays out of the log. */
-void log_request(const struct session *session, const char *denial)
+void record_request(const struct app *app, const struct host *host, const struct head *head,
+                    const char *denial)
 {
-    const char *target = text_string(&session->exchange->target);
+    const char *target = text_string(&head->target);
     struct event event;
     struct json *json =
-        begin_event(&event, session, denial ? "request_denied" : "request_allowed", &session->host);
+        begin_event(&event, app, denial ? "request_denied" : "request_allowed", host);
 
-    json_number(json, "port", session->host.port);
-    json_string(json, "method", http_method(&session->exchange->request));
+    json_string(json, "method", text_string(&head->method));
     json_bytes(json, "path", target, smaller(strcspn(target, "?"), LOGGED_MAX));
     if (denial)
         json_string(json, "reason", denial);
     audit_end(&event);
-    broker.counters->denied += denial != NULL;
+    app->broker->counters->denied += denial != NULL;
 }
 
-void log_github_request(const struct session *session, const char *path, const char *needed,
-                        bool allowed)
+void record_github_request(const struct app *app, const struct egress_query *query,
+                           const struct egress_verdict *verdict)
 {
+    bool is_routed = verdict->cause != EGRESS_GITHUB_NO_ROUTE;
+    bool is_allowed = is_routed && verdict->cause != EGRESS_GITHUB_NO_SCOPE;
+    const char *path = is_routed ? verdict->github_target.data : query->target;
+    const char *scope = is_routed ? verdict->github_scope.data : "(no route)";
     struct event event;
-    struct json *json = audit_begin_from(&event, GITHUB_SOURCE, allowed ? "allowed" : "denied",
-                                         policy_of(session)->name);
+    struct json *json = audit_begin_from(&event, GITHUB_BROKER_NAME,
+                                         is_allowed ? "allowed" : "denied", app->policy->name);
 
-    json_string(json, "method", http_method(&session->exchange->request));
+    json_string(json, "method", query->method);
     json_bytes(json, "path", path, smaller(strlen(path), LOGGED_MAX));
-    json_bytes(json, "requested", needed, smaller(strlen(needed), LOGGED_MAX));
+    json_bytes(json, "requested", scope, smaller(strlen(scope), LOGGED_MAX));
     audit_end(&event);
-    broker.counters->denied += !allowed;
+    app->broker->counters->denied += !is_allowed;
 }
 
-void log_github_connect_denied(const struct session *session)
+void record_github_connect_denied(const struct app *app, const struct host *host)
 {
     struct event event;
 
-    json_string(audit_begin_from(&event, GITHUB_SOURCE, "connect_denied", policy_of(session)->name),
-                "host", session->host.name);
+    json_string(audit_begin_from(&event, GITHUB_BROKER_NAME, "connect_denied", app->policy->name),
+                "host", host->name);
     audit_end(&event);
-    broker.counters->denied++;
+    app->broker->counters->denied++;
 }
 
-void log_refusal(const struct caller *caller, const char *reason)
+void record_refusal(struct broker *broker, const struct app *app, const char *reason)
 {
     struct event event;
 
-    json_string(audit_begin_from(&event, EGRESS_SOURCE, "connection_refused",
-                                 caller ? caller->policy->name : NULL),
-                "reason", reason);
+    json_string(
+        audit_begin_from(&event, BROKER_NAME, "connection_refused", app ? app->policy->name : NULL),
+        "reason", reason);
     audit_end(&event);
-    broker.counters->denied++;
+    broker->counters->denied++;
 }
 
-void note_denied(const struct session *session, const char *capability)
+void record_trace(const struct app *app, const struct host *host, const char *reason)
 {
-    if (broker.notes_denied)
-        note_send(NOTE_DENIED, session->caller->index, 0, capability);
+    struct strings *traced = &app->broker->traced;
+    AUTO_FREE char *line = xformat("%s: %s", host->name, reason);
+
+    if (!app->broker->config->traces_denials || traced->count == TRACED_MAX ||
+        strings_has(traced, line))
+        return;
+    strings_add(traced, line);
+    log_warning(NULL, "denied: the broker refused a request to %s", line);
 }
 
-void note_used(const struct session *session, const char *capability)
+bool record_note(const struct app *app, enum note_kind kind, uint64_t ticket, const char *text)
 {
-    static struct strings sent;
+    struct note note = { .kind = kind, .app = (uint32_t)app->index, .ticket = ticket };
 
-    if (!strings_has(&sent, capability) &&
-        note_send(NOTE_USED, session->caller->index, 0, capability))
-        strings_add(&sent, capability);
+    if (strlen(text) >= sizeof(note.text))
+        return false;
+    memcpy(note.text, text, strlen(text));
+    return message_send(app->broker->channel.fd, &note, sizeof(note), -1) == 0;
+}
+
+void record_missing(const struct app *app, const char *capability)
+{
+    if (app->broker->config->notes_denied)
+        record_note(app, NOTE_DENIED, 0, capability);
+}
+
+void record_used(const struct app *app, const char *capability)
+{
+    struct strings *used = &app->broker->used;
+
+    if (!strings_has(used, capability) && record_note(app, NOTE_USED, 0, capability))
+        strings_add(used, capability);
 }

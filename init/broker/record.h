@@ -1,18 +1,30 @@
 /* What the broker says about its decisions: audit lines in Berth's form, and notes to init. */
 #pragma once
 
-#include "init/broker/broker.h"
+#include "init/broker/message.h"
+#include "init/broker/state.h"
+#include "policy/egress.h"
 
 /* A `reason` or `denial` may be NULL. */
-void log_host(const struct session *session, const struct host *host, bool allowed, bool chained,
-              const char *reason);
-void log_blocked_address(const struct session *session, const char *address);
-void log_dedicated_host(const struct session *session);
-void log_request(const struct session *session, const char *denial);
-void log_github_request(const struct session *session, const char *path, const char *needed,
-                        bool allowed);
-void log_github_connect_denied(const struct session *session);
-void log_refusal(const struct caller *caller, const char *reason); /* of no known host */
+void record_host_allowed(const struct app *app, const struct host *host, bool is_chained);
+void record_host_denied(const struct app *app, const struct host *host, const char *reason);
+void record_blocked_address(const struct app *app, const struct host *host, const char *address);
+void record_dedicated_host(const struct app *app, const struct host *host);
+void record_request(const struct app *app, const struct host *host, const struct head *head,
+                    const char *denial);
+void record_github_request(const struct app *app, const struct egress_query *query,
+                           const struct egress_verdict *verdict);
+void record_github_connect_denied(const struct app *app, const struct host *host);
 
-void note_denied(const struct session *session, const char *capability);
-void note_used(const struct session *session, const char *capability);
+/* Of a connection that names no host. `app` may be NULL. */
+void record_refusal(struct broker *broker, const struct app *app, const char *reason);
+
+/* For --trace-denials: the tracer sees only a connection to us, and many clients drop our words. */
+void record_trace(const struct app *app, const struct host *host, const char *reason);
+
+/* For --json and --learn. */
+void record_missing(const struct app *app, const char *capability);
+void record_used(const struct app *app, const char *capability);
+
+/* Returns false if init is not keeping up. */
+bool record_note(const struct app *app, enum note_kind kind, uint64_t ticket, const char *text);

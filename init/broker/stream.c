@@ -9,9 +9,10 @@
 /* No less than a TLS record, so that none is left half taken. */
 #define READ_SIZE 32768
 
-void stream_init(struct stream *stream, void (*ready)(struct ev_loop *, ev_io *, int), void *data)
+void stream_init(struct stream *stream, struct ev_loop *loop,
+                 void (*ready)(struct ev_loop *, ev_io *, int), void *data)
 {
-    *stream = (struct stream){ .io.data = data };
+    *stream = (struct stream){ .loop = loop, .io.data = data };
     ev_io_init(&stream->io, ready, -1, 0);
 }
 
@@ -20,23 +21,39 @@ void stream_attach(struct stream *stream, int fd)
     ev_io_set(&stream->io, fd, 0);
 }
 
-int stream_detach(struct stream *stream, struct ev_loop *loop)
+int stream_detach(struct stream *stream)
 {
     int fd = stream->io.fd;
 
-    ev_io_stop(loop, &stream->io);
+    ev_io_stop(stream->loop, &stream->io);
     tls_free(stream->tls);
     text_free(&stream->in);
     text_free(&stream->out);
-    stream_init(stream, ev_cb(&stream->io), stream->io.data);
+    stream_init(stream, stream->loop, ev_cb(&stream->io), stream->io.data);
     return fd;
 }
 
-void stream_close(struct stream *stream, struct ev_loop *loop)
+void stream_close(struct stream *stream)
 {
-    int fd = stream_detach(stream, loop);
+    int fd = stream_detach(stream);
 
     close_fd(&fd);
+}
+
+void stream_move(struct stream *to, struct stream *from)
+{
+    ev_io io = to->io;
+
+    ev_io_stop(from->loop, &from->io);
+    *to = *from;
+    to->io = io;
+    stream_attach(to, from->io.fd);
+    stream_init(from, from->loop, ev_cb(&from->io), from->io.data);
+}
+
+void stream_wake(struct stream *stream)
+{
+    ev_feed_event(stream->loop, &stream->io, EV_CUSTOM);
 }
 
 void stream_fill(struct stream *stream)
@@ -64,7 +81,7 @@ bool stream_flush(struct stream *stream)
 {
     size_t done = 0;
 
-    while (done < stream->out.length && stream_is_open(stream) && !stream->deaf) {
+    while (done < stream->out.length && stream_is_open(stream) && !stream->write_closed) {
         const char *bytes = stream->out.data + done;
         size_t length = stream->out.length - done;
         ssize_t n = stream->tls ? tls_write(stream->tls, bytes, length)
@@ -74,11 +91,11 @@ bool stream_flush(struct stream *stream)
             n = -errno;
         if (n == -EAGAIN)
             break;
-        stream->deaf = n <= 0;
+        stream->write_closed = n <= 0;
         stream->was_reset |= n == -ECONNRESET;
         done += n > 0 ? (size_t)n : 0;
     }
-    text_drop(&stream->out, stream->deaf ? stream->out.length : done);
+    text_drop(&stream->out, stream->write_closed ? stream->out.length : done);
     return stream->out.length == 0;
 }
 
@@ -86,22 +103,22 @@ bool stream_shut(struct stream *stream, bool announce)
 {
     if (!stream_flush(stream))
         return false;
-    if (stream->deaf)
+    if (stream->write_closed)
         return true;
     if (stream->tls && announce && tls_close_notify(stream->tls) == -EAGAIN)
         return false;
     shutdown(stream->io.fd, SHUT_WR);
-    stream->deaf = true;
+    stream->write_closed = true;
     return true;
 }
 
-void stream_watch(struct stream *stream, struct ev_loop *loop, bool reading)
+void stream_watch(struct stream *stream, bool reading)
 {
-    bool writing =
-        !stream->deaf && (stream->out.length || (stream->tls && tls_wants_write(stream->tls)));
+    bool writing = !stream->write_closed &&
+                   (stream->out.length || (stream->tls && tls_wants_write(stream->tls)));
 
     if (stream_is_open(stream))
-        watch_for(loop, &stream->io,
+        watch_for(stream->loop, &stream->io,
                   (reading && !stream->ending ? EV_READ : 0) | (writing ? EV_WRITE : 0));
 }
 

@@ -5,6 +5,9 @@
 
 #include "init/broker/tls.h"
 
+/* A buffer is not added to while it holds this much. */
+#define BUFFERED_MAX 32768
+
 enum ending {
     ENDING_NONE,
     ENDING_CLEAN,
@@ -13,18 +16,26 @@ enum ending {
 };
 
 struct stream {
+    struct ev_loop *loop;
     ev_io io; /* Its fd is -1 while there is no socket. */
     struct tls *tls;
     struct text in, out;
     enum ending ending; /* of the input */
     bool was_reset;     /* A write took the error, so the input will seem to end cleanly. */
-    bool deaf;          /* Nothing more can be written. */
+    bool write_closed;  /* by us or by the peer */
 };
 
-void stream_init(struct stream *stream, void (*ready)(struct ev_loop *, ev_io *, int), void *data);
+void stream_init(struct stream *stream, struct ev_loop *loop,
+                 void (*ready)(struct ev_loop *, ev_io *, int), void *data);
 void stream_attach(struct stream *stream, int fd);
-int stream_detach(struct stream *stream, struct ev_loop *loop); /* Returns the socket, or -1. */
-void stream_close(struct stream *stream, struct ev_loop *loop);
+int stream_detach(struct stream *stream); /* Returns the socket, or -1. */
+void stream_close(struct stream *stream);
+
+/* Hands the socket, its TLS and its buffers to a stream that has none. Each keeps its callback. */
+void stream_move(struct stream *to, struct stream *from);
+
+/* Has the callback called soon, with EV_CUSTOM. */
+void stream_wake(struct stream *stream);
 
 static inline bool stream_is_open(const struct stream *stream)
 {
@@ -41,5 +52,5 @@ bool stream_flush(struct stream *stream);
 bool stream_shut(struct stream *stream, bool announce);
 
 /* Waits to write if there is output, and to read if `reading`. */
-void stream_watch(struct stream *stream, struct ev_loop *loop, bool reading);
+void stream_watch(struct stream *stream, bool reading);
 void stream_trim(struct stream *stream); /* Gives back empty buffers. */

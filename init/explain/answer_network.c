@@ -3,7 +3,7 @@
 #include "init/explain/answer.h"
 #include "init/os/sysctl.h"
 #include "policy/decide.h"
-#include "policy/net/target.h"
+#include "policy/egress.h"
 
 enum guarantee network_guarantee(const struct boundary *boundary)
 {
@@ -59,23 +59,39 @@ static void answer_address(struct answer *answer, const struct sandbox_view *vie
 }
 
 static void answer_brokered(struct answer *answer, const struct sandbox_view *view,
-                            const struct host *host)
+                            const struct egress_query *query)
 {
-    struct verdict verdict = decide_host(view->boundary.policy, host);
+    AUTO_EGRESS_VERDICT struct egress_verdict verdict = decide_egress(view->boundary.policy, query);
+    const struct host *host = query->host;
+    AUTO_FREE char *capability = capability_for_host(host);
 
-    if (!verdict.grant) {
-        AUTO_FREE char *capability = capability_for_host(host);
-
+    if (verdict.grant)
+        answer_granted(answer, verdict.grant);
+    switch (verdict.cause) {
+    case EGRESS_BY_POLICY:
+        answer_by_rule(answer, verdict.rule);
+        break;
+    case EGRESS_NOT_GRANTED:
         answer_with(answer, EFFECT_DENY, "no capability grants %s on port %u", host->name,
                     host->port);
-        if (host_is_github(view->boundary.policy, host))
-            text_puts(&answer->fix, "use port 443, where the broker judges each request");
-        else
-            answer_missing(answer, view, capability);
-        return;
+        answer_missing(answer, view, capability);
+        break;
+    case EGRESS_GITHUB_IN_CLEAR:
+        answer_with(answer, EFFECT_DENY, "no capability grants %s on port %u%s", host->name,
+                    host->port, host->port == 443 ? " without TLS" : "");
+        text_puts(&answer->fix, "use port 443, where the broker judges each request");
+        break;
+    case EGRESS_GITHUB_NO_ROUTE:
+        answer_with(answer, EFFECT_DENY, "no github: capability covers this path");
+        break;
+    case EGRESS_GITHUB_NO_SCOPE:
+        answer_with(answer, EFFECT_DENY, "it needs %s", verdict.github_scope.data);
+        answer_missing(answer, view, verdict.github_scope.data);
+        break;
+    case EGRESS_UNSAFE_REQUEST:
+        answer_with(answer, EFFECT_DENY, "%s", verdict.fault);
+        break;
     }
-    answer_granted(answer, verdict.grant);
-    answer_by_rule(answer, verdict.rule);
     if (answer->effect != EFFECT_DENY && host->is_address)
         answer_address(answer, view, &host->address);
 }
@@ -114,7 +130,7 @@ const char *answer_host(struct answer *answer, const struct sandbox_view *view, 
     if (host_parse(&host, scope, strlen(scope), 443))
         return "does not name one host, like network:host:example.com or "
                "network:host:example.com:8443";
-    answer_brokered(answer, view, &host);
+    answer_brokered(answer, view, &(struct egress_query){ .host = &host });
     if (answer->effect != EFFECT_DENY && (host_is_github(view->boundary.policy, &host) ||
                                           host_has_request_rules(view->boundary.policy, &host)))
         answer_note(answer, "each request is judged too; ask with \"request:GET %s/PATH\"", scope);
@@ -140,46 +156,8 @@ void answer_github(struct answer *answer, const struct sandbox_view *view, const
     consider_direct_route(answer, view, host.port);
 }
 
-static void answer_github_route(struct answer *answer, const struct sandbox_view *view,
-                                const char *method, const char *path)
-{
-    AUTO_TEXT struct text normal = { 0 }, needed = { 0 };
-    const struct capability *grant;
-
-    if (!target_normalise(&normal, path, TARGET_GITHUB) ||
-        !github_route(&needed, method, normal.data)) {
-        answer_with(answer, EFFECT_DENY, "no github: capability covers this path");
-    } else if ((grant = policy_find_match(view->boundary.policy, needed.data))) {
-        if (answer->effect == EFFECT_ALLOW)
-            answer_granted(answer, grant);
-    } else {
-        answer_with(answer, EFFECT_DENY, "it needs %s", needed.data);
-        answer_missing(answer, view, needed.data);
-    }
-    if (answer->effect == EFFECT_DENY) {
-        answer->grant = NULL;
-        answer->rule = NULL;
-    }
-}
-
-/* An operator who approves the host has not approved the request, so the stricter decides. */
-static void answer_request_rules(struct answer *answer, const struct policy *policy,
-                                 const char *method, const struct host *host, const char *path)
-{
-    AUTO_TEXT struct text target = { 0 };
-    struct verdict verdict = { .effect = EFFECT_DENY };
-
-    if (target_normalise(&target, path, TARGET_CANONICAL))
-        verdict = decide_request(policy, method, host, target.data);
-    if (verdict.effect >= answer->effect && verdict.rule)
-        answer_by_rule(answer, verdict.rule);
-    else if (verdict.effect > answer->effect)
-        answer_with(answer, EFFECT_DENY, TARGET_UNCLEAR);
-}
-
 const char *answer_http(struct answer *answer, const struct sandbox_view *view, const char *request)
 {
-    const struct policy *policy = view->boundary.policy;
     AUTO_FREE char *method = xstrndup(request, strcspn(request, " "));
     const char *place = request + strlen(method) + (request[strlen(method)] == ' ');
     bool is_plain = starts_with(place, "http://");
@@ -191,14 +169,9 @@ const char *answer_http(struct answer *answer, const struct sandbox_view *view, 
     if (!made_of(method, UPPERCASE "-") ||
         host_parse(&host, place, strcspn(place, "/"), is_plain ? 80 : 443))
         return "is not like \"request:DELETE api.example.com/items/1\"";
-    answer_brokered(answer, view, &host);
-    if (answer->effect != EFFECT_DENY && streq(method, "TRACE") &&
-        host_takes_credentials(policy, &host))
-        answer_with(answer, EFFECT_DENY, "TRACE would echo a credential");
-    if (answer->effect != EFFECT_DENY && host_is_github(policy, &host))
-        answer_github_route(answer, view, method, path);
-    if (answer->effect != EFFECT_DENY && host_has_request_rules(policy, &host))
-        answer_request_rules(answer, policy, method, &host, path);
+    answer_brokered(
+        answer, view,
+        &(struct egress_query){ &host, .method = method, .target = path, .is_secure = !is_plain });
     consider_direct_route(answer, view, host.port);
     return NULL;
 }

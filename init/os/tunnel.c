@@ -199,7 +199,7 @@ static void finish(struct tunnel *tunnel)
     tunnel->closed(tunnel);
 }
 
-static void settle(struct tunnel *tunnel)
+static void watch_or_finish(struct tunnel *tunnel)
 {
     if (tunnel->flows[0].done && tunnel->flows[1].done) {
         finish(tunnel);
@@ -225,7 +225,7 @@ static void on_ready(struct ev_loop *loop, ev_io *watcher, int events)
         advance(tunnel, opposite(tunnel, flow), false);
     if (events & EV_READ)
         advance(tunnel, flow, true);
-    settle(tunnel);
+    watch_or_finish(tunnel);
 }
 
 static void on_probe(struct ev_loop *loop, ev_timer *watcher, int events)
@@ -253,7 +253,13 @@ void tunnel_start(struct tunnel *tunnel, struct ev_loop *loop, int client, int o
     }
     advance(tunnel, &tunnel->flows[1], false);
     advance(tunnel, &tunnel->flows[0], false);
-    settle(tunnel);
+    watch_or_finish(tunnel);
+}
+
+void tunnel_abort(struct tunnel *tunnel)
+{
+    tunnel->broken = true;
+    finish(tunnel);
 }
 
 void watch_for(struct ev_loop *loop, ev_io *watcher, int events)

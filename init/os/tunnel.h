@@ -36,6 +36,7 @@ struct tunnel {
  * `closed` may be called before this returns. */
 void tunnel_start(struct tunnel *tunnel, struct ev_loop *loop, int client, int origin,
                   void (*closed)(struct tunnel *));
+void tunnel_abort(struct tunnel *tunnel); /* Resets both sockets, and calls `closed`. */
 
 /* Whether closing sends a reset, so that a cut-off stream cannot pass for a whole one. */
 void socket_set_abortive(int fd, bool abortive);

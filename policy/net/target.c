@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "policy/util/lists.h"
 
@@ -117,37 +118,12 @@ bool target_normalise(struct text *out, const char *target, enum target_form for
     return respell(out, query, end, form, true);
 }
 
-bool github_route(struct text *out, const char *method, const char *normal_target)
+const char *url_parse(const char *url, struct host *host, bool *secure, struct text *target)
 {
-    /* `names` segments follow the first. What comes after them refines the scope. */
-    static const struct route {
-        const char *first;
-        size_t names;
-        const char *refined; /* what goes before the refining segment; NULL if it is ignored */
-        bool exactly_one;
-    } routes[] = {
-        { "repos", 2, "", false },        { "user", 0, "user:", false },
-        { "users", 1, "users:", false },  { "orgs", 1, "orgs:", false },
-        { "gists", 0, NULL, false },      { "notifications", 0, NULL, false },
-        { "search", 0, "search:", true },
-    };
-    AUTO_FREE char *path = xstrndup(normal_target, strcspn(normal_target, "?"));
-    const char *action = streq(method, "GET") || streq(method, "HEAD") ? "read" : "write";
-    AUTO_STRINGS struct strings segments = { 0 };
-
-    strings_split(&segments, path, "/");
-    for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++) {
-        size_t base = 1 + route->names;
-
-        if (segments.count < base || !streq(segments.items[0], route->first))
-            continue;
-        if (route->exactly_one && segments.count != base + 1)
-            return false;
-        if (segments.count > base && route->refined)
-            text_printf(out, "github:%s:%s%s", action, route->refined, segments.items[base]);
-        else
-            text_printf(out, "github:%s:%s", action, route->first);
-        return true;
-    }
-    return false;
+    *secure = strncasecmp(url, "https://", 8) == 0;
+    if (!*secure && strncasecmp(url, "http://", 7) != 0)
+        return "is missing: a proxy request needs an absolute http:// or https:// URL";
+    const char *authority = url + (*secure ? 8 : 7), *path = authority + strcspn(authority, "/?#");
+    text_printf(target, "%s%.*s", *path == '/' ? "" : "/", (int)strcspn(path, "#"), path);
+    return host_parse(host, authority, (size_t)(path - authority), *secure ? 443 : 80);
 }

@@ -1,7 +1,7 @@
 /* The path and query of an HTTP request, brought to one form before any rule sees them. */
 #pragma once
 
-#include "policy/util/text.h"
+#include "policy/net/host.h"
 
 enum target_form {
     /* Empty and dot segments are resolved, needless escapes decoded, the others in upper case. */
@@ -16,16 +16,12 @@ enum target_form {
     TARGET_GITHUB,
 };
 
-#define TARGET_UNCLEAR                                                                             \
-    "the path has a bad escape, climbs past the root, or hides a .. or a slash that servers read " \
-    "differently, so no rule can judge it"
-
 /* Appends to `out`. Returns false for a target that does not start with /, has a bad escape or a
  * control character, or climbs past the root. */
 bool target_normalise(struct text *out, const char *target, enum target_form form);
 
+/* Splits "http[s]://host[:port][/path]". Returns NULL, or what is wrong with the host. */
+const char *url_parse(const char *url, struct host *host, bool *secure, struct text *target);
+
 /* Appends with every %XX decoded. Returns false at a bad escape. */
 bool percent_decode(struct text *out, const char *bytes, size_t length);
-
-/* Appends the capability that a GitHub API request needs. Returns false if it has no route. */
-bool github_route(struct text *out, const char *method, const char *normal_target);

@@ -32,6 +32,7 @@ const char *upstream_parse(struct upstream *out, const char *url)
 void upstream_free(struct upstream *upstream)
 {
     free(upstream->credentials);
+    upstream->credentials = NULL;
 }
 
 bool upstream_is_bypassed(const char *list, const struct host *host)

@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from harness import SANITIZED
+from harness import skip_if_sanitized
 from harness.broker import API, DENIED, GRANT, NO_DELETE, OTHER, Client, echoed
 from harness.mocks import Reply, echo
 
@@ -119,7 +119,8 @@ def test_large_bodies_stream_in_constant_memory(path):
     pour(origin.send(f"{OK}Content-Length: {count << 20}\r\n\r\n"), count)
     reply = client.head()
     assert all(reply.read(1 << 20) == MEGABYTE for _ in range(count))
-    assert SANITIZED or path.lab.peak_memory() - before < 2 << 20
+    skip_if_sanitized("memory is not measured")
+    assert path.lab.peak_memory() - before < 2 << 20
 
 
 def test_expect_100_continue_is_the_origins_to_answer(path):

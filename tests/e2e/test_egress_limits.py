@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import SANITIZED, eventually, tool
+from harness import eventually, skip_if_sanitized, tool
 from harness.broker import API, APP_UID, DENIED, GRANT
 
 URL = f"http://{API}/"
@@ -58,7 +58,8 @@ def test_a_client_that_never_reads_its_refusals_is_not_buffered_for(lab):
         for _ in range(1000):
             client.send(f"GET http://{DENIED}/ HTTP/1.1\r\n\r\n" * 10_000)
     assert lab.get(URL).status == 200
-    assert SANITIZED or lab.peak_memory() - before < 2 << 20
+    skip_if_sanitized("memory is not measured")
+    assert lab.peak_memory() - before < 2 << 20
 
 
 def test_a_flood_of_refusals_into_an_unread_stderr_stalls_nothing_and_is_counted(lab):
@@ -106,4 +107,5 @@ def test_no_descriptor_is_left_after_many_tunnels(box, lab, count):
     lab.running.spawn("churn", count).wait(patience=600).ok()
     eventually(lambda: lab.descriptors() <= descriptors, "every descriptor to be closed")
     assert lab.running.status()["broker"] == {"connections": 0, "allowed": 100 + count, "denied": 0}
-    assert SANITIZED or lab.peak_memory() - memory < 1 << 20
+    skip_if_sanitized("memory is not measured")
+    assert lab.peak_memory() - memory < 1 << 20

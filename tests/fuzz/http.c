@@ -1,54 +1,50 @@
-/* HTTP messages: a reply if the input starts like one, else a request. A message must read the same
- * however its bytes arrive, and what we forward must read as that one message and no more. */
-#include "init/broker/http.h"
-
+/* HTTP/1 messages: a reply if the input starts like one, else a request. A message must read the
+ * same however its bytes arrive, and what we forward must read as that one message and no more. */
+#include "init/broker/http1.h"
+#include "policy/net/target.h"
 #include "tests/fuzz/fuzz.h"
 
 struct reading {
-    struct http http;
-    struct text body, unread;
-    enum http_event last;
+    struct http1 http;
+    struct message message;
+    struct text unread;
+    enum http1_event last;
 };
 
 #define AUTO_READING CLEANUP(reading_free)
 
 static void reading_free(struct reading *reading)
 {
-    http_free(&reading->http);
-    text_free(&reading->body);
+    message_free(&reading->message);
     text_free(&reading->unread);
 }
 
 static void read_message(struct reading *out, const struct text *bytes, size_t step)
 {
-    http_init(&out->http, starts_with(text_string(bytes), "HTTP/") ? HTTP_RESPONSE : HTTP_REQUEST);
+    if (starts_with(text_string(bytes), "HTTP/"))
+        http1_expect_reply(&out->http, true);
+    else
+        http1_expect_request(&out->http);
     for (size_t at = 0; at < bytes->length; at += step) {
         text_add(&out->unread, bytes->data + at, smaller(step, bytes->length - at));
         do
-            out->last = http_parse(&out->http, &out->unread, &out->body);
+            out->last = http1_parse(&out->http, &out->unread, &out->message);
         while (out->last == PARSED_HEAD);
     }
 }
 
-static void write_message(struct text *out, const struct reading *reading)
+static void write_message(struct text *out, struct message *message)
 {
-    const struct http *http = &reading->http;
+    enum framing framing = message->head.framing;
 
-    if (http->parser.type == HTTP_REQUEST)
-        text_printf(out, "%s %s HTTP/1.1\r\n", http_method(http), text_string(&http->line));
+    EACH_FIELD (field, &message->head.fields)
+        HOLDS(field->name.length && !strpbrk(field->name.data, ": \t\r\n") &&
+              !strpbrk(field->value.data, "\r\n"));
+    if (message->head.status)
+        http1_write_reply(out, &message->head, framing, false);
     else
-        text_printf(out, "HTTP/1.1 %03u Reason\r\n", http->parser.status_code);
-    for (size_t i = 0; i < http->header_count; i++) {
-        const char *name = text_string(&http->headers[i].name);
-        const char *value = text_string(&http->headers[i].value);
-
-        HOLDS(*name && !strpbrk(name, ": \t\r\n") && !strpbrk(value, "\r\n"));
-        if (!http_is_hop_header(http, name))
-            text_printf(out, "%s: %s\r\n", name, value);
-    }
-    http_write_framing(out, http->framing, http->length);
-    text_puts(out, "\r\n");
-    http_write_body(out, http->framing, &reading->body, true);
+        http1_write_request(out, &message->head, "", "a.test", false);
+    http1_write_body(out, &framing, message);
 }
 
 static void check_url(const char *url)
@@ -58,7 +54,7 @@ static void check_url(const char *url)
     bool secure;
 
     HOLDS(!strpbrk(url, " \t\r\n"));
-    if (!http_parse_url(url, &host, &secure, &target)) {
+    if (!url_parse(url, &host, &secure, &target)) {
         HOLDS(target.data[0] == '/');
         check_host(&host);
     }
@@ -75,17 +71,16 @@ void fuzz_http(const uint8_t *data, size_t size)
     HOLDS((whole.last == PARSED_END) == (dribbled.last == PARSED_END));
     if (whole.last != PARSED_END)
         return;
-    write_message(&sent, &whole);
-    write_message(&other, &dribbled);
+    write_message(&sent, &whole.message);
+    write_message(&other, &dribbled.message);
     HOLDS(same_text(&sent, &other) && same_text(&whole.unread, &dribbled.unread));
-    if (whole.http.parser.type == HTTP_REQUEST)
-        check_url(text_string(&whole.http.line));
+    check_url(text_string(&whole.message.head.target));
 
     /* What follows the head of these is no body, and the broker does not forward it as one. */
-    if (whole.http.upgrades)
+    if (whole.http.parser.upgrade)
         return;
     read_message(&forwarded, &sent, sent.length);
     HOLDS(forwarded.last == PARSED_END && forwarded.unread.length == 0);
-    write_message(&again, &forwarded);
+    write_message(&again, &forwarded.message);
     HOLDS(same_text(&sent, &again));
 }

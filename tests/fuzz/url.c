@@ -1,4 +1,5 @@
 /* The host and path normalisers. The input is a URL without its scheme. */
+#include "policy/github.h"
 #include "policy/net/target.h"
 #include "tests/fuzz/fuzz.h"
 

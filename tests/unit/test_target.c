@@ -1,4 +1,5 @@
 /* Request paths in their forms, and GitHub's route table. NULL stands for a refusal. */
+#include "policy/github.h"
 #include "policy/net/target.h"
 #include "tests/unit/unit.h"
 

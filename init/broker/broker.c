@@ -1,0 +1,86 @@
+#include "init/broker/broker.h"
+
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "init/broker/record.h"
+
+#define CONNECTIONS_MAX 2048
+
+struct broker *broker_new(struct ev_loop *loop, const struct broker_config *config,
+                          struct broker_counters *counters, int channel)
+{
+    struct broker *broker = xalloc(sizeof(*broker));
+
+    broker->loop = loop;
+    broker->counters = counters;
+    broker->apps = xalloc(config->common.app_count * sizeof(*broker->apps));
+    counters->connections = 0;
+    questions_init(broker, channel);
+    broker_configure(broker, config);
+    return broker;
+}
+
+void broker_configure(struct broker *broker, const struct broker_config *config)
+{
+    broker->config = config;
+    upstream_free(&broker->upstream);
+    broker->has_upstream =
+        config->egress.upstream && !upstream_parse(&broker->upstream, config->egress.upstream);
+    for (size_t i = 0; i < config->common.app_count; i++) {
+        struct app *app = &broker->apps[i];
+
+        app->broker = broker;
+        app->index = i;
+        app->policy = config->common.apps[i].policy;
+        app->values = &config->credentials[i].values;
+        app->stand_ins = &config->credentials[i].stand_ins;
+    }
+}
+
+void broker_free(struct broker *broker)
+{
+    connections_abort(broker);
+    ev_io_stop(broker->loop, &broker->channel);
+    upstream_free(&broker->upstream);
+    strings_free(&broker->traced);
+    strings_free(&broker->used);
+    free(broker->apps);
+    free(broker);
+}
+
+static void turn_away(struct broker *broker, int fd, const struct app *app, unsigned status,
+                      const char *reason)
+{
+    struct message reply = { 0 };
+    AUTO_TEXT struct text out = { 0 };
+    char request[4096];
+
+    record_refusal(broker, app, reason);
+    message_compose(&reply, status, "text/plain", reason);
+    text_printf(&reply.head.reason, " (%s)", reason);
+    http1_write_reply(&out, &reply.head, FRAMING_LENGTH, true);
+    text_puts(&out, reason);
+    message_free(&reply);
+    recv(fd, request, sizeof(request), 0); /* Left unread, it would turn the close into a reset. */
+    send(fd, out.data, out.length, MSG_NOSIGNAL);
+    close(fd);
+}
+
+void broker_accept(struct broker *broker, int fd, int app, enum broker_port port)
+{
+    if (app < 0)
+        turn_away(broker, fd, NULL, 403,
+                  "this connection does not come from an app; use agent-init --exec");
+    else if (broker->apps[app].connection_count >= CONNECTIONS_MAX)
+        turn_away(broker, fd, &broker->apps[app], 503,
+                  "this app is at the limit of 2048 connections; close some");
+    else
+        connection_start(&broker->apps[app], fd, port);
+}
+
+void broker_take_note(struct broker *broker, const struct note *note)
+{
+    questions_take_answer(broker, note);
+}

@@ -1,0 +1,381 @@
+#include "init/broker/connection.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "init/broker/hello.h"
+#include "init/broker/http1_server.h"
+#include "init/broker/record.h"
+#include "init/os/tunnel.h"
+#include "policy/decide.h"
+
+#define HEAD_PATIENCE    10.0
+#define IDLE_PATIENCE    90.0
+#define CLOSING_PATIENCE 10.0
+#define TLS_HANDSHAKE    22
+
+enum phase {
+    PHASE_OPENING, /* The first byte chooses the front end, or inside a tunnel tells TLS from HTTP.
+                    */
+    PHASE_PREAMBLE,
+    PHASE_HANDSHAKE,
+    PHASE_IDLE,
+    PHASE_HEAD,
+    PHASE_EXCHANGE,
+    PHASE_CONNECTING,
+    PHASE_CLOSING, /* Our last words go out, and what the client still sends is dropped. */
+    PHASE_TUNNEL,
+    PHASE_CLOSED,
+};
+
+struct connection {
+    struct tunnel tunnel; /* first, so that its callbacks can find the connection */
+    LIST_ENTRY(connection) link;
+    struct client client;
+    enum broker_port port;
+    const struct front_end *front_end;
+    unsigned preamble_step;
+    enum phase phase;
+    ev_timer timer;
+    struct request *request;
+    struct http1_server http1;
+    bool ends_unannounced; /* as the origin did */
+};
+
+static enum phase abort_connection(struct connection *connection)
+{
+    stream_flush(&connection->client.stream);
+    socket_set_abortive(connection->client.stream.io.fd, true);
+    if (connection->request)
+        connection->request->exchange.client_ending = ENDING_BROKEN;
+    return PHASE_CLOSED;
+}
+
+static enum phase open_connection(struct connection *connection)
+{
+    struct client *client = &connection->client;
+    struct stream *stream = &client->stream;
+
+    /* The handshake must not overtake our own answer to the tunnel. */
+    if (stream->in.length == 0 || !stream_flush(stream))
+        return PHASE_OPENING;
+    if (!client->is_inspected) {
+        connection->front_end = front_end_for(connection->port, (uint8_t)stream->in.data[0]);
+        return connection->front_end->read_preamble ? PHASE_PREAMBLE : PHASE_IDLE;
+    }
+    if (stream->in.data[0] != TLS_HANDSHAKE)
+        return PHASE_IDLE;
+    stream->tls = tls_as_server(stream->io.fd, &client->host, &stream->in);
+    return stream->tls ? PHASE_HANDSHAKE : PHASE_CLOSED;
+}
+
+static enum phase read_preamble(struct connection *connection)
+{
+    connection->request->is_tunnel = true;
+    enum preamble preamble =
+        connection->front_end->read_preamble(connection->request, &connection->preamble_step);
+
+    if (preamble == PREAMBLE_INCOMPLETE)
+        return PHASE_PREAMBLE;
+    return preamble == PREAMBLE_READ ? PHASE_CONNECTING : PHASE_CLOSING;
+}
+
+static enum phase shake_hands(struct connection *connection)
+{
+    struct client *client = &connection->client;
+    int r = tls_handshake(client->stream.tls);
+
+    if (r == -EAGAIN)
+        return PHASE_HANDSHAKE;
+    if (r == 0) {
+        stream_fill(&client->stream);
+        return PHASE_IDLE;
+    }
+    AUTO_FREE char *reason = xformat("TLS with the app failed for the inspected host %s; its "
+                                     "client must trust SSL_CERT_FILE and offer HTTP/1.1",
+                                     client->host.name);
+    record_refusal(client->app->broker, client->app, reason);
+    return PHASE_CLOSED;
+}
+
+static enum phase await_request(struct connection *connection)
+{
+    struct stream *stream = &connection->client.stream;
+
+    stream_trim(stream);
+    if (stream->in.length == 0 || stream->out.length >= BUFFERED_MAX)
+        return PHASE_IDLE;
+    http1_server_begin(&connection->http1);
+    return PHASE_HEAD;
+}
+
+static enum phase read_head(struct connection *connection)
+{
+    if (!http1_server_read_head(&connection->http1, connection->request, connection->front_end))
+        return PHASE_HEAD;
+    return connection->request->is_tunnel ? PHASE_CONNECTING : PHASE_EXCHANGE;
+}
+
+static enum phase relay_exchange(struct connection *connection)
+{
+    struct request *request = connection->request;
+
+    request_advance(request);
+    switch (http1_server_relay(&connection->http1, request)) {
+    case HTTP1_WAITING:
+        return PHASE_EXCHANGE;
+    case HTTP1_DONE:
+        return PHASE_IDLE;
+    case HTTP1_CLOSE:
+        connection->ends_unannounced = request->exchange.reply.ending == ENDING_UNANNOUNCED;
+        return PHASE_CLOSING;
+    case HTTP1_ABORT:
+        break;
+    }
+    return abort_connection(connection);
+}
+
+static enum phase await_tunnel(struct connection *connection)
+{
+    struct request *request = connection->request;
+    struct client *client = &connection->client;
+
+    request_advance(request);
+    if (request->phase == REQUEST_ASKING || request->phase == REQUEST_DIALING)
+        return PHASE_CONNECTING;
+    connection->front_end->answer_tunnel(request, &client->stream.out);
+    client->host = request->host;
+    if (request->phase == REQUEST_ANSWERED)
+        return PHASE_CLOSING;
+    if (request->phase == REQUEST_CONNECTED)
+        return PHASE_TUNNEL;
+    connection->front_end = connection->front_end->inside;
+    client->is_inspected = true;
+    return PHASE_OPENING;
+}
+
+/* Closing with input unread would send a reset, which can destroy the reply on its way. */
+static enum phase close_gently(struct connection *connection)
+{
+    struct stream *stream = &connection->client.stream;
+
+    origin_pool_clear(&connection->client.origins);
+    text_cut(&stream->in, 0);
+    if (!stream_shut(stream, !connection->ends_unannounced))
+        return PHASE_CLOSING;
+    socket_set_abortive(stream->io.fd, false);
+    return stream->ending ? PHASE_CLOSED : PHASE_CLOSING;
+}
+
+/* Once bytes flow there is no limit: an event stream may pause for as long as it likes. */
+static const struct {
+    enum phase (*step)(struct connection *); /* NULL once the socket is no longer ours to serve */
+    double patience;
+    bool has_request;
+    bool awaits_client; /* so it is over if the client has ended */
+} phases[] = {
+    [PHASE_OPENING] = { open_connection, HEAD_PATIENCE, false, true },
+    [PHASE_PREAMBLE] = { read_preamble, HEAD_PATIENCE, true, true },
+    [PHASE_HANDSHAKE] = { shake_hands, HEAD_PATIENCE, false, true },
+    [PHASE_IDLE] = { await_request, IDLE_PATIENCE, false, true },
+    [PHASE_HEAD] = { read_head, HEAD_PATIENCE, true, true },
+    [PHASE_EXCHANGE] = { relay_exchange, 0, true, false },
+    [PHASE_CONNECTING] = { await_tunnel, 0, true, false },
+    [PHASE_CLOSING] = { close_gently, CLOSING_PATIENCE, false, false },
+    [PHASE_TUNNEL] = { NULL, 0, true, false },
+    [PHASE_CLOSED] = { NULL, 0, false, false },
+};
+
+static void set_timer(struct connection *connection, double after)
+{
+    connection->timer.repeat = after;
+    ev_timer_again(connection->client.stream.loop, &connection->timer);
+}
+
+static void drop_request(struct connection *connection)
+{
+    request_free(connection->request);
+    connection->request = NULL;
+}
+
+/* The one place where the phase changes. */
+static void enter(struct connection *connection, enum phase phase)
+{
+    connection->phase = phase;
+    set_timer(connection, phases[phase].patience);
+    if (!phases[phase].has_request)
+        drop_request(connection);
+    else if (!connection->request)
+        connection->request = request_new(&connection->client);
+}
+
+static void connection_free(struct connection *connection)
+{
+    struct client *client = &connection->client;
+
+    enter(connection, PHASE_CLOSED);
+    origin_pool_clear(&client->origins);
+    stream_close(&client->stream);
+    client->app->connection_count--;
+    client->app->broker->counters->connections--;
+    LIST_REMOVE(connection, link);
+    free(connection);
+}
+
+static void on_tunnel_closed(struct tunnel *tunnel)
+{
+    connection_free((struct connection *)tunnel);
+}
+
+/* One address often serves many names, and the hello chooses among them. */
+static enum gate check_hello(struct tunnel *tunnel, const struct text *first_bytes)
+{
+    const struct client *client = &((const struct connection *)tunnel)->client;
+    const struct policy *policy = client->app->policy;
+    struct host named;
+    enum hello hello = hello_parse((const uint8_t *)first_bytes->data, first_bytes->length,
+                                   client->host.port, &named);
+
+    if (hello == HELLO_INCOMPLETE)
+        return GATE_WAIT;
+    if (hello == HELLO_MALFORMED) {
+        record_host_denied(client->app, &client->host, "the TLS hello is malformed");
+        return GATE_SHUT;
+    }
+    if (hello != HELLO_NAMED || host_equal(&named, &client->host))
+        return GATE_OPEN;
+    if (decide_host(policy, &named).effect == EFFECT_ALLOW && !host_is_inspected(policy, &named))
+        return GATE_OPEN;
+
+    AUTO_FREE char *reason = xformat("named in the TLS hello of a tunnel to %s", client->host.name);
+    AUTO_FREE char *capability = capability_for_host(&named);
+    record_host_denied(client->app, &named, reason);
+    record_missing(client->app, capability);
+    return GATE_SHUT;
+}
+
+static void start_tunnel(struct connection *connection, struct stream *origin)
+{
+    struct stream *client = &connection->client.stream;
+    struct tunnel *tunnel = &connection->tunnel;
+
+    tunnel->gate = check_hello;
+    tunnel->flows[0].held = client->in;
+    tunnel->flows[1].held = client->out;
+    client->in = client->out = (struct text){ 0 };
+    text_add(&tunnel->flows[1].held, origin->in.data, origin->in.length);
+    int origin_fd = stream_detach(origin);
+    drop_request(connection);
+    int client_fd = stream_detach(client);
+    tunnel_start(tunnel, client->loop, client_fd, origin_fd, on_tunnel_closed);
+}
+
+static bool request_is(const struct connection *connection, enum request_phase phase)
+{
+    return connection->request && connection->request->phase == phase;
+}
+
+static bool client_has_left(const struct connection *connection)
+{
+    const struct stream *stream = &connection->client.stream;
+
+    return stream->ending && stream->out.length == 0 &&
+           (phases[connection->phase].awaits_client || request_is(connection, REQUEST_ASKING));
+}
+
+static void advance(struct connection *connection)
+{
+    struct stream *stream = &connection->client.stream;
+
+    /* Until nothing changes: one read can hold several requests. */
+    for (bool changed = true; changed && phases[connection->phase].step;) {
+        size_t unparsed = stream->in.length;
+        enum phase next = phases[connection->phase].step(connection);
+        size_t unsent = stream->out.length;
+
+        if (next == connection->phase)
+            stream_flush(stream);
+        changed = stream->in.length != unparsed || stream->out.length != unsent;
+        if (!changed && next == connection->phase && client_has_left(connection))
+            next = PHASE_CLOSED;
+        if (next != connection->phase) {
+            enter(connection, next);
+            changed = true;
+        }
+    }
+    if (connection->phase == PHASE_TUNNEL && connection->request) {
+        start_tunnel(connection, &connection->request->dial->stream);
+    } else if (connection->phase == PHASE_CLOSED) {
+        connection_free(connection);
+    } else {
+        if (stream->ending && !ev_is_active(&connection->timer))
+            set_timer(connection, PROBE_INTERVAL);
+        stream_watch(stream,
+                     stream->in.length < BUFFERED_MAX && !request_is(connection, REQUEST_DIALING));
+    }
+}
+
+static void on_ready(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    struct connection *connection = watcher->data;
+
+    (void)loop;
+    if ((events & EV_READ) && connection->phase != PHASE_HANDSHAKE)
+        stream_fill(&connection->client.stream);
+
+    /* A client that is still taking the reply, or still sending a refused body, gets its time. */
+    if (connection->phase == PHASE_CLOSING)
+        set_timer(connection, CLOSING_PATIENCE);
+    advance(connection);
+}
+
+static void on_timer(struct ev_loop *loop, ev_timer *watcher, int events)
+{
+    struct connection *connection = watcher->data;
+    struct stream *stream = &connection->client.stream;
+
+    (void)loop, (void)events;
+    if (phases[connection->phase].patience == 0 || stream->out.length > 0) {
+        if (!socket_peer_has_gone(stream->io.fd))
+            return;
+        enter(connection, abort_connection(connection));
+    } else if (connection->phase == PHASE_HEAD) {
+        request_refuse(connection->request, 408, "the request's head did not arrive within %g s",
+                       HEAD_PATIENCE);
+        enter(connection, PHASE_EXCHANGE);
+    } else {
+        enter(connection, PHASE_CLOSED);
+    }
+    advance(connection);
+}
+
+void connection_start(struct app *app, int fd, enum broker_port port)
+{
+    struct connection *connection = xalloc(sizeof(*connection));
+    struct stream *stream = &connection->client.stream;
+
+    connection->client.app = app;
+    connection->port = port;
+    app->connection_count++;
+    app->broker->counters->connections++;
+    LIST_INSERT_HEAD(&app->broker->connections, connection, link);
+    stream_init(stream, app->broker->loop, on_ready, connection);
+    stream_attach(stream, fd);
+    ev_init(&connection->timer, on_timer);
+    connection->timer.data = connection;
+    enter(connection, PHASE_OPENING);
+    on_ready(stream->loop, &stream->io, EV_READ); /* The request is usually there already. */
+}
+
+void connections_abort(struct broker *broker)
+{
+    for (struct connection *each = LIST_FIRST(&broker->connections), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (each->phase == PHASE_TUNNEL) {
+            tunnel_abort(&each->tunnel);
+        } else {
+            abort_connection(each);
+            connection_free(each);
+        }
+    }
+}

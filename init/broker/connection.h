@@ -1,0 +1,10 @@
+/* A connection from an app, from its first byte to its end. docs/broker.md has its phases. */
+#pragma once
+
+#include "init/broker/front_end.h"
+
+/* Takes over the socket, which is non-blocking. The connection frees itself when it ends. */
+void connection_start(struct app *app, int fd, enum broker_port port);
+
+/* Ends every connection of this broker, with a reset. */
+void connections_abort(struct broker *broker);

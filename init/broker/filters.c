@@ -1,0 +1,181 @@
+#include "init/broker/filters.h"
+
+#include <strings.h>
+
+#include "policy/decide.h"
+#include "policy/util/base64.h"
+
+#define BASIC "Basic "
+
+/* A request on its way out. */
+struct outgoing {
+    const struct app *app;
+    const struct route *route;
+    const struct host *host;
+    struct exchange *exchange;
+    struct head *head;
+    struct mask *mask;
+};
+
+/* Many servers expect no body with other methods, and would read one as the next request. */
+static void close_after_odd_body(const struct outgoing *out)
+{
+    const struct head *head = out->head;
+
+    out->exchange->is_last = (head->framing == FRAMING_CHUNKED || head->length > 0) &&
+                             !head_has_method(head, "POST") && !head_has_method(head, "PUT") &&
+                             !head_has_method(head, "PATCH") &&
+                             host_is_inspected(out->app->policy, out->host);
+}
+
+/* On an inspected host, any other protocol would carry requests that no rule sees. */
+static void upgrade_only_to_websocket(const struct outgoing *out)
+{
+    struct text *upgrade = &out->head->upgrade;
+
+    if (out->exchange->is_last || (upgrade->length && strcasecmp(upgrade->data, "websocket") != 0 &&
+                                   host_is_inspected(out->app->policy, out->host)))
+        text_free(upgrade);
+}
+
+static bool offers_compression(const char *name, const void *unused)
+{
+    (void)unused;
+    return field_name_reads_as(name, "accept-encoding") ||
+           field_name_reads_as(name, "sec-websocket-extensions");
+}
+
+/* What is compressed cannot be masked. */
+static void mask_credentials(const struct outgoing *out)
+{
+    const struct app *app = out->app;
+
+    if (!host_takes_credentials(app->policy, out->host))
+        return;
+    for (size_t i = 0; i < app->values->count; i++)
+        if (credential_is_for(&app->policy->sandbox.credentials[i], out->host))
+            mask_add(out->mask, app->values->items[i], app->stand_ins->items[i]);
+    fields_remove(&out->head->fields, offers_compression, NULL);
+    fields_add(&out->head->fields, "Accept-Encoding", "identity");
+}
+
+/* Returns how many times `from` was there. `to` has the same length. */
+static size_t replace_all(struct text *text, const char *from, const char *to)
+{
+    size_t length = strlen(from), count = 0;
+
+    for (char *at = text->data;
+         at && (at = memmem(at, (size_t)(text->data + text->length - at), from, length));
+         at += length) {
+        memcpy(at, to, length); /* NOLINT(bugprone-not-null-terminated-result) */
+        count++;
+    }
+    return count;
+}
+
+static size_t swap(const struct outgoing *out, struct text *value)
+{
+    const struct app *app = out->app;
+    size_t count = 0;
+
+    for (size_t i = 0; i < app->values->count; i++)
+        if (credential_is_for(&app->policy->sandbox.credentials[i], out->host))
+            count += replace_all(value, app->stand_ins->items[i], app->values->items[i]);
+    return count;
+}
+
+/* git sends a token as the password of Basic authentication. */
+static void swap_in_basic(const struct outgoing *out, struct text *value)
+{
+    AUTO_TEXT struct text plain = { 0 }, before = { 0 }, after = { 0 };
+
+    if (strncasecmp(text_string(value), BASIC, strlen(BASIC)) != 0 ||
+        !base64_decode(&plain, value->data + strlen(BASIC)))
+        return;
+    base64_encode(&before, &plain);
+    if (swap(out, &plain) == 0)
+        return;
+    base64_encode(&after, &plain);
+    mask_add(out->mask, after.data, before.data);
+    text_cut(value, strlen(BASIC));
+    text_puts(value, after.data);
+}
+
+/* Real values go only to their own hosts, and only over TLS that was verified. */
+static void swap_credentials(const struct outgoing *out)
+{
+    if (!out->route->secure)
+        return;
+    EACH_FIELD (field, &out->head->fields)
+        if (swap(out, &field->value) == 0)
+            swap_in_basic(out, &field->value);
+}
+
+/* A proxy's error page may quote the request. */
+static void authenticate_to_proxy(const struct outgoing *out)
+{
+    const char *credentials = out->app->broker->upstream.credentials;
+
+    if (!out->route->is_chained || out->route->tunnels || !credentials)
+        return;
+    AUTO_FREE char *value = xformat(BASIC "%s", credentials), *blank = xstrdup(credentials);
+    memset(blank, '*', strlen(blank));
+    mask_add(out->mask, credentials, blank);
+    fields_add(&out->head->fields, "Proxy-Authorization", value);
+}
+
+void filters_apply_to_request(struct filters *filters, const struct app *app,
+                              const struct route *route, struct exchange *exchange)
+{
+    static void (*const chain[])(const struct outgoing *) = {
+        close_after_odd_body, upgrade_only_to_websocket, mask_credentials,
+        swap_credentials,     authenticate_to_proxy,
+    };
+    struct outgoing out = {
+        app, route, &route->tls_name, exchange, &exchange->request.head, &filters->mask
+    };
+
+    for (size_t i = 0; i < COUNT_OF(chain); i++)
+        chain[i](&out);
+
+    /* After an upgrade the upstream proxy is done talking, and what follows need not be WebSocket.
+     */
+    filters->masks_frames = host_takes_credentials(app->policy, out.host);
+}
+
+static void mask_text(const struct mask *mask, struct text *text)
+{
+    if (mask->values.count && text->length)
+        mask_whole(mask, text->data, text->length);
+}
+
+static void mask_fields(const struct mask *mask, struct fields *fields)
+{
+    EACH_FIELD (field, fields) {
+        mask_text(mask, &field->name);
+        mask_text(mask, &field->value);
+    }
+}
+
+void filters_apply_to_head(struct filters *filters, struct head *head)
+{
+    mask_text(&filters->mask, &head->reason);
+    mask_text(&filters->mask, &head->upgrade);
+    mask_fields(&filters->mask, &head->fields);
+}
+
+void filters_apply_to_body(struct filters *filters, struct message *reply)
+{
+    if (reply->head.status != 101) {
+        mask_apply(&filters->mask, &reply->body, reply->ending && reply->ending != ENDING_BROKEN);
+        mask_fields(&filters->mask, &reply->trailers);
+    } else if (filters->masks_frames &&
+               !frames_mask(&filters->frames, &filters->mask, &reply->body)) {
+        reply->ending = ENDING_BROKEN;
+    }
+}
+
+void filters_free(struct filters *filters)
+{
+    mask_free(&filters->mask);
+}

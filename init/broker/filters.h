@@ -1,0 +1,23 @@
+/* What the broker changes in a request that has passed, and in its reply: above all, real
+ * credentials go in and come back as stand-ins. Zero is a chain that changes nothing. */
+#pragma once
+
+#include "init/broker/dial.h"
+#include "init/broker/state.h"
+#include "init/broker/websocket.h"
+
+struct filters {
+    struct mask mask;
+    struct frames frames; /* from the origin, once it has upgraded */
+    bool masks_frames;
+};
+
+/* Call it once the origin is connected and verified, before anything is sent. */
+void filters_apply_to_request(struct filters *filters, const struct app *app,
+                              const struct route *route, struct exchange *exchange);
+
+void filters_apply_to_head(struct filters *filters, struct head *head); /* interim or final */
+
+/* Rewrites the body so far, and the trailers at its end. The caller then takes all of the body. */
+void filters_apply_to_body(struct filters *filters, struct message *reply);
+void filters_free(struct filters *filters);

@@ -1,0 +1,178 @@
+#include "init/broker/front_end.h"
+
+#include "init/broker/record.h"
+#include "init/broker/socks.h"
+#include "init/ipc/remote_boot.h"
+#include "policy/decide.h"
+#include "policy/net/target.h"
+
+static void refuse_host(struct request *request, const char *fault)
+{
+    AUTO_FREE char *reason = xformat("the host %s", fault);
+    struct app *app = request->client->app;
+
+    record_refusal(app->broker, app, reason);
+    request_refuse(request, 400, "%s", reason);
+}
+
+/* Leaves the path and the query as the target. */
+static const char *split_url(struct request *request, struct host *host)
+{
+    struct text *target = &request->exchange.request.head.target;
+    AUTO_FREE char *url = text_take(target);
+
+    return url_parse(url, host, &request->is_secure, target);
+}
+
+/* Inside a tunnel, whatever names a host must name the tunnel's. */
+static void route_inside_with(struct request *request, bool ignores_port)
+{
+    struct head *head = &request->exchange.request.head;
+    const struct client *client = request->client;
+    const char *named = fields_find(&head->fields, "Host");
+    struct host in_url = client->host, in_field = client->host;
+    bool is_valid = fields_count(&head->fields, "Host") <= 1;
+
+    request->host = client->host;
+    if (text_string(&head->target)[0] == '/')
+        text_cut(&head->target, strcspn(head->target.data, "#"));
+    else if (split_url(request, &in_url))
+        is_valid = false;
+    if (named && host_parse(&in_field, named, strlen(named), client->host.port))
+        is_valid = false;
+    if (ignores_port)
+        in_field.port = client->host.port;
+    request->is_secure |= client->stream.tls != NULL;
+    if (is_valid && host_equal(&in_url, &client->host) && host_equal(&in_field, &client->host))
+        request_start(request);
+    else
+        request_deny(request, "the request names another host than its tunnel does");
+}
+
+static void route_inside(struct request *request)
+{
+    route_inside_with(request, false);
+}
+
+static void route_inside_github(struct request *request)
+{
+    route_inside_with(request, true);
+}
+
+/* What a container needs to boot behind --serve-egress. */
+static void answer_boot(struct request *request)
+{
+    const struct broker_config *config = request->client->app->broker->config;
+    struct remote_boot boot = { config->common.apps->policy, config->ca_certificate,
+                                config->credentials->stand_ins };
+    AUTO_TEXT struct text answer = { 0 };
+
+    codec_write(&(struct json){ .out = &answer }, NULL, remote_boot_coder, &boot);
+    request_answer(request, 200, "application/json", answer.data);
+}
+
+static const char *parse_authority(struct request *request)
+{
+    const struct text *target = &request->exchange.request.head.target;
+
+    return host_parse(&request->host, text_string(target), target->length, 443);
+}
+
+static void route_proxy(struct request *request)
+{
+    if (!request->is_tunnel && request->client->app->broker->config->serves_containers &&
+        streq(text_string(&request->exchange.request.head.target), REMOTE_BOOT_PATH)) {
+        answer_boot(request);
+        return;
+    }
+    const char *fault =
+        request->is_tunnel ? parse_authority(request) : split_url(request, &request->host);
+    if (fault)
+        refuse_host(request, fault);
+    else
+        request_start(request);
+}
+
+static void route_github(struct request *request)
+{
+    const struct app *app = request->client->app;
+    const char *fault = parse_authority(request);
+
+    if (!request->is_tunnel) {
+        request_refuse(request, 400, "this port takes only CONNECT");
+    } else if (fault) {
+        refuse_host(request, fault);
+    } else if (!host_is_github(app->policy, &request->host)) {
+        record_github_connect_denied(app, &request->host);
+        request_refuse(request, 403,
+                       "this port is for " GITHUB_HOST " alone, and needs a github: capability");
+    } else {
+        request->host.port = 443;
+        request_start(request);
+    }
+}
+
+/* Of a refused CONNECT, most clients show the status line and nothing else. */
+static void answer_connect(struct request *request, struct text *out)
+{
+    struct message *reply = &request->exchange.reply;
+
+    if (request->phase != REQUEST_ANSWERED) {
+        text_puts(out, "HTTP/1.1 200 Connection Established\r\n\r\n");
+        return;
+    }
+    text_printf(&reply->head.reason, " (%s)", request->refusal);
+    http1_write_reply(out, &reply->head, FRAMING_LENGTH, true);
+    text_puts(out, reply->body.data);
+}
+
+static enum preamble read_socks(struct request *request, unsigned *step)
+{
+    struct stream *stream = &request->client->stream;
+    const uint8_t *bytes = (const uint8_t *)text_string(&stream->in);
+    struct app *app = request->client->app;
+    enum socks_code code = SOCKS_FAILED;
+    bool is_greeting = *step == 0, acceptable = false;
+    size_t used = is_greeting
+                      ? socks_parse_greeting(bytes, stream->in.length, &acceptable)
+                      : socks_parse_request(bytes, stream->in.length, &request->host, &code);
+
+    if (used == 0)
+        return PREAMBLE_INCOMPLETE;
+    text_drop(&stream->in, used);
+    ++*step;
+    if (is_greeting) {
+        socks_write_choice(&stream->out, acceptable);
+        return acceptable ? PREAMBLE_INCOMPLETE : PREAMBLE_REJECTED;
+    }
+    if (code != SOCKS_SUCCEEDED) {
+        record_refusal(app->broker, app,
+                       "the SOCKS request is not CONNECT to a valid host and port");
+        socks_write_reply(&stream->out, code);
+        return PREAMBLE_REJECTED;
+    }
+    request_start(request);
+    return PREAMBLE_READ;
+}
+
+static void answer_socks(struct request *request, struct text *out)
+{
+    unsigned status = request->exchange.reply.head.status;
+
+    socks_write_reply(out, !status         ? SOCKS_SUCCEEDED
+                           : status == 403 ? SOCKS_NOT_ALLOWED
+                                           : SOCKS_UNREACHABLE);
+}
+
+static const struct front_end inside = { .route = route_inside };
+static const struct front_end inside_github = { .route = route_inside_github };
+static const struct front_end proxy = { NULL, route_proxy, answer_connect, &inside };
+static const struct front_end github = { NULL, route_github, answer_connect, &inside_github };
+static const struct front_end socks = { read_socks, NULL, answer_socks, &inside };
+
+const struct front_end *front_end_for(enum broker_port port, uint8_t first_byte)
+{
+    if (port == PORT_GITHUB)
+        return &github;
+    return first_byte == SOCKS_VERSION ? &socks : &proxy;
+}

@@ -1,0 +1,407 @@
+#include "init/broker/request.h"
+
+#include <stdlib.h>
+
+#include "init/broker/record.h"
+#include "policy/decide.h"
+
+static struct app *app_of(const struct request *request)
+{
+    return request->client->app;
+}
+
+static const struct policy *policy_of(const struct request *request)
+{
+    return request->client->app->policy;
+}
+
+/* The one place where the phase changes. It gives back what the new phase has no use for. */
+static void enter(struct request *request, enum request_phase phase)
+{
+    request->phase = phase;
+    if (phase != REQUEST_ASKING) {
+        question_free(request->question);
+        request->question = NULL;
+    }
+    if (phase != REQUEST_DIALING && phase != REQUEST_CONNECTED) {
+        dial_free(request->dial);
+        request->dial = NULL;
+    }
+    if (phase != REQUEST_FORWARDING) {
+        if (request->origin)
+            origin_release(request->origin);
+        request->origin = NULL;
+        filters_free(&request->filters);
+    }
+}
+
+struct request *request_new(struct client *client)
+{
+    struct request *request = xalloc(sizeof(*request));
+
+    request->client = client;
+    request->exchange.client = &client->stream;
+    return request;
+}
+
+void request_free(struct request *request)
+{
+    if (!request)
+        return;
+    enter(request, REQUEST_NEW);
+    message_free(&request->exchange.request);
+    message_free(&request->exchange.reply);
+    head_free(&request->exchange.interim);
+    free(request->refusal);
+    free(request);
+}
+
+void request_answer(struct request *request, unsigned status, const char *type, const char *body)
+{
+    if (status == 403)
+        record_trace(app_of(request), &request->host, request->refusal ? request->refusal : body);
+    enter(request, REQUEST_ANSWERED);
+    message_compose(&request->exchange.reply, status, type, body);
+    request->exchange.upload_is_over = true;
+}
+
+void request_refuse(struct request *request, unsigned status, const char *format, ...)
+{
+    AUTO_TEXT struct text reason = { 0 }, safe = { 0 };
+    va_list args;
+
+    va_start(args, format);
+    text_vprintf(&reason, format, args);
+    va_end(args);
+    text_puts_safe(&safe, text_string(&reason));
+    free(request->refusal);
+    request->refusal = text_take(&safe);
+    AUTO_FREE char *body = xformat("agent-init: %s\n", request->refusal);
+    request_answer(request, status, "text/plain; charset=utf-8", body);
+}
+
+/* As a rule spells it: "METHOD host/target". */
+static char *describe(const struct request *request)
+{
+    const struct head *head = &request->exchange.request.head;
+    struct text words = { 0 };
+
+    text_printf(&words, "%s ", text_string(&head->method));
+    host_format_scope(&words, &request->host);
+    text_puts(&words, text_string(&head->target));
+    return text_take(&words);
+}
+
+void request_deny(struct request *request, const char *reason)
+{
+    AUTO_FREE char *described = describe(request);
+
+    record_request(app_of(request), &request->host, &request->exchange.request.head, reason);
+    record_missing(app_of(request), described);
+    request_refuse(request, 403, "%s", reason);
+}
+
+/* `reason` is NULL if it is not granted. */
+static void deny_host(struct request *request, const char *reason)
+{
+    AUTO_FREE char *capability = capability_for_host(&request->host);
+
+    record_host_denied(app_of(request), &request->host, reason);
+    record_missing(app_of(request), capability);
+    if (reason)
+        request_refuse(request, 403, "%s: %s", request->host.name, reason);
+    else
+        request_refuse(
+            request, 403,
+            "%s is not granted; add %s to capabilities in berth.yml, or pass it with --allow",
+            request->host.name, capability);
+}
+
+/* `outcome` says why an `ask` rule denies, and is NULL for any other. */
+static void deny_by_rule(struct request *request, enum subject subject, const char *denial,
+                         const char *outcome)
+{
+    AUTO_FREE char *reason =
+        outcome ? xformat("%s, so it is %s", outcome, denial) : xstrdup(denial);
+
+    if (subject == SUBJECT_HOST)
+        deny_host(request, reason);
+    else
+        request_deny(request, reason);
+}
+
+static void deny_github(struct request *request, const char *scope, const char *target)
+{
+    AUTO_FREE char *message = scope ? xformat("denied: this app lacks the capability %s", scope)
+                                    : xformat("denied: no capability covers the path %s", target);
+    AUTO_TEXT struct text body = { 0 };
+    struct json json = { .out = &body };
+
+    json_open_map(&json, NULL);
+    json_string(&json, "message", message);
+    json_close(&json);
+    if (scope)
+        record_missing(app_of(request), scope);
+    request_answer(request, 403, "application/json", body.data);
+}
+
+static void deny_address(struct request *request, struct address address)
+{
+    AUTO_FREE char *capability = capability_for_address(&address);
+    char spelled[INET6_ADDRSTRLEN];
+
+    address_format(&address, spelled);
+    record_blocked_address(app_of(request), &request->host, spelled);
+    if (address_classify(&address) == ADDRESS_FORBIDDEN) {
+        request_refuse(request, 403, "%s is at %s, an address that no capability opens",
+                       request->host.name, spelled);
+        return;
+    }
+    record_missing(app_of(request), capability);
+    request_refuse(request, 403, "%s is at the private address %s; to allow that, add %s",
+                   request->host.name, spelled, capability);
+}
+
+static void apply_rule(struct request *request, const struct rule *rule)
+{
+    AUTO_FREE char *text =
+        rule->subject == SUBJECT_HOST ? capability_for_host(&request->host) : describe(request);
+    AUTO_TEXT struct text denial = { 0 };
+
+    rule_explain(&denial, rule);
+    if (rule->effect == EFFECT_DENY) {
+        deny_by_rule(request, rule->subject, denial.data, NULL);
+    } else if (!app_of(request)->broker->config->can_ask) {
+        deny_by_rule(request, rule->subject, denial.data, "nobody can be asked here");
+    } else if (strlen(text) >= NOTE_TEXT_MAX) {
+        deny_by_rule(request, rule->subject, denial.data,
+                     "the request is too long to show to the operator");
+    } else {
+        request->question = question_ask(app_of(request), rule, text, &request->client->stream);
+        enter(request, REQUEST_ASKING);
+    }
+}
+
+/* Denies, or asks. */
+static void apply_verdict(struct request *request, const struct egress_verdict *verdict)
+{
+    switch (verdict->cause) {
+    case EGRESS_BY_POLICY:
+        apply_rule(request, verdict->rule);
+        break;
+    case EGRESS_NOT_GRANTED:
+        deny_host(request, NULL);
+        break;
+    case EGRESS_GITHUB_IN_CLEAR:
+        deny_host(request,
+                  "it is reached only over HTTPS on port 443, where each request is judged");
+        record_dedicated_host(app_of(request), &request->host);
+        break;
+    case EGRESS_GITHUB_NO_ROUTE:
+    case EGRESS_GITHUB_NO_SCOPE:
+        deny_github(request, verdict->github_scope.data,
+                    request->exchange.request.head.target.data);
+        break;
+    case EGRESS_UNSAFE_REQUEST:
+        request_deny(request, verdict->fault);
+        break;
+    }
+}
+
+static struct route choose_route(const struct request *request)
+{
+    const struct broker *broker = app_of(request)->broker;
+    const char *mock = broker->config->egress.github;
+    bool is_github = host_is_github(policy_of(request), &request->host);
+    struct route route = {
+        .host = request->host,
+        .tls_name = request->host,
+        .proxy = broker->upstream.host,
+        .tunnels = request->is_secure || request->is_tunnel,
+        .secure = request->is_secure,
+        .roots = is_github ? ROOTS_GITHUB : ROOTS_SYSTEM,
+    };
+
+    if (is_github && mock && !host_parse(&route.host, mock, strlen(mock), 443))
+        route.is_trusted = !streq(route.host.name, GITHUB_HOST);
+    route.is_chained = broker->has_upstream && !route.is_trusted &&
+                       !upstream_is_bypassed(broker->config->egress.bypass, &route.host);
+    return route;
+}
+
+static void log_host_once(struct request *request, const struct route *route)
+{
+    if (!request->client->host_is_logged)
+        record_host_allowed(app_of(request), &request->host, route->is_chained);
+    request->client->host_is_logged = request->is_tunnel || request->client->is_inspected;
+}
+
+static void admit(struct request *request)
+{
+    const struct policy *policy = policy_of(request);
+    struct client *client = request->client;
+    struct route route = choose_route(request);
+
+    /* As in Berth, GitHub's tunnel opens with no lookup, so that a denial needs no network. */
+    if (request->is_tunnel && host_is_github(policy, &request->host)) {
+        enter(request, REQUEST_INSPECTED);
+        return;
+    }
+    if (!request->is_tunnel && (host_has_request_rules(policy, &request->host) ||
+                                host_takes_credentials(policy, &request->host)))
+        record_request(client->app, &request->host, &request->exchange.request.head, NULL);
+    request->origin = request->is_tunnel ? NULL : origin_find(&client->origins, &route);
+    if (request->origin) {
+        log_host_once(request, &route);
+        filters_apply_to_request(&request->filters, client->app, &route, &request->exchange);
+        origin_reuse(request->origin, &request->exchange);
+        enter(request, REQUEST_FORWARDING);
+    } else {
+        origin_pool_clear(&client->origins);
+        request->dial =
+            dial_start(&route, client->app->broker->upstream.credentials, &client->stream);
+        enter(request, REQUEST_DIALING);
+    }
+}
+
+static bool has_override(const struct fields *fields)
+{
+    static const char *const overrides[] = { "x-http-method-override", "x-http-method",
+                                             "x-method-override", "x-original-url",
+                                             "x-rewrite-url" };
+
+    EACH_FIELD (field, fields)
+        for (size_t i = 0; i < COUNT_OF(overrides); i++)
+            if (field_name_reads_as(field->name.data, overrides[i]))
+                return true;
+    return false;
+}
+
+static void judge_request(struct request *request)
+{
+    struct head *head = &request->exchange.request.head;
+    struct egress_query query = {
+        .host = &request->host,
+        .host_is_approved = true,
+        .method = request->is_tunnel ? NULL : text_string(&head->method),
+        .target = text_string(&head->target),
+        .is_secure = request->is_secure,
+        .has_override = has_override(&head->fields),
+        .has_upstream = app_of(request)->broker->has_upstream,
+    };
+    AUTO_EGRESS_VERDICT struct egress_verdict verdict = decide_egress(policy_of(request), &query);
+
+    if (verdict.github_scope.length || verdict.cause == EGRESS_GITHUB_NO_ROUTE)
+        record_github_request(app_of(request), &query, &verdict);
+    if (verdict.cause != EGRESS_GITHUB_NO_ROUTE) {
+        text_cut(&head->target, 0);
+        text_puts(&head->target, text_string(&verdict.target));
+    }
+    if (verdict.effect == EFFECT_ALLOW)
+        admit(request);
+    else
+        apply_verdict(request, &verdict);
+}
+
+/* The host comes first and by itself, since the operator may be asked about it and then again about
+ * the request. An inspected tunnel has had that first answer. */
+void request_start(struct request *request)
+{
+    struct egress_query query = { &request->host,
+                                  .host_is_approved = request->client->is_inspected };
+    AUTO_EGRESS_VERDICT struct egress_verdict verdict = decide_egress(policy_of(request), &query);
+
+    if (verdict.effect == EFFECT_ALLOW)
+        judge_request(request);
+    else
+        apply_verdict(request, &verdict);
+}
+
+static void take_answer(struct request *request)
+{
+    struct question *question = request->question;
+
+    request->question = NULL;
+    if (question->answer == NOTE_REJECTED)
+        deny_by_rule(request, question->subject, question->denial, "the operator rejected it");
+    else if (question->answer != NOTE_APPROVED)
+        deny_by_rule(request, question->subject, question->denial,
+                     "nobody approved it in time, or too many questions wait");
+    else if (question->subject == SUBJECT_HOST)
+        judge_request(request);
+    else
+        admit(request);
+    question_free(question);
+}
+
+static void use_connection(struct request *request)
+{
+    struct dial *dial = request->dial;
+    struct app *app = app_of(request);
+
+    if (app->broker->config->notes_used) {
+        AUTO_FREE char *host = capability_for_host(&request->host),
+                       *range = capability_for_address(&dial->address);
+
+        record_used(app, host);
+        if (!dial->route.is_chained && address_classify(&dial->address) == ADDRESS_PRIVATE)
+            record_used(app, range);
+    }
+    if (request->is_tunnel) {
+        enter(request, REQUEST_CONNECTED);
+        return;
+    }
+    filters_apply_to_request(&request->filters, app, &dial->route, &request->exchange);
+    request->origin = origin_open(&request->client->origins, dial, &request->exchange);
+    enter(request, REQUEST_FORWARDING);
+}
+
+static void advance_dial(struct request *request)
+{
+    struct dial *dial = request->dial;
+    const struct host *host = &request->host;
+
+    switch (dial_advance(dial, policy_of(request))) {
+    case DIAL_WAITING:
+        break;
+    case DIAL_CLEARED:
+        log_host_once(request, &dial->route);
+        if (request->is_tunnel && host_is_inspected(policy_of(request), host))
+            enter(request, REQUEST_INSPECTED);
+        else
+            advance_dial(request);
+        break;
+    case DIAL_CONNECTED:
+        use_connection(request);
+        break;
+    case DIAL_BLOCKED:
+        deny_address(request, dial->address);
+        break;
+    case DIAL_UNRESOLVED:
+        record_host_denied(app_of(request), host, NULL);
+        request_refuse(request, 502, "%s does not resolve", host->name);
+        break;
+    case DIAL_FAILED:
+        request_refuse(request, 502, "cannot reach %s: %s", host->name, text_string(&dial->fault));
+        break;
+    }
+}
+
+void request_advance(struct request *request)
+{
+    const struct exchange *exchange = &request->exchange;
+
+    if (request->phase == REQUEST_ASKING && request->question->answer != NOTE_ASK)
+        take_answer(request);
+    if (request->phase == REQUEST_DIALING)
+        advance_dial(request);
+    if (request->phase == REQUEST_FORWARDING && exchange->fault && !exchange->reply.head.status &&
+        !exchange->is_stale)
+        request_refuse(request, 502, "%s: %s", request->host.name, exchange->fault);
+}
+
+void request_wake_origin(struct request *request)
+{
+    if (request->origin)
+        origin_wake(request->origin);
+}

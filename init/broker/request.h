@@ -1,0 +1,56 @@
+/* One thing that an app asks for, a tunnel or an HTTP request, from its verdict to its origin. It
+ * knows no protocol: whoever makes it fills in the host and the message, and sends on the reply. */
+#pragma once
+
+#include "init/broker/filters.h"
+#include "init/broker/origin.h"
+#include "init/broker/question.h"
+
+/* What the requests of one connection share. */
+struct client {
+    struct app *app;
+    struct stream stream; /* woken whenever request_advance() is worth calling */
+    struct origin_pool origins;
+    struct host host;  /* of its tunnel, once it has one */
+    bool is_inspected; /* Its requests come out of that tunnel. */
+    bool host_is_logged;
+};
+
+enum request_phase {
+    REQUEST_NEW,
+    REQUEST_ASKING,
+    REQUEST_DIALING,
+    REQUEST_FORWARDING,
+    REQUEST_ANSWERED,  /* by the broker itself; `exchange.reply` is whole */
+    REQUEST_CONNECTED, /* a tunnel: take `dial->stream` */
+    REQUEST_INSPECTED, /* a tunnel that ends here */
+};
+
+struct request {
+    struct client *client;
+    struct host host;
+    bool is_tunnel;
+    bool is_secure; /* The origin is to be reached over TLS. */
+    struct exchange exchange;
+
+    enum request_phase phase;
+    char *refusal; /* in one line that is safe to show; or NULL */
+    struct question *question;
+    struct dial *dial;
+    struct origin *origin;
+    struct filters filters;
+};
+
+struct request *request_new(struct client *client);
+void request_free(struct request *request); /* NULL is fine. */
+
+void request_start(struct request *request);
+void request_advance(struct request *request);
+
+/* Call it after adding to the request's body or taking from the reply. */
+void request_wake_origin(struct request *request);
+
+/* Each replaces whatever reply there was. Only request_deny() writes to the log. */
+void request_answer(struct request *request, unsigned status, const char *type, const char *body);
+void request_refuse(struct request *request, unsigned status, const char *format, ...) PRINTF(3, 4);
+void request_deny(struct request *request, const char *reason);

@@ -1,0 +1,223 @@
+/* The broker with no process around it: the test is the app, the origin and init, on one loop. */
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "init/broker/broker.h"
+#include "init/os/sockets.h"
+#include "policy/manifest.h"
+#include "tests/unit/unit.h"
+
+#define TURNS_MAX 20000 /* of a millisecond each, when nothing happens */
+#define GRANTS    "'network:host:127.0.0.1:*', 'network:private:127.0.0.1'"
+#define NO_BODY   "HTTP/1.1 204 No Content\r\n\r\n"
+
+static struct rig {
+    struct ev_loop *loop;
+    struct broker *broker;
+    struct broker_counters counters;
+    struct helper_app app;
+    struct app_credentials credentials;
+    struct broker_config config;
+    int init[2], listener;
+    uint16_t port;
+} rig;
+
+static void set_policy(const char *capabilities, const char *rules)
+{
+    AUTO_DIAGS struct diags diags = { .file = "berth.yml" };
+    AUTO_TEXT struct text source = { 0 };
+    AUTO_POLICY struct policy *old = rig.app.policy;
+
+    text_printf(&source, "{name: app, version: 1.0.0, capabilities: [%s], sandbox: {rules: [%s]}}",
+                capabilities, rules);
+    rig.app.policy = manifest_parse(
+        &source, &(struct site){ "/app", EGRESS_PORT, GITHUB_PORT, MESH_PORT }, &diags);
+    assert_int_equal(diags.errors, 0);
+    if (rig.broker)
+        broker_configure(rig.broker, &rig.config);
+}
+
+static int set_up(void **state)
+{
+    struct address loopback;
+
+    (void)state;
+    rig = (struct rig){ .loop = ev_loop_new(0),
+                        .config = { .common = { .apps = &rig.app, .app_count = 1 },
+                                    .credentials = &rig.credentials,
+                                    .can_ask = true } };
+    address_parse("127.0.0.1", &loopback);
+    rig.listener = tcp_listen(&loopback, &rig.port, NULL);
+    assert_true(rig.listener >= 0);
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, rig.init), 0);
+    set_policy(GRANTS, "");
+    rig.broker = broker_new(rig.loop, &rig.config, &rig.counters, rig.init[1]);
+    return 0;
+}
+
+/* LeakSanitizer then sees whatever a connection in any phase has left. */
+static int tear_down(void **state)
+{
+    (void)state;
+    broker_free(rig.broker);
+    assert_int_equal(rig.counters.connections, 0);
+    assert_false(ev_run(rig.loop, EVRUN_NOWAIT));
+    ev_loop_destroy(rig.loop);
+    policy_free(rig.app.policy);
+    close(rig.init[0]);
+    close(rig.init[1]);
+    close(rig.listener);
+    return 0;
+}
+
+static void run_until_readable(int fd)
+{
+    for (int turn = 0; turn < TURNS_MAX; turn++) {
+        ev_run(rig.loop, EVRUN_NOWAIT);
+        if (poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, 1) > 0)
+            return;
+    }
+    fail_msg("nothing arrived");
+}
+
+static int connect_app(void)
+{
+    int ends[2];
+
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    broker_accept(rig.broker, ends[1], 0, PORT_EGRESS);
+    return ends[0];
+}
+
+static int accept_origin(void)
+{
+    run_until_readable(rig.listener);
+    return accept(rig.listener, NULL, NULL);
+}
+
+static void expect_bytes(int fd, const char *wanted, size_t length)
+{
+    char heard[4096] = "";
+
+    run_until_readable(fd);
+    assert_true(read(fd, heard, sizeof(heard) - 1) >= (ssize_t)length);
+    if (memcmp(heard, wanted, length) != 0)
+        fail_msg("heard %s", heard);
+}
+
+static void expect(int fd, const char *start)
+{
+    expect_bytes(fd, start, strlen(start));
+}
+
+static void ask_for(int app, const char *method, const char *path)
+{
+    dprintf(app, "%s http://127.0.0.1:%u%s HTTP/1.1\r\n\r\n", method, rig.port, path);
+}
+
+static struct note next_note(void)
+{
+    struct note note;
+
+    run_until_readable(rig.init[0]);
+    assert_int_equal(read(rig.init[0], &note, sizeof(note)), sizeof(note));
+    return note;
+}
+
+static void a_refusal_leaves_the_connection_and_its_origin_usable(void **state)
+{
+    AUTO_CLOSE int app = connect_app();
+
+    (void)state;
+    set_policy(GRANTS, "{effect: deny, request: 'DELETE *'}");
+    ask_for(app, "GET", "/first");
+    AUTO_CLOSE int origin = accept_origin();
+    expect(origin, "GET /first HTTP/1.1\r\nHost: 127.0.0.1:");
+    dprintf(origin, NO_BODY);
+    expect(app, NO_BODY);
+    ask_for(app, "DELETE", "/second");
+    expect(app, "HTTP/1.1 403 ");
+    ask_for(app, "GET", "/third");
+    expect(origin, "GET /third ");
+}
+
+static void each_front_end_opens_the_same_tunnel(void **state)
+{
+    AUTO_CLOSE int http = connect_app(), socks = connect_app();
+    uint8_t request[] = { 5, 1, 0, 1, 127, 0, 0, 1, (uint8_t)(rig.port >> 8), (uint8_t)rig.port };
+
+    (void)state;
+    dprintf(http, "CONNECT 127.0.0.1:%u HTTP/1.1\r\n\r\nby http", rig.port);
+    AUTO_CLOSE int first = accept_origin();
+    expect(http, "HTTP/1.1 200 ");
+    expect(first, "by http");
+
+    assert_int_equal(write(socks, "\5\1\0", 3), 3);
+    expect_bytes(socks, "\5\0", 2);
+    assert_int_equal(write(socks, request, sizeof(request)), sizeof(request));
+    AUTO_CLOSE int second = accept_origin();
+    expect_bytes(socks, "\5\0", 2);
+    dprintf(second, "by socks");
+    expect(socks, "by socks");
+    assert_int_equal(rig.counters.allowed, 2);
+}
+
+static void a_new_configuration_binds_the_next_request_and_spares_the_current(void **state)
+{
+    AUTO_CLOSE int app = connect_app();
+
+    (void)state;
+    ask_for(app, "GET", "/");
+    AUTO_CLOSE int origin = accept_origin();
+    set_policy("'network:private:127.0.0.1'", "");
+    expect(origin, "GET / ");
+    dprintf(origin, NO_BODY);
+    expect(app, NO_BODY);
+    ask_for(app, "GET", "/");
+    expect(app, "HTTP/1.1 403 ");
+}
+
+static void a_question_outlives_the_configuration_that_raised_it(void **state)
+{
+    AUTO_CLOSE int app = connect_app();
+
+    (void)state;
+    set_policy(GRANTS, "{effect: ask, request: 'POST *'}");
+    ask_for(app, "POST", "/a/../pay");
+    struct note note = next_note();
+    assert_true(note.kind == NOTE_ASK && ends_with(note.text, "/pay"));
+    set_policy(GRANTS, "");
+    note.kind = NOTE_REJECTED;
+    broker_take_note(rig.broker, &note);
+    expect(app, "HTTP/1.1 403 ");
+}
+
+static void a_client_that_leaves_withdraws_its_question(void **state)
+{
+    int app = connect_app();
+
+    (void)state;
+    set_policy(GRANTS, "{effect: ask, host: '*'}");
+    ask_for(app, "GET", "/");
+    uint64_t ticket = next_note().ticket;
+    close(app);
+    struct note note = next_note();
+    assert_true(note.kind == NOTE_WITHDRAW && note.ticket == ticket);
+}
+
+#define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIGGED(a_refusal_leaves_the_connection_and_its_origin_usable),
+        RIGGED(each_front_end_opens_the_same_tunnel),
+        RIGGED(a_new_configuration_binds_the_next_request_and_spares_the_current),
+        RIGGED(a_question_outlives_the_configuration_that_raised_it),
+        RIGGED(a_client_that_leaves_withdraws_its_question),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
