@@ -1,13 +1,17 @@
-/* --doctor: what this kernel and container runtime enforce. */
+#include "init/cli/doctor.h"
+
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "init/cli/modes.h"
 #include "init/cli/page.h"
 #include "init/confine/landlock.h"
 #include "init/explain/probes.h"
 
-static const char *const results[] = { "held", "not held", "untested" };
+static const char *const results[] = {
+    [FOUND_HELD] = "held",
+    [FOUND_OPEN] = "not held",
+    [FOUND_UNTESTED] = "untested",
+};
 
 /* One blocked attempt does not make a guarantee, so both the trial and the plan must say so. */
 static enum finding result_of(const struct trial *trial)
@@ -25,7 +29,7 @@ static char *detail_of(const struct trial *trial)
     if (trial->finding == FOUND_OPEN)
         return xformat("%s should hold this, and did not: %s", standing->held_by, standing->loss);
     return trial->finding == FOUND_HELD ? xformat("by %s", standing->held_by)
-                                        : xstrdup(trial->obstacle);
+                                        : xstrdup(trial->why_untested);
 }
 
 /* Hardening never stops a boot. Direct ports do, but only of a policy that has them, and so do

@@ -14,25 +14,35 @@ static const struct {
     const char *needs;
     const char *loss;
 } guarantees[GUARANTEE_COUNT] = {
-    { "writes", true, ABI_FILES, NEEDS_FILES, "files outside the write grants can be written" },
-    { "truncation", true, ABI_TRUNCATE, NEEDS_FILES,
-      "files outside the write grants can be emptied" },
-    { "reads", true, ABI_FILES, NEEDS_FILES, "files outside the read grants can be read" },
-    { "hiding", true, ABI_FILES, NEEDS_FILES, "hidden paths can be read" },
-    { "programs", true, ABI_FILES, NEEDS_FILES, "programs outside sandbox.exec can be started" },
-    { "no-network", true, 0, NULL, "the network can be reached" },
-    { "broker-only", true, 0, NULL, "other hosts can be reached without the broker" },
-    { "tcp-ports", true, ABI_TCP, "Landlock ABI 4 (Linux 6.7)", "any TCP port can be used" },
-    { "udp-for-dns-only", false, ABI_UDP, "Landlock ABI 10 (Linux 7.2)", "UDP can go to any port" },
-    { "system-calls", true, 0, NULL, "namespaces, mounts and ptrace can be used" },
-    { "signals", false, ABI_SCOPES, "Landlock ABI 6 (Linux 6.12)",
-      "other processes of the same uid can be signalled" },
-    { "abstract-sockets", false, ABI_SCOPES, "Landlock ABI 6 (Linux 6.12)",
-      "other processes' abstract Unix sockets can be reached" },
-    { "pathname-sockets", false, ABI_PATHNAME_SOCKETS, "Landlock ABI 9 (Linux 7.1)",
-      "Unix sockets outside the grants can be reached where their permissions allow" },
-    { "own-uid", false, INT32_MAX, "agent-init to be started as root",
-      "modes and times can be changed on any file of the same uid" },
+    [GUARANTEE_WRITES] = { "writes", true, ABI_FILES, NEEDS_FILES,
+                           "files outside the write grants can be written" },
+    [GUARANTEE_TRUNCATION] = { "truncation", true, ABI_TRUNCATE, NEEDS_FILES,
+                               "files outside the write grants can be emptied" },
+    [GUARANTEE_READS] = { "reads", true, ABI_FILES, NEEDS_FILES,
+                          "files outside the read grants can be read" },
+    [GUARANTEE_HIDING] = { "hiding", true, ABI_FILES, NEEDS_FILES, "hidden paths can be read" },
+    [GUARANTEE_PROGRAMS] = { "programs", true, ABI_FILES, NEEDS_FILES,
+                             "programs outside sandbox.exec can be started" },
+    [GUARANTEE_NO_NETWORK] = { "no-network", true, 0, NULL, "the network can be reached" },
+    [GUARANTEE_BROKER_ONLY] = { "broker-only", true, 0, NULL,
+                                "other hosts can be reached without the broker" },
+    [GUARANTEE_TCP_PORTS] = { "tcp-ports", true, ABI_TCP, "Landlock ABI 4 (Linux 6.7)",
+                              "any TCP port can be used" },
+    [GUARANTEE_DNS_ONLY] = { "udp-for-dns-only", false, ABI_UDP, "Landlock ABI 10 (Linux 7.2)",
+                             "UDP can go to any port" },
+    [GUARANTEE_SYSCALLS] = { "system-calls", true, 0, NULL,
+                             "namespaces, mounts and ptrace can be used" },
+    [GUARANTEE_SIGNALS] = { "signals", false, ABI_SCOPES, "Landlock ABI 6 (Linux 6.12)",
+                            "other processes of the same uid can be signalled" },
+    [GUARANTEE_ABSTRACT_SOCKETS] = { "abstract-sockets", false, ABI_SCOPES,
+                                     "Landlock ABI 6 (Linux 6.12)",
+                                     "other processes' abstract Unix sockets can be reached" },
+    [GUARANTEE_PATHNAME_SOCKETS] = { "pathname-sockets", false, ABI_PATHNAME_SOCKETS,
+                                     "Landlock ABI 9 (Linux 7.1)",
+                                     "Unix sockets outside the grants can be reached where their "
+                                     "permissions allow" },
+    [GUARANTEE_OWN_UID] = { "own-uid", false, INT32_MAX, "agent-init to be started as root",
+                            "modes and times can be changed on any file of the same uid" },
 };
 
 static bool applies(const struct boundary *boundary, enum guarantee guarantee)
@@ -104,21 +114,28 @@ struct standing guarantee_standing(const struct boundary *boundary, enum guarant
     return standing;
 }
 
+enum guarantee network_guarantee(const struct boundary *boundary)
+{
+    if (boundary->network == NETWORK_PORTS)
+        return GUARANTEE_TCP_PORTS;
+    return boundary->network == NETWORK_NONE ? GUARANTEE_NO_NETWORK : GUARANTEE_BROKER_ONLY;
+}
+
 bool guarantee_holds(const struct boundary *boundary, enum guarantee guarantee)
 {
     return guarantee_standing(boundary, guarantee).held_by;
 }
 
-static void require(const struct boundary *boundary, bool best_effort, enum guarantee first,
-                    enum guarantee last)
+/* `wanted` has a bit for each guarantee. */
+static void require(const struct boundary *boundary, bool best_effort, unsigned wanted)
 {
     AUTO_STRINGS struct strings lost = { 0 };
     AUTO_TEXT struct text all = { 0 };
 
-    for (enum guarantee guarantee = first; guarantee <= last; guarantee++) {
+    for (enum guarantee guarantee = 0; guarantee < GUARANTEE_COUNT; guarantee++) {
         struct standing standing = guarantee_standing(boundary, guarantee);
 
-        if (!standing.applies || standing.held_by || guarantee == GUARANTEE_OWN_UID)
+        if (!(wanted & 1u << guarantee) || !standing.applies || standing.held_by)
             continue;
         AUTO_FREE char *line = xformat("%s is not held: %s (%s%s)", standing.name, standing.loss,
                                        standing.is_fault ? "" : "needs ", standing.needs);
@@ -138,12 +155,12 @@ static void require(const struct boundary *boundary, bool best_effort, enum guar
 
 void guarantees_require(const struct boundary *boundary, bool best_effort)
 {
-    require(boundary, best_effort, 0, GUARANTEE_COUNT - 1);
+    require(boundary, best_effort, ~(1u << GUARANTEE_OWN_UID));
 }
 
 void guarantees_require_hiding(const struct boundary *boundary, bool best_effort)
 {
-    require(boundary, best_effort, GUARANTEE_HIDING, GUARANTEE_HIDING);
+    require(boundary, best_effort, 1u << GUARANTEE_HIDING);
 }
 
 const char *guarantees_ruleset_status(const struct boundary *boundary)

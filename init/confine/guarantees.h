@@ -34,6 +34,9 @@ struct standing {
 struct standing guarantee_standing(const struct boundary *boundary, enum guarantee guarantee);
 bool guarantee_holds(const struct boundary *boundary, enum guarantee guarantee);
 
+/* The guarantee on which this boundary's limits on the network rest. */
+enum guarantee network_guarantee(const struct boundary *boundary);
+
 /* Refuses if a declared limit cannot be held, unless `best_effort`; reports all that is lost. */
 void guarantees_require(const struct boundary *boundary, bool best_effort);
 

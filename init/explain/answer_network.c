@@ -1,16 +1,10 @@
 /* Hosts, requests and ports. No name is looked up, so an answer needs no network. */
+#include "init/explain/answer_network.h"
+
 #include "init/confine/landlock.h"
-#include "init/explain/answer.h"
 #include "init/os/sysctl.h"
 #include "policy/decide.h"
 #include "policy/egress.h"
-
-enum guarantee network_guarantee(const struct boundary *boundary)
-{
-    if (boundary->network == NETWORK_PORTS)
-        return GUARANTEE_TCP_PORTS;
-    return boundary->network == NETWORK_NONE ? GUARANTEE_NO_NETWORK : GUARANTEE_BROKER_ONLY;
-}
 
 /* The capability that names the port, or else the one that opens every port. */
 static const struct capability *find_port(const struct policy *policy, enum mechanism mechanism,

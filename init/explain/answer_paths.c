@@ -1,10 +1,10 @@
-/* Files and programs. The kernel asks both Landlock and the file's permissions, and so do we. */
+#include "init/explain/answer_paths.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "init/confine/programs.h"
-#include "init/explain/answer.h"
-#include "init/explain/obstacle.h"
+#include "init/explain/access.h"
 #include "policy/util/file.h"
 
 static void name_grant(struct answer *answer, const struct policy *policy,
@@ -29,21 +29,21 @@ static void name_grant(struct answer *answer, const struct policy *policy,
 }
 
 /* After a denial, this warns that the fix will not be enough. */
-static void consider_obstacle(struct answer *answer, const struct sandbox_view *view,
-                              const char *path, int mode)
+static void consider_access(struct answer *answer, const struct sandbox_view *view,
+                            const char *path, int mode)
 {
-    CLEANUP(obstacle_free) struct obstacle obstacle = { 0 };
+    CLEANUP(access_denial_free) struct access_denial denial = { 0 };
 
-    if (!obstacle_find(&obstacle, &view->boundary.identity, path, mode))
+    if (!access_is_denied(&denial, &view->boundary.identity, path, mode))
         return;
     if (answer->effect != EFFECT_ALLOW) {
-        answer_note(answer, "also, %s", obstacle.cause.data);
+        answer_note(answer, "also, %s", denial.cause.data);
         return;
     }
     answer_with(answer, EFFECT_DENY, "%s, but %s",
                 answer->is_unenforced ? "the policy is not enforced here" : "the policy allows it",
-                obstacle.cause.data);
-    text_puts(&answer->fix, text_string(&obstacle.fix));
+                denial.cause.data);
+    text_puts(&answer->fix, text_string(&denial.fix));
 }
 
 /* A new file needs the right on its folder. A new folder at the top is granted by its own name. */
@@ -71,7 +71,7 @@ static void deny(struct answer *answer, const struct sandbox_view *view, const c
 
     /* A folder that is missing would be made for the app. */
     if (answer->effect == EFFECT_DENY && stat(place, &(struct stat){ 0 }) == 0)
-        consider_obstacle(answer, view, real, access == ACCESS_READ ? R_OK : W_OK);
+        consider_access(answer, view, real, access == ACCESS_READ ? R_OK : W_OK);
 }
 
 static bool is_hidden(struct answer *answer, const struct boundary *boundary, const char *real,
@@ -80,7 +80,8 @@ static bool is_hidden(struct answer *answer, const struct boundary *boundary, co
     const struct hidden *hidden = boundary_find_hidden(boundary, real);
 
     /* Only a mount stops writes too. */
-    if (!hidden || (access == ACCESS_WRITE && hidden->how < HIDDEN_BY_OPERATOR_MOUNT))
+    if (!hidden || (access == ACCESS_WRITE && hidden->how != HIDDEN_BY_OPERATOR_MOUNT &&
+                    hidden->how != HIDDEN_BY_PRIVATE_MOUNT))
         return false;
     answer_with(answer, EFFECT_DENY, "%s is hidden", hidden->path);
     text_puts(&answer->fix,
@@ -96,7 +97,7 @@ static void consider_file(struct answer *answer, const struct sandbox_view *view
     AUTO_FREE char *folder = path_parent(real);
     const struct hidden *neighbour = boundary_find_hidden_below(&view->boundary, folder);
 
-    consider_obstacle(answer, view, path, R_OK);
+    consider_access(answer, view, path, R_OK);
     if (answer->effect != EFFECT_ALLOW)
         return;
     bool exists = access(real, F_OK) == 0;
@@ -122,7 +123,7 @@ static bool consider_set_up(struct answer *answer, const struct sandbox_view *vi
         return true;
     if (path_within(grant->real, "/dev") || access(grant->real, F_OK) == 0)
         return false;
-    consider_obstacle(answer, view, path, F_OK);
+    consider_access(answer, view, path, F_OK);
     if (answer->effect == EFFECT_ALLOW)
         answer_note(answer, "%s does not exist yet; a boot as root makes it", grant->real);
     return true;
@@ -151,6 +152,7 @@ void answer_path(struct answer *answer, const struct sandbox_view *view, const c
     const struct boundary *boundary = &view->boundary;
     AUTO_FREE char *absolute = path_join(boundary->folder, path), *real = walk_resolve(absolute);
     const struct grant *grant = find_grant(view, real, access);
+    const struct grant *absent = grant ? NULL : boundary_find(boundary, real, access);
 
     if (is_stdio(absolute, access)) {
         answer_with(answer, EFFECT_ALLOW, "%s is granted implicitly (its stdio)", absolute);
@@ -164,9 +166,9 @@ void answer_path(struct answer *answer, const struct sandbox_view *view, const c
         answer_with(answer, EFFECT_ALLOW, "reads are not confined");
     } else if (grant) {
         name_grant(answer, boundary->policy, grant);
-    } else if ((grant = boundary_find(boundary, real, access))) {
+    } else if (absent) {
         answer_with(answer, EFFECT_DENY, "%s is granted, but did not exist at the start",
-                    grant->path);
+                    absent->path);
         text_puts(&answer->fix, "create it, and start again");
         answer_relying_on(answer, view, access == ACCESS_READ ? GUARANTEE_READS : GUARANTEE_WRITES);
     } else {
@@ -177,7 +179,7 @@ void answer_path(struct answer *answer, const struct sandbox_view *view, const c
     if (access == ACCESS_READ)
         consider_file(answer, view, absolute, real);
     else
-        consider_obstacle(answer, view, absolute, W_OK);
+        consider_access(answer, view, absolute, W_OK);
 }
 
 void answer_program(struct answer *answer, const struct sandbox_view *view, const char *name)
@@ -205,7 +207,7 @@ void answer_program(struct answer *answer, const struct sandbox_view *view, cons
                     real);
     }
     if (answer->effect == EFFECT_ALLOW)
-        consider_obstacle(answer, view, program, X_OK);
+        consider_access(answer, view, program, X_OK);
     if (answer->effect == EFFECT_ALLOW && sandbox->forbids_subprocess)
         answer_note(answer, "under subprocess: false it can only take the place of its caller");
 }

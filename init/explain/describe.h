@@ -1,9 +1,7 @@
-/* A boundary in words, and as data. */
+/* A boundary as data, with its description in words among the keys. */
 #pragma once
 
 #include "init/explain/answer.h"
-
-/* Sentences for whoever works inside it, such as a model. Each is one line of the result. */
-void describe_in_words(struct strings *out, const struct sandbox_view *view);
+#include "init/explain/describe_words.h"
 
 void describe_as_json(struct json *json, const struct sandbox_view *view);

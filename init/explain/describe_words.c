@@ -1,7 +1,7 @@
+#include "init/explain/describe_words.h"
+
 #include <inttypes.h>
 
-#include "init/explain/describe.h"
-#include "policy/decide.h"
 #include "policy/util/file.h"
 
 #define BY(name) (1u << MECHANISM_##name)

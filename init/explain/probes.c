@@ -16,7 +16,6 @@
 #include "init/os/loop.h"
 #include "init/os/sockets.h"
 #include "init/os/tree.h"
-#include "init/plan/plan.h"
 #include "policy/util/file.h"
 
 #define CONNECT_PATIENCE_MS 300
@@ -248,8 +247,10 @@ static enum outcome attempt(const struct probe *probe, const struct boundary *bo
         serve_guard(boundary, channel[0]);
     close(channel[0]);
     must(waitpid(pid, &status, 0), "wait for a probe");
-    return WIFEXITED(status) && WEXITSTATUS(status) < OUTCOME_NOT_CONFINED ? WEXITSTATUS(status)
-                                                                           : OUTCOME_NOT_CONFINED;
+    if (WIFEXITED(status) && WEXITSTATUS(status) == OUTCOME_DONE)
+        return OUTCOME_DONE;
+    return WIFEXITED(status) && WEXITSTATUS(status) == OUTCOME_STOPPED ? OUTCOME_STOPPED
+                                                                       : OUTCOME_NOT_CONFINED;
 }
 
 static struct trial try_guarantee(enum guarantee guarantee)
@@ -257,16 +258,18 @@ static struct trial try_guarantee(enum guarantee guarantee)
     const struct probe *probe = &probes[guarantee];
     struct trial trial = { .finding = FOUND_UNTESTED };
     struct boundary boundary;
-    enum outcome outcome;
 
     plan_boundary(&boundary, guarantee);
     trial.standing = guarantee_standing(&boundary, guarantee);
     if (probe->needs_files && !target.folder)
-        trial.obstacle = "there is no folder to make test files in";
+        trial.why_untested = "there is no folder to make test files in";
     else if (attempt(probe, NULL) != OUTCOME_DONE)
-        trial.obstacle = "the attempt fails here even unconfined";
-    else if ((outcome = attempt(probe, &boundary)) == OUTCOME_NOT_CONFINED)
-        trial.obstacle = "confinement cannot be set up here";
+        trial.why_untested = "the attempt fails here even unconfined";
+    if (trial.why_untested)
+        return trial;
+    enum outcome outcome = attempt(probe, &boundary);
+    if (outcome == OUTCOME_NOT_CONFINED)
+        trial.why_untested = "confinement cannot be set up here";
     else
         trial.finding = outcome == OUTCOME_STOPPED ? FOUND_HELD : FOUND_OPEN;
     return trial;

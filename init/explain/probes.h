@@ -13,7 +13,8 @@ enum finding {
 struct trial {
     enum finding finding;
     struct standing standing; /* what we would claim */
-    const char *obstacle;     /* for FOUND_UNTESTED */
+    const char *why_untested;
 };
 
+/* Call it once, before any other child is started. The strings are static. */
 void probes_run(struct trial out[GUARANTEE_COUNT]);

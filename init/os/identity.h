@@ -6,6 +6,8 @@
 
 #include "policy/util/codec.h"
 
+#define FIRST_APP_UID 10000
+
 struct identity {
     uid_t uid;
     gid_t gid;

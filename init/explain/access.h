@@ -4,13 +4,13 @@
 
 #include "init/os/identity.h"
 
-struct obstacle {
+struct access_denial {
     struct text cause, fix;
 };
 
 /* `path` is absolute, and may have links. `mode` is R_OK, W_OK or X_OK; with F_OK only the way
  * there counts. Where the path ends early, W_OK asks about making the rest. An ACL is taken to
- * allow. */
-bool obstacle_find(struct obstacle *out, const struct identity *identity, const char *path,
-                   int mode);
-void obstacle_free(struct obstacle *obstacle);
+ * allow. Free `out` either way. */
+bool access_is_denied(struct access_denial *out, const struct identity *identity, const char *path,
+                      int mode);
+void access_denial_free(struct access_denial *denial);

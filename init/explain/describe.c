@@ -1,5 +1,6 @@
-#include "init/confine/landlock.h"
 #include "init/explain/describe.h"
+
+#include "init/confine/landlock.h"
 
 static const char *kernel_if(bool held)
 {
@@ -29,7 +30,6 @@ static const char *tier_of(const struct boundary *boundary, const struct capabil
         return boundary_limits_reads(boundary)
                    ? kernel_if(guarantee_holds(boundary, GUARANTEE_READS))
                    : "recorded";
-
     case MECHANISM_CONNECT:
         return kernel_if(holds_network(boundary));
     case MECHANISM_BIND:
@@ -111,8 +111,12 @@ static void write_implicit(struct json *json, const struct boundary *boundary)
 
 static void write_hidden(struct json *json, const struct boundary *boundary)
 {
-    static const char *const means[HIDDEN_NOT + 1] = { "rules on its siblings", "file permissions",
-                                                       "the operator's mount", "a private mount" };
+    static const char *const means[HIDING_COUNT] = {
+        [HIDDEN_BY_SIBLING_RULES] = "rules on its siblings",
+        [HIDDEN_BY_PERMISSIONS] = "file permissions",
+        [HIDDEN_BY_OPERATOR_MOUNT] = "the operator's mount",
+        [HIDDEN_BY_PRIVATE_MOUNT] = "a private mount",
+    };
 
     json_open_list(json, "hidden");
     for (size_t i = 0; i < boundary->hidden_count; i++) {

@@ -1,4 +1,4 @@
-#include "init/explain/obstacle.h"
+#include "init/explain/access.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #include "policy/util/file.h"
 
 struct search {
-    struct obstacle *out;
+    struct access_denial *out;
     const struct identity *identity;
     unsigned links;
 };
@@ -71,7 +71,7 @@ static bool is_protected_link(const struct search *search, const struct stat *fo
 }
 
 /* `is_end` is false for the target of a link that the path only passes through. */
-static bool way_is_barred(struct search *search, const char *path, bool is_end)
+static bool lookup_is_denied(struct search *search, const char *path, bool is_end)
 {
     AUTO_STRINGS struct strings names = { 0 };
     AUTO_FREE char *folder = xstrdup("/");
@@ -97,7 +97,7 @@ static bool way_is_barred(struct search *search, const char *path, bool is_end)
                              "%s is another user's link in a shared folder, which the kernel does "
                              "not follow",
                              entry);
-            if (way_is_barred(search, next, is_last))
+            if (lookup_is_denied(search, next, is_last))
                 return true;
         }
         free(folder);
@@ -119,15 +119,15 @@ static bool mount_forbids(struct search *search, const char *path, const struct 
            found(search, "mount it with exec", "%s is on a noexec mount", path);
 }
 
-bool obstacle_find(struct obstacle *out, const struct identity *identity, const char *path,
-                   int mode)
+bool access_is_denied(struct access_denial *out, const struct identity *identity, const char *path,
+                      int mode)
 {
     struct search search = { .out = out, .identity = identity };
     struct stat status;
     AUTO_FREE char *real = walk_resolve(path), *existing = existing_part(real, &status);
 
-    *out = (struct obstacle){ 0 };
-    if (way_is_barred(&search, path, true))
+    *out = (struct access_denial){ 0 };
+    if (lookup_is_denied(&search, path, true))
         return true;
 
     /* What is not there yet has to be made, by us or by the app. */
@@ -142,8 +142,8 @@ bool obstacle_find(struct obstacle *out, const struct identity *identity, const 
             bits_forbid(&search, existing, &status, X_OK));
 }
 
-void obstacle_free(struct obstacle *obstacle)
+void access_denial_free(struct access_denial *denial)
 {
-    text_free(&obstacle->cause);
-    text_free(&obstacle->fix);
+    text_free(&denial->cause);
+    text_free(&denial->fix);
 }
