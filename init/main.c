@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "init/cli/options.h"
+#include "init/cli/modes.h"
 #include "init/helpers/dispatch.h"
 #include "init/ipc/helper_table.h"
 #include "init/log/refuse.h"

@@ -12,7 +12,7 @@
 #define MESH_PORT           4875
 #define GITHUB_HOST         "api.github.com"
 
-enum runtime {
+enum sdk_runtime {
     RUNTIME_UNSTATED,
     RUNTIME_NODE,
     RUNTIME_PYTHON,
@@ -60,7 +60,7 @@ struct policy {
     struct strings unknown_keys; /* neither ours nor Berth's */
 
     /* What only a manifest says. */
-    enum runtime runtime;
+    enum sdk_runtime runtime;
     bool governs;
     bool exempt;
     struct resources {

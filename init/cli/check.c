@@ -1,10 +1,10 @@
-/* --check-policy and --compile-policy. Neither needs root or Landlock. */
+#include "init/cli/check.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "init/cli/modes.h"
 #include "init/cli/page.h"
 #include "init/os/env.h"
 #include "policy/load.h"
@@ -28,7 +28,7 @@ static char *app_folder_of(const char *operand)
 static struct policy *load(struct check *check, const char *policy_path, const char *manifest_path,
                            const char *folder)
 {
-    struct site site = site_from_env(&check->env, folder);
+    struct site site = berth_site(&check->env, folder);
 
     if (manifest_path)
         strings_add(&check->files, manifest_path);
@@ -94,7 +94,8 @@ static void check_default_pair(struct check *check)
 {
     AUTO_FREE char *policy_path = NULL, *manifest_path = NULL, *folder = app_folder_of(NULL);
 
-    plan_default_files(&check->invocation->settings, &check->env, &policy_path, &manifest_path);
+    struct berth berth = berth_read(&check->env);
+    plan_default_files(&check->invocation->settings, &berth, &policy_path, &manifest_path);
     if (policy_path || manifest_path) {
         policy_free(load(check, policy_path, manifest_path, folder));
         return;
@@ -186,17 +187,16 @@ int mode_compile(const struct invocation *invocation)
 {
     const struct settings *settings = &invocation->settings;
     const char *operand = invocation->operands.count ? invocation->operands.items[0] : NULL;
-    AUTO_FREE char *folder = app_folder_of(operand),
-                   *usual = path_join(folder, ".berth/capability-policy.json");
+    AUTO_FREE char *folder = app_folder_of(operand), *usual = path_join(folder, POLICY_FILE);
     struct check check = { .invocation = invocation };
     AUTO_TEXT struct text contents = { 0 };
 
     env_inherit(&check.env);
     const char *manifest =
-        first_of(operand, settings->manifest_path, env_get(&check.env, "BERTH_MANIFEST_PATH"));
-    const char *output = first_of(invocation->output, settings->policy_path,
-                                  env_get(&check.env, "BERTH_CAPABILITY_POLICY"));
-    manifest = manifest ? manifest : "berth.yml";
+        first_of(operand, settings->manifest_path, berth_read(&check.env).manifest);
+    const char *output =
+        first_of(invocation->output, settings->policy_path, berth_read(&check.env).policy);
+    manifest = manifest ? manifest : MANIFEST_FILE;
     output = output ? output : usual;
 
     AUTO_POLICY struct policy *policy = load(&check, NULL, manifest, folder);

@@ -1,7 +1,8 @@
 /* The operator's end of the control socket. */
 #pragma once
 
-#include "init/supervisor/control.h"
+#include "init/confine/boundary.h"
+#include "init/ipc/control.h"
 
 struct query {
     enum control_verb verb;

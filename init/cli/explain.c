@@ -1,10 +1,11 @@
-/* --describe and --why: which boundary they are about, and how their answers are printed. */
+#include "init/cli/explain.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "init/cli/client.h"
-#include "init/cli/modes.h"
 #include "init/cli/page.h"
+#include "init/cli/stages.h"
 #include "init/confine/boundary_json.h"
 #include "init/explain/describe.h"
 #include "init/log/log.h"
@@ -24,29 +25,22 @@ static bool names_a_boundary(const struct settings *settings)
 static void plan_view(struct sandbox_view *out, const struct invocation *invocation)
 {
     const struct settings *settings = &invocation->settings;
-    bool contained = settings->containment != CONTAIN_BY_POLICY;
-    struct plan *plan = plan_new(contained ? RUN_CONTAINED : RUN_BOOT, settings);
+    struct run *run = run_new(run_kind_of(settings), settings);
+    const struct plan *plan = run->runtime.plan;
 
-    if (contained) {
-        plan_containment(plan);
-        plan->site.egress_port = plan->site.github_port = 0; /* A run picks free ones. */
-        boundary_plan_network(&plan->apps[0].boundary, &plan->site);
-    } else {
-        plan_apps(plan);
-        plan_daemons(plan);
-    }
-    struct app *app = invocation->app ? plan_find_app(plan, invocation->app) : plan->apps;
+    run->draft.is_dry = true;
+    run_stages(run);
+    const struct app *app = invocation->app ? plan_find_app(plan, invocation->app) : plan->apps;
     if (!app)
         refuse("check --app and BERTH_APPS", "there is no app named %s", invocation->app);
-    plan_command(plan, app, false);
-    plan_implicit(plan, app);
-    *out = (struct sandbox_view){ .boundary = app->boundary, .runs_anyway = settings->best_effort };
+    *out = (struct sandbox_view){ .boundary = run->runtime.instances[app - plan->apps].boundary,
+                                  .runs_anyway = settings->best_effort };
 }
 
 /* No process in a sandbox may talk to init, so each is left a copy of its own boundary. */
 static bool read_snapshot(struct boundary *out, const char *app)
 {
-    const char *path = getenv("AGENT_INIT_BOUNDARY");
+    const char *path = getenv(BOUNDARY_VARIABLE);
     AUTO_DIAGS struct diags ignored = { 0 };
     AUTO_TEXT struct text source = { 0 };
 
@@ -110,7 +104,9 @@ int mode_describe(const struct invocation *invocation)
     return EXIT_YES;
 }
 
-static const char *const verdicts[] = { "allowed", "needs approval", "denied" };
+static const char *const verdicts[] = {
+    [EFFECT_ALLOW] = "allowed", [EFFECT_ASK] = "needs approval", [EFFECT_DENY] = "denied"
+};
 
 /* Returns the file, or NULL if no line decides. */
 static const char *deciding_place(const struct answer *answer, const struct policy *policy,
@@ -155,7 +151,9 @@ static void add_field(struct page *page, const char *label, const struct text *v
 static void print_answer(const struct answer *answer, const struct policy *policy,
                          const char *request)
 {
-    static const enum style styles[] = { GOOD, CAUTION, BAD };
+    static const enum style styles[] = {
+        [EFFECT_ALLOW] = GOOD, [EFFECT_ASK] = CAUTION, [EFFECT_DENY] = BAD
+    };
     struct page page = { .fd = STDOUT_FILENO };
     unsigned line;
     const char *file = deciding_place(answer, policy, &line);

@@ -1,6 +1,7 @@
+#include "init/cli/help.h"
+
 #include <unistd.h>
 
-#include "init/cli/modes.h"
 #include "init/cli/page.h"
 #include "version.h"
 

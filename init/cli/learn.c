@@ -1,29 +1,28 @@
-/* --learn: from what a command used to the smallest manifest that lets it. */
-#include "init/cli/modes.h"
+#include "init/cli/learn.h"
+
 #include "init/cli/page.h"
 #include "init/explain/answer.h"
-#include "init/helpers/act.h"
 #include "init/log/log.h"
-#include "init/supervisor/run.h"
-#include "init/supervisor/services.h"
-#include "init/supervisor/supervisor.h"
+#include "init/supervisor/helpers.h"
+#include "init/supervisor/tracing.h"
 #include "policy/kinds.h"
 #include "policy/util/file.h"
 #include "policy/util/node_yaml.h"
 
 #define WRITE "filesystem:write:"
 
-struct lesson {
+struct draft {
+    const char *scratch;
     struct strings capabilities;
     struct strings flags; /* what a manifest may not name */
     bool goes_direct, limits_reads, guards_github;
 };
 
 /* A boot moves TMPDIR to the app's own folder, and grants these devices unasked. */
-static bool needs_no_grant(const char *path)
+static bool needs_no_grant(const struct draft *draft, const char *path)
 {
     return streq(path, "/dev/null") || streq(path, "/dev/tty") || path_within(path, "/dev/shm") ||
-           path_within(path, supervisor.plan->apps->scratch);
+           path_within(path, draft->scratch);
 }
 
 static bool has_ancestor(const struct strings *writes, const char *capability)
@@ -49,16 +48,16 @@ static char *grantable_part(const char *path)
     return path[length] ? path_parent(start) : xstrdup(path);
 }
 
-static void grant_path(struct lesson *lesson, const char *path)
+static void grant_path(struct draft *draft, const char *path)
 {
-    struct strings *list = path_is_declarable(path) ? &lesson->capabilities : &lesson->flags;
+    struct strings *list = path_is_declarable(path) ? &draft->capabilities : &draft->flags;
 
     strings_adopt(list, xformat(WRITE "%s", path));
-    if (lesson->limits_reads)
+    if (draft->limits_reads)
         strings_adopt(list, xformat("filesystem:read:%s", path));
 }
 
-static void learn_writes(struct lesson *lesson, const struct strings *used)
+static void learn_writes(struct draft *draft, const struct strings *used)
 {
     AUTO_STRINGS struct strings writes = { 0 };
 
@@ -67,25 +66,25 @@ static void learn_writes(struct lesson *lesson, const struct strings *used)
             continue;
         AUTO_FREE char *path = grantable_part(used->items[i] + strlen(WRITE));
         if (streq(path, "/dev/ptmx") || path_within(path, "/dev/pts"))
-            strings_add(&lesson->capabilities, "terminal:attach:*");
-        else if (!needs_no_grant(path))
+            strings_add(&draft->capabilities, "terminal:attach:*");
+        else if (!needs_no_grant(draft, path))
             strings_adopt(&writes, xformat(WRITE "%s", path));
     }
     strings_sort_unique(&writes);
     for (size_t i = 0; i < writes.count; i++)
         if (!has_ancestor(&writes, writes.items[i]))
-            grant_path(lesson, writes.items[i] + strlen(WRITE));
+            grant_path(draft, writes.items[i] + strlen(WRITE));
 }
 
 /* Beside a direct port, host grants would be no boundary, and network:localhost is an error. */
-static void learn_network(struct lesson *lesson, const struct strings *used)
+static void learn_network(struct draft *draft, const struct strings *used)
 {
     bool has_localhost = strings_has(used, "network:localhost:*");
 
     for (size_t i = 0; i < used->count; i++)
-        lesson->goes_direct |= starts_with(used->items[i], "network:connect:");
-    if (lesson->goes_direct && (has_localhost || strings_has(used, "network:connect:*"))) {
-        strings_add(&lesson->capabilities, "network:connect:*");
+        draft->goes_direct |= starts_with(used->items[i], "network:connect:");
+    if (draft->goes_direct && (has_localhost || strings_has(used, "network:connect:*"))) {
+        strings_add(&draft->capabilities, "network:connect:*");
         return;
     }
     for (size_t i = 0; i < used->count; i++) {
@@ -94,27 +93,27 @@ static void learn_network(struct lesson *lesson, const struct strings *used)
         if (!starts_with(used->items[i], "network:") ||
             !capability_parse(&capability, used->items[i]))
             continue;
-        if (lesson->goes_direct && capability.right.mechanism == MECHANISM_HOST &&
+        if (draft->goes_direct && capability.right.mechanism == MECHANISM_HOST &&
             capability.right.host.port == PORT_UNSTATED)
-            strings_split(&lesson->capabilities, "network:connect:80 network:connect:443", " ");
-        else if (lesson->goes_direct && capability.right.mechanism == MECHANISM_HOST)
-            strings_adopt(&lesson->capabilities,
+            strings_split(&draft->capabilities, "network:connect:80 network:connect:443", " ");
+        else if (draft->goes_direct && capability.right.mechanism == MECHANISM_HOST)
+            strings_adopt(&draft->capabilities,
                           xformat("network:connect:%d", capability.right.host.port));
-        else if (!(lesson->goes_direct && capability.right.mechanism == MECHANISM_RANGE) &&
-                 !(lesson->guards_github && streq(capability.scope, GITHUB_HOST)))
-            strings_add(&lesson->capabilities, capability.text);
+        else if (!(draft->goes_direct && capability.right.mechanism == MECHANISM_RANGE) &&
+                 !(draft->guards_github && streq(capability.scope, GITHUB_HOST)))
+            strings_add(&draft->capabilities, capability.text);
         capability_free(&capability);
     }
 }
 
 /* An app's runtime checks its exports against the manifest, so all but the grants is kept. */
-static struct node *read_existing(const struct settings *settings)
+static struct node *read_existing(const struct plan *plan)
 {
     AUTO_FREE char *policy_path = NULL, *manifest_path = NULL;
     AUTO_DIAGS struct diags ignored = { 0 };
     AUTO_TEXT struct text source = { 0 };
 
-    plan_default_files(settings, &supervisor.plan->env, &policy_path, &manifest_path);
+    plan_default_files(plan->settings, &plan->berth, &policy_path, &manifest_path);
     if (!manifest_path || !file_read_source(manifest_path, &source, &ignored))
         return NULL;
     return node_parse_yaml(&source, &ignored);
@@ -128,17 +127,17 @@ static bool is_observable(enum mechanism mechanism)
 }
 
 /* A run shows nothing about these, so it is no reason to drop them. */
-static void keep_unobservable(struct lesson *lesson, const struct node *list)
+static void keep_unobservable(struct draft *draft, const struct node *list)
 {
     for (size_t i = 0; i < node_count(list); i++) {
         struct capability capability;
 
         if (!list->items[i]->text || !capability_parse(&capability, list->items[i]->text))
             continue;
-        lesson->limits_reads |= capability.right.mechanism == MECHANISM_READ;
-        lesson->guards_github |= capability.right.mechanism == MECHANISM_GITHUB;
+        draft->limits_reads |= capability.right.mechanism == MECHANISM_READ;
+        draft->guards_github |= capability.right.mechanism == MECHANISM_GITHUB;
         if (!is_observable(capability.right.mechanism))
-            strings_add(&lesson->capabilities, capability.text);
+            strings_add(&draft->capabilities, capability.text);
         capability_free(&capability);
     }
 }
@@ -182,14 +181,13 @@ static void write_value(struct text *out, const struct node *node, int indent)
     }
 }
 
-static void write_manifest(struct text *out, const struct lesson *lesson,
-                           const struct node *existing)
+static void write_manifest(struct text *out, const struct draft *draft, const struct node *existing)
 {
     text_printf(out, "# Learned from one run. %s\n",
-                lesson->limits_reads
+                draft->limits_reads
                     ? "Reads were not watched, so the earlier read grants are kept."
                     : "Reads stay open until you add a filesystem:read capability.");
-    if (lesson->goes_direct)
+    if (draft->goes_direct)
         text_puts(out, "# The command went around the proxy, so only its ports can be granted, not "
                        "its hosts.\n");
     text_puts(out, node_get(existing, "name") ? "" : "name: app\n");
@@ -202,39 +200,41 @@ static void write_manifest(struct text *out, const struct lesson *lesson,
         write_value(out, existing->items[i], 2);
         text_puts(out, "\n");
     }
-    text_puts(out, lesson->capabilities.count ? "capabilities:" : "capabilities: []");
-    for (size_t i = 0; i < lesson->capabilities.count; i++) {
+    text_puts(out, draft->capabilities.count ? "capabilities:" : "capabilities: []");
+    for (size_t i = 0; i < draft->capabilities.count; i++) {
         text_puts(out, "\n  - ");
-        write_scalar(out, lesson->capabilities.items[i]);
+        write_scalar(out, draft->capabilities.items[i]);
     }
-    if (lesson->flags.count)
+    if (draft->flags.count)
         text_puts(out, "\n# A manifest may not name these paths, so pass them to agent-init:");
-    for (size_t i = 0; i < lesson->flags.count; i++) {
+    for (size_t i = 0; i < draft->flags.count; i++) {
         AUTO_TEXT struct text flag = { 0 };
 
-        write_allow_flag(&flag, lesson->flags.items[i]);
+        write_allow_flag(&flag, draft->flags.items[i]);
         text_puts(out, "\n#   ");
         text_puts_safe(out, flag.data);
     }
 }
 
-int mode_learn(const struct invocation *invocation)
+int mode_learn(struct run *run, const struct invocation *invocation)
 {
     AUTO_STRINGS struct strings used = { 0 };
-    struct lesson lesson = { 0 };
+    struct draft draft = { 0 };
     struct text manifest = { 0 };
 
+    (void)invocation;
     log_warning(NULL, "--learn runs this command unconfined; use it only on one that you trust");
-    int exit_code = run_contained(RUN_LEARN, &invocation->settings);
-    AUTO_NODE struct node *existing = read_existing(&invocation->settings);
+    int exit_code = run_stages(run);
+    AUTO_NODE struct node *existing = read_existing(run->runtime.plan);
 
-    usage_collect(&used);
-    strings_add_all(&used, services_used());
-    keep_unobservable(&lesson, node_get(existing, "capabilities"));
-    learn_writes(&lesson, &used);
-    learn_network(&lesson, &used);
-    strings_sort_unique(&lesson.capabilities);
-    write_manifest(&manifest, &lesson, existing);
+    draft.scratch = run->runtime.plan->private_folder;
+    tracing_collect(&used);
+    strings_add_all(&used, helpers_used());
+    keep_unobservable(&draft, node_get(existing, "capabilities"));
+    learn_writes(&draft, &used);
+    learn_network(&draft, &used);
+    strings_sort_unique(&draft.capabilities);
+    write_manifest(&manifest, &draft, existing);
     print_document(&manifest);
     if (exit_code != 0)
         log_warning(NULL, "the command exited with status %d, so it may need more than this",

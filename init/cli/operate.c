@@ -1,9 +1,9 @@
-/* --status, and the modes that answer `ask` rules. */
+#include "init/cli/operate.h"
+
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "init/cli/client.h"
-#include "init/cli/modes.h"
 #include "init/cli/page.h"
 #include "init/log/log.h"
 

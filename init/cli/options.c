@@ -2,31 +2,31 @@
 
 #include <stdlib.h>
 
-#include "init/cli/modes.h"
+#include "init/os/env.h"
 
 #define USUAL_GRACE 8.0 /* inside Docker's 10 s */
 
 /* clang-format off */
 const struct mode modes[MODE_COUNT] = {
-    { NULL, "[--] [COMMAND...]", 0, 0, mode_boot, "Boot the app under its policy" },
-    { "--containment", "MODE -- COMMAND...", 1, 0, mode_containment, "Confine one command; no manifest, container or root" },
-    { "--exec", "-- COMMAND...", 0, 0, mode_exec, "Run a command under a running app's policy" },
-    { "--learn", "-- COMMAND...", 0, 0, mode_learn, "Run a trusted command; print the manifest it needs" },
-    { "--check-policy", "[FILE...]", 0, SIZE_MAX, mode_check, "Validate manifests and policies" },
-    { "--compile-policy", "[MANIFEST]", 0, 1, mode_compile, "Write capability-policy.json" },
-    { "--describe", "", 0, 0, mode_describe, "Say what may be written, read, reached and run" },
-    { "--why", "REQUEST", 1, 0, mode_why, "Say whether one request is allowed, and why" },
-    { "--doctor", "", 0, 0, mode_doctor, "Try each guarantee on this kernel" },
-    { "--status", "", 0, 0, mode_status, "Show apps and services; exit 0 when healthy" },
-    { "--rpc", "APP", 1, 0, mode_rpc, "Relay stdin and stdout to an app's RPC socket" },
-    { "--publish", "TOPIC JSON", 2, 0, mode_publish, "Send an event on the bus" },
-    { "--subscribe", "TOPIC", 1, 0, mode_subscribe, "Print a topic's events, one a line" },
-    { "--pending", "", 0, 0, mode_pending, "List what waits for approval" },
-    { "--approve", "ID", 1, 0, mode_answer, "Let a waiting request through" },
-    { "--reject", "ID", 1, 0, mode_answer, "Refuse a waiting request" },
-    { "--serve-egress", "SOCKET", 1, 0, mode_serve_egress, "Run the broker alone, outside the container" },
-    { "--help", "", 0, 0, mode_help, "Print this" },
-    { "--version", "", 0, 0, mode_version, "Print the version and the linked libraries" },
+    [MODE_BOOT] = { NULL, "[--] [COMMAND...]", 0, 0, "Boot the app under its policy" },
+    [MODE_CONTAINMENT] = { "--containment", "MODE -- COMMAND...", 1, 0, "Confine one command; no manifest, container or root" },
+    [MODE_EXEC] = { "--exec", "-- COMMAND...", 0, 0, "Run a command under a running app's policy" },
+    [MODE_LEARN] = { "--learn", "-- COMMAND...", 0, 0, "Run a trusted command; print the manifest it needs" },
+    [MODE_CHECK] = { "--check-policy", "[FILE...]", 0, SIZE_MAX, "Validate manifests and policies" },
+    [MODE_COMPILE] = { "--compile-policy", "[MANIFEST]", 0, 1, "Write capability-policy.json" },
+    [MODE_DESCRIBE] = { "--describe", "", 0, 0, "Say what may be written, read, reached and run" },
+    [MODE_WHY] = { "--why", "REQUEST", 1, 0, "Say whether one request is allowed, and why" },
+    [MODE_DOCTOR] = { "--doctor", "", 0, 0, "Try each guarantee on this kernel" },
+    [MODE_STATUS] = { "--status", "", 0, 0, "Show apps and services; exit 0 when healthy" },
+    [MODE_RPC] = { "--rpc", "APP", 1, 0, "Relay stdin and stdout to an app's RPC socket" },
+    [MODE_PUBLISH] = { "--publish", "TOPIC JSON", 2, 0, "Send an event on the bus" },
+    [MODE_SUBSCRIBE] = { "--subscribe", "TOPIC", 1, 0, "Print a topic's events, one a line" },
+    [MODE_PENDING] = { "--pending", "", 0, 0, "List what waits for approval" },
+    [MODE_APPROVE] = { "--approve", "ID", 1, 0, "Let a waiting request through" },
+    [MODE_REJECT] = { "--reject", "ID", 1, 0, "Refuse a waiting request" },
+    [MODE_SERVE_EGRESS] = { "--serve-egress", "SOCKET", 1, 0, "Run the broker alone, outside the container" },
+    [MODE_HELP] = { "--help", "", 0, 0, "Print this" },
+    [MODE_VERSION] = { "--version", "", 0, 0, "Print the version and the linked libraries" },
 };
 
 enum option_id {
@@ -45,26 +45,26 @@ enum option_id {
 #define REPORTS   (WRAPS | EXPLAINS | IN(CHECK) | IN(COMPILE) | IN(DOCTOR) | IN(STATUS) | IN(PENDING))
 
 const struct option options[OPTION_COUNT + 1] = {
-    { "--policy", "FILE", HAS_FILES, "In place of .berth/capability-policy.json" },
-    { "--manifest", "FILE", HAS_FILES | IN(LEARN), "In place of berth.yml" },
-    { "--allow", "CAPABILITY", CONFINES | IN(CHECK) | IN(SERVE_EGRESS), "Grant more; any absolute path; repeatable" },
-    { "--hide", "PATH", CONFINES, "Make a file or folder unreadable; repeatable" },
-    { "--user", "UID[:GID]", IN(BOOT) | EXPLAINS, "Run a single app as this user, not as 10000" },
-    { "--env", "NAME", IN(CONTAINMENT) | EXPLAINS, "Let a secret-looking variable in; repeatable" },
-    { "--best-effort", NULL, CONFINES | IN(SERVE_EGRESS), "Run on a weaker kernel, and print what is lost" },
-    { "--grace", "TIME", RUNS, "From TERM to KILL (8s)" },
-    { "--timeout", "TIME", RUNS, "End the run after this long, with exit 124" },
-    { "--max-output", "BYTES", WRAPS, "Pass on only this much of each stream" },
-    { "--spill", "FILE", WRAPS, "Keep all of the output in this file" },
-    { "--services", "FILE", IN(BOOT) | EXPLAINS, "In place of /etc/agent-init/services.yml" },
-    { "--audit-log", "FILE", IN(BOOT) | IN(CONTAINMENT) | IN(SERVE_EGRESS), "Append boots, exits and decisions as JSON lines" },
-    { "--trace-denials", NULL, IN(BOOT) | WRAPS, "Log each denied call, and what would allow it" },
-    { "--app", "NAME", IN(EXEC) | EXPLAINS, "Choose among several apps (the first)" },
-    { "-o", "FILE", IN(COMPILE), "Where the policy goes; - is stdout" },
-    { "--strict", NULL, IN(CHECK) | IN(COMPILE), "Fail on warnings too" },
-    { "--always", NULL, IN(APPROVE), "Approve the same request until the container stops" },
-    { "--quiet", NULL, ~0u, "Print only warnings and errors" },
-    { "--json", NULL, REPORTS, "Print the result as JSON" },
+    [OPTION_POLICY] = { "--policy", "FILE", HAS_FILES, "In place of .berth/capability-policy.json" },
+    [OPTION_MANIFEST] = { "--manifest", "FILE", HAS_FILES | IN(LEARN), "In place of berth.yml" },
+    [OPTION_ALLOW] = { "--allow", "CAPABILITY", CONFINES | IN(CHECK) | IN(SERVE_EGRESS), "Grant more; any absolute path; repeatable" },
+    [OPTION_HIDE] = { "--hide", "PATH", CONFINES, "Make a file or folder unreadable; repeatable" },
+    [OPTION_USER] = { "--user", "UID[:GID]", IN(BOOT) | EXPLAINS, "Run a single app as this user, not as 10000" },
+    [OPTION_ENV] = { "--env", "NAME", IN(CONTAINMENT) | EXPLAINS, "Let a secret-looking variable in; repeatable" },
+    [OPTION_BEST_EFFORT] = { "--best-effort", NULL, CONFINES | IN(SERVE_EGRESS), "Run on a weaker kernel, and print what is lost" },
+    [OPTION_GRACE] = { "--grace", "TIME", RUNS, "From TERM to KILL (8s)" },
+    [OPTION_TIMEOUT] = { "--timeout", "TIME", RUNS, "End the run after this long, with exit 124" },
+    [OPTION_MAX_OUTPUT] = { "--max-output", "BYTES", WRAPS, "Pass on only this much of each stream" },
+    [OPTION_SPILL] = { "--spill", "FILE", WRAPS, "Keep all of the output in this file" },
+    [OPTION_SERVICES] = { "--services", "FILE", IN(BOOT) | EXPLAINS, "In place of /etc/agent-init/services.yml" },
+    [OPTION_AUDIT_LOG] = { "--audit-log", "FILE", IN(BOOT) | IN(CONTAINMENT) | IN(SERVE_EGRESS), "Append boots, exits and decisions as JSON lines" },
+    [OPTION_TRACE] = { "--trace-denials", NULL, IN(BOOT) | WRAPS, "Log each denied call, and what would allow it" },
+    [OPTION_APP] = { "--app", "NAME", IN(EXEC) | EXPLAINS, "Choose among several apps (the first)" },
+    [OPTION_OUTPUT] = { "-o", "FILE", IN(COMPILE), "Where the policy goes; - is stdout" },
+    [OPTION_STRICT] = { "--strict", NULL, IN(CHECK) | IN(COMPILE), "Fail on warnings too" },
+    [OPTION_ALWAYS] = { "--always", NULL, IN(APPROVE), "Approve the same request until the container stops" },
+    [OPTION_QUIET] = { "--quiet", NULL, ~0u, "Print only warnings and errors" },
+    [OPTION_JSON] = { "--json", NULL, REPORTS, "Print the result as JSON" },
 };
 /* clang-format on */
 
@@ -228,11 +228,11 @@ static void read_flag(struct parser *parser, const char *word)
         streq(word, "-h") ? xstrdup("--help") : xstrndup(word, strcspn(word, "="));
     const char *attached = strchr(word, '=') ? strchr(word, '=') + 1 : NULL;
     enum option_id option = 0;
-    enum mode_id mode = MODE_BOOT + 1;
+    enum mode_id mode = 0;
 
     while (option < OPTION_COUNT && !streq(flag, options[option].flag))
         option++;
-    while (mode < MODE_COUNT && !streq(flag, modes[mode].flag))
+    while (mode < MODE_COUNT && !(modes[mode].flag && streq(flag, modes[mode].flag)))
         mode++;
     if (mode < MODE_COUNT) {
         read_mode(parser, mode, &attached);
@@ -269,19 +269,12 @@ static void check_combination(const struct parser *parser)
     }
     if (out->settings.containment == CONTAIN_NOTHING && out->settings.hide.count)
         fault(out, "use workspace-write", "danger-full-access cannot hide anything");
-    if (out->mode > MODE_BOOT && out->mode <= MODE_LEARN && out->settings.command.count == 0)
+    if ((1u << out->mode & (WRAPS | IN(LEARN))) && out->settings.command.count == 0)
         fault(out, "add -- COMMAND", "%s needs a command", name);
     if (out->operands.count > mode->required &&
         out->operands.count - mode->required > mode->optional)
         fault(out, "see agent-init --help", "%s does not take \"%s\"", mode->flag,
               out->operands.items[out->operands.count - 1]);
-}
-
-static bool variable_is(const char *name, const char *digit, const char *word)
-{
-    const char *value = getenv(name);
-
-    return value && (streq(value, digit) || streq(value, word));
 }
 
 void options_parse(struct invocation *out, char *const *words)
@@ -292,9 +285,8 @@ void options_parse(struct invocation *out, char *const *words)
     *out = (struct invocation){ .settings = {
                                     .containment = CONTAIN_BY_POLICY,
                                     .grace = USUAL_GRACE,
-                                    .best_effort =
-                                        variable_is("BERTH_REQUIRE_ENFORCEMENT", "0", "false"),
-                                    .trace = variable_is("AGENT_INIT_TRACE_DENIALS", "1", "true"),
+                                    .best_effort = berth_waives_enforcement(),
+                                    .trace = env_switch_is("AGENT_INIT_TRACE_DENIALS", true),
                                 } };
     while (*parser.next) {
         const char *word = *parser.next++;
@@ -303,7 +295,8 @@ void options_parse(struct invocation *out, char *const *words)
             options_ended = true;
         } else if (!options_ended && word[0] == '-' && word[1]) {
             read_flag(&parser, word);
-        } else if (out->mode <= MODE_LEARN || (explains(out->mode) && options_ended)) {
+        } else if ((1u << out->mode & (IN(BOOT) | WRAPS | IN(LEARN))) ||
+                   (explains(out->mode) && options_ended)) {
             options_ended = true;
             strings_add(&out->settings.command, word);
         } else {

@@ -4,7 +4,7 @@
 #include "init/plan/plan.h"
 
 enum mode_id {
-    /* These run a command, and their options end where it starts. */
+
     MODE_BOOT,
     MODE_CONTAINMENT,
     MODE_EXEC,
@@ -49,7 +49,7 @@ struct mode {
     const char *operands;
     unsigned required; /* operands, which follow the flag at once */
     size_t optional;
-    int (*run)(const struct invocation *invocation);
+
     const char *summary;
 };
 
@@ -65,6 +65,3 @@ extern const struct option options[]; /* A NULL flag ends it. */
 
 /* Borrows `words`, which end with NULL. */
 void options_parse(struct invocation *out, char *const *words);
-
-/* Runs the mode, or reports the fault. Returns the exit code. */
-int invocation_run(const struct invocation *invocation);

@@ -1,11 +1,11 @@
-/* --rpc: copies bytes between our stdio and an app's RPC socket. */
+#include "init/cli/rpc.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <sys/fsuid.h>
 #include <unistd.h>
 
 #include "init/cli/client.h"
-#include "init/cli/modes.h"
 #include "init/log/refuse.h"
 #include "init/os/sockets.h"
 #include "policy/util/file.h"

@@ -1,14 +1,15 @@
-/* --publish and --subscribe: the bus from a shell. */
+#include "init/cli/topics.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "bus/client.h"
 #include "init/cli/client.h"
-#include "init/cli/modes.h"
 #include "init/cli/page.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
+#include "init/os/env.h"
 #include "init/os/sockets.h"
 #include "policy/util/file.h"
 #include "policy/util/node_json.h"
@@ -18,8 +19,11 @@ static int connect_to_bus(void)
 {
     AUTO_NODE struct node *answer = client_try(&(struct query){ .verb = CONTROL_DESCRIBE });
     AUTO_FREE char *booted = node_exact(node_get(answer, "busSocket"));
-    const char *given = getenv("BERTH_CONTEXT_BUS_SOCKET");
-    const char *path = booted ? booted : given && *given ? given : BUS_SOCKET;
+    AUTO_STRINGS struct strings env = { 0 };
+
+    env_inherit(&env);
+    const char *given = berth_read(&env).bus_socket;
+    const char *path = booted ? booted : given ? given : BUS_SOCKET;
     int fd = unix_connect(path, SOCK_STREAM);
 
     if (fd < 0)

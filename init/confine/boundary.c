@@ -8,8 +8,10 @@
 #include "init/log/refuse.h"
 #include "policy/util/file.h"
 
-const char *const containment_names[] = { "read-only", "workspace-write",
-                                          "danger-full-access", [CONTAIN_BY_POLICY] = NULL };
+const char *const containment_names[] = { [CONTAIN_READ_ONLY] = "read-only",
+                                          [CONTAIN_WORKSPACE_WRITE] = "workspace-write",
+                                          [CONTAIN_NOTHING] = "danger-full-access",
+                                          [CONTAIN_BY_POLICY] = NULL };
 
 /* On a laptop the user's own links are everywhere, and only those that a contained command could
  * write are suspect. In a container, links that are not root's are. */
@@ -63,6 +65,19 @@ void boundary_init(struct boundary *boundary, struct policy *policy, enum contai
     ports_add_all(&boundary->bind_ports, &policy->bind_ports);
 }
 
+void boundary_copy(struct boundary *out, const struct boundary *from)
+{
+    *out = *from;
+    out->grants = NULL;
+    out->grant_count = 0;
+    out->writable = (struct strings){ 0 };
+    out->connect_ports = (struct ports){ 0 };
+    for (size_t i = 0; i < from->grant_count; i++)
+        *APPEND(out->grants, out->grant_count) = from->grants[i];
+    strings_add_all(&out->writable, &from->writable);
+    ports_add_all(&out->connect_ports, &from->connect_ports);
+}
+
 bool stdio_has_inet_socket(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
@@ -83,10 +98,7 @@ void boundary_plan_network(struct boundary *boundary, const struct site *site)
     bool localhost = policy_find(policy, MECHANISM_LOOPBACK);
 
     boundary->network = policy_network_class(policy, site);
-    if (policy_needs_broker(policy))
-        ports_add(&boundary->connect_ports, site->egress_port);
-    if (policy_guards_github(policy))
-        ports_add(&boundary->connect_ports, site->github_port);
+
     if (network_is_direct(boundary->network))
         return;
 
@@ -157,5 +169,6 @@ bool boundary_may_read(const struct boundary *boundary, const char *real)
 
 bool boundary_denies_unix_sockets(const struct boundary *boundary)
 {
-    return boundary->containment < CONTAIN_NOTHING && boundary->abi < ABI_PATHNAME_SOCKETS;
+    return boundary->containment != CONTAIN_NOTHING && boundary->containment != CONTAIN_BY_POLICY &&
+           boundary->abi < ABI_PATHNAME_SOCKETS;
 }

@@ -82,7 +82,10 @@ struct boundary {
 void boundary_init(struct boundary *boundary, struct policy *policy, enum containment containment,
                    struct identity identity, int abi, const char *folder);
 
-/* A run calls fence_claim() afterwards. */
+/* Grants and ports can be added to the copy. It shares the rest. */
+void boundary_copy(struct boundary *out, const struct boundary *from);
+
+/* A run adds the broker's ports afterwards, and calls fence_claim(). */
 void boundary_plan_network(struct boundary *boundary, const struct site *site);
 
 /* With a `reason`, a path that is missing or behind an untrusted link is left out. Without one, the

@@ -3,4 +3,7 @@
 
 #include "init/confine/boundary.h"
 
+/* Inside a sandbox, it names a file with that sandbox's own. */
+#define BOUNDARY_VARIABLE "AGENT_INIT_BOUNDARY"
+
 coder boundary_coder;

@@ -12,6 +12,7 @@
 #include "init/confine/mounts.h"
 #include "init/log/audit.h"
 #include "init/log/log.h"
+#include "init/log/refuse.h"
 #include "init/os/filter.h"
 #include "init/os/sockets.h"
 
@@ -127,32 +128,56 @@ static int prove_hidden(const struct confinement *confinement)
     return 0;
 }
 
+static void explain_folder(const struct boundary *boundary, int error)
+{
+    refuse(xformat("let uid %u into it", boundary->identity.uid), "cannot enter %s: %s",
+           boundary->folder, strerror(error));
+}
+
+static void explain_guard(const struct boundary *boundary, int error)
+{
+    (void)boundary;
+    if (error == EBUSY || error == EPERM)
+        refuse(GUARD_NESTING_FIX, "cannot install the socket guard: this process is nested inside "
+                                  "another guard, and the kernel allows only one");
+}
+
 static const struct {
     const char *what;
     int (*apply)(const struct confinement *);
+    void (*explain)(const struct boundary *, int error); /* Refuses, if it knows the cause. */
 } steps[] = {
-    { "close inherited descriptors", seal },
-    { "mount over the hidden paths", cover_hidden }, /* needs privileges */
-    { "give up privileges", drop_privileges },       /* sets no_new_privs, which the rest need */
-    { "enter the app's folder", enter_folder },      /* not as root: the app may have swapped it */
-    { "limit the number of processes", limit_processes },
-    { "enforce the Landlock rules", enforce_landlock },
-    { "install the socket guard", hand_over_guard }, /* before the filter that forbids guards */
-    { "load the seccomp filters", load_filters },
-    { "keep the hidden paths unreadable", prove_hidden },
+    { "close inherited descriptors", seal, NULL },
+    { "mount over the hidden paths", cover_hidden, NULL }, /* needs privileges */
+    { "give up privileges", drop_privileges, NULL }, /* sets no_new_privs, which the rest need */
+    { "enter the app's folder", enter_folder,
+      explain_folder }, /* not as root: the app may have swapped it */
+    { "limit the number of processes", limit_processes, NULL },
+    { "enforce the Landlock rules", enforce_landlock, NULL },
+    { "install the socket guard", hand_over_guard,
+      explain_guard }, /* before the filter that forbids guards */
+    { "load the seccomp filters", load_filters, NULL },
+    { "keep the hidden paths unreadable", prove_hidden, NULL },
 };
 
-int confine(const struct confinement *confinement, const char **failed_step)
+int confine(const struct confinement *confinement, size_t *failed_step)
 {
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         int r = steps[i].apply(confinement);
 
         if (r < 0) {
-            *failed_step = steps[i].what;
+            *failed_step = i;
             return r;
         }
     }
     return 0;
+}
+
+void confine_refuse(const struct boundary *boundary, size_t step, int error)
+{
+    if (steps[step].explain)
+        steps[step].explain(boundary, error);
+    refuse("run agent-init --doctor", "cannot %s: %s", steps[step].what, strerror(error));
 }
 
 static void announce_filter(const char *name, const char *app, bool applied, const char *detail)

@@ -1,6 +1,8 @@
 /* The steps between fork and exec. */
 #pragma once
 
+#include <stdnoreturn.h>
+
 #include "init/confine/ruleset.h"
 
 struct confinement {
@@ -11,7 +13,8 @@ struct confinement {
 };
 
 /* Returns 0, or a negative errno with the step that failed. The caller must not go on then. */
-int confine(const struct confinement *confinement, const char **failed_step);
+int confine(const struct confinement *confinement, size_t *failed_step);
+noreturn void confine_refuse(const struct boundary *boundary, size_t step, int error);
 
 /* Berth's audit events for a process that confine() has passed. */
 void confine_announce(const struct boundary *boundary);

@@ -229,7 +229,7 @@ static void serve_guard(const struct boundary *boundary, int channel)
 static enum outcome attempt(const struct probe *probe, const struct boundary *boundary)
 {
     struct confinement confinement = { .boundary = boundary, .ruleset.fd = -1 };
-    const char *step;
+    size_t step;
     int channel[2], status;
 
     must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel), "make a socket pair");

@@ -54,13 +54,3 @@ bool path_is_per_process(const char *path);
 
 /* Whether the set, which starts as NULL, lacked this string. It keeps a copy. */
 bool is_first_sight(void **set, const char *string);
-
-/* The two observers: denials.c and usage.c. */
-void denials_observe(const struct boundary *boundary, const struct act *act);
-void usage_observe(const struct boundary *boundary, const struct act *act);
-
-/* Before the tracer is forked. Returns a descriptor that it must keep. */
-int usage_open(void);
-
-/* Once the tracer has gone: what it saw, as capabilities. */
-void usage_collect(struct strings *out);

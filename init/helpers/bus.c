@@ -24,7 +24,7 @@ static PRINTF(1, 2) void log_line(const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    log_from(BUS_NAME, format, args);
+    log_vfrom(BUS_NAME, format, args);
     va_end(args);
 }
 

@@ -1,11 +1,11 @@
-/* --trace-denials: one line for each distinct denied call, with what would allow it. */
+#include "init/helpers/denials.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "init/explain/answer.h"
-#include "init/helpers/act.h"
 #include "init/log/log.h"
 #include "policy/util/file.h"
 

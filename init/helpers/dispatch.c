@@ -3,6 +3,7 @@
 #include "init/helpers/broker.h"
 #include "init/helpers/bus.h"
 #include "init/helpers/relay.h"
+#include "init/helpers/tracer.h"
 #include "init/log/refuse.h"
 
 void helper_main(const char *name)
@@ -10,6 +11,8 @@ void helper_main(const char *name)
     static const struct helper_ops *const helpers[] = { &bus_helper, &broker_helper,
                                                         &relay_helper };
 
+    if (streq(name, TRACER_NAME))
+        tracer_run();
     for (size_t i = 0; i < COUNT_OF(helpers); i++)
         if (streq(name, helper_types[helpers[i]->id].name))
             helper_run(helpers[i]);

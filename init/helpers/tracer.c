@@ -1,19 +1,24 @@
 #include "init/helpers/tracer.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <linux/ptrace.h>
 
+#include "init/confine/boundary_json.h"
 #include "init/helpers/act.h"
+#include "init/helpers/denials.h"
+#include "init/helpers/usage.h"
+#include "init/ipc/channel.h"
+#include "init/ipc/helper_table.h"
+#include "init/ipc/tracer_config.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
+#include "policy/util/node_json.h"
 
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 #define OPTIONS                                                                                    \
@@ -31,14 +36,6 @@ static struct {
 static long trace(long request, pid_t thread, uintptr_t address, uintptr_t data)
 {
     return syscall(SYS_ptrace, request, thread, address, data);
-}
-
-bool tracer_await(int socket)
-{
-    char go;
-
-    prctl(PR_SET_PTRACER, getppid(), 0, 0, 0); /* Under Yama, lets our parent's children attach. */
-    return send(socket, "", 1, MSG_NOSIGNAL) == 1 && read(socket, &go, 1) == 1;
 }
 
 static bool take_call(pid_t thread, struct call *out)
@@ -79,7 +76,10 @@ static void on_syscall(pid_t thread)
         return;
     CLEANUP(act_free) struct act act;
     act_decode(&act, &call);
-    (tracer.learns ? usage_observe : denials_observe)(tracer.boundary, &act);
+    if (tracer.learns)
+        usage_observe(tracer.boundary, &act);
+    else
+        denials_observe(tracer.boundary, &act);
 }
 
 static void follow(void)
@@ -106,46 +106,31 @@ static void follow(void)
     }
 }
 
-/* The listeners, guards and control token are not this process's business. */
-static void close_all_but(int a, int b, int c)
+void tracer_run(void)
 {
-    int highest = a > b ? (a > c ? a : c) : (b > c ? b : c);
-
-    for (int fd = STDIN_FILENO; fd < highest; fd++)
-        if (fd != a && fd != b && fd != c)
-            close(fd);
-    if (syscall(SYS_close_range, highest + 1, UINT_MAX, 0) < 0)
-        for (int fd = highest + 1; fd < sysconf(_SC_OPEN_MAX); fd++)
-            close(fd);
-}
-
-static noreturn void become_tracer(pid_t pid, int socket, int record)
-{
+    static struct boundary boundary;
+    struct tracer_config config = { 0 };
+    AUTO_DIAGS struct diags ignored = { 0 };
     char ready;
 
-    log_forked();
-    prctl(PR_SET_NAME, "tracer", 0, 0, 0);
-    close_all_but(socket, log_fd(), record);
-    if (read(socket, &ready, 1) != 1 || trace(PTRACE_SEIZE, pid, 0, OPTIONS) < 0 ||
-        trace(PTRACE_INTERRUPT, pid, 0, 0) < 0) {
-        log_error("run it where ptrace is allowed, and under no other tracer",
-                  "cannot trace the command: %s", strerror(errno));
+    prctl(PR_SET_NAME, TRACER_NAME, 0, 0, 0);
+    log_inherit(false);
+    if (config_read(HELPER_CONFIG, tracer_config_coder, &config) ||
+        codec_read(node_parse_json(&(struct text){ config.boundary, strlen(config.boundary), 0 },
+                                   &ignored),
+                   boundary_coder, &boundary))
+        refuse("leave this flag to agent-init itself", "the tracer has no configuration");
+    tracer.boundary = &boundary;
+    tracer.learns = config.usage_file >= 0;
+    usage_open(config.usage_file);
+    if (read(HELPER_CHANNEL, &ready, 1) != 1 || trace(PTRACE_SEIZE, config.pid, 0, OPTIONS) < 0 ||
+        trace(PTRACE_INTERRUPT, config.pid, 0, 0) < 0)
+        refuse("run it where ptrace is allowed, and under no other tracer",
+               "cannot trace the command: %s", strerror(errno));
+    if ((!tracer.learns && identity_assume(&boundary.identity) < 0) ||
+        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || write(HELPER_CHANNEL, "", 1) != 1)
         _exit(EXIT_REFUSED);
-    }
-    if ((!tracer.learns && identity_assume(&tracer.boundary->identity) < 0) ||
-        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || write(socket, "", 1) != 1)
-        _exit(EXIT_REFUSED);
-    close(socket);
+    close(HELPER_CHANNEL);
     follow();
     _exit(0);
-}
-
-void tracer_start(pid_t pid, int socket, const struct boundary *boundary, bool learns)
-{
-    int record = learns ? usage_open() : -1;
-
-    tracer.boundary = boundary;
-    tracer.learns = learns;
-    if (must(fork(), "start the tracer") == 0)
-        become_tracer(pid, socket, record);
 }

@@ -4,10 +4,6 @@
  * app runs on, confined as before. */
 #pragma once
 
-#include "init/confine/boundary.h"
+#include <stdnoreturn.h>
 
-/* In the child, before it is confined: waits on `socket` until the tracer has attached. */
-bool tracer_await(int socket);
-
-/* In the supervisor, just after the fork. `socket` is the other end of the child's. */
-void tracer_start(pid_t pid, int socket, const struct boundary *boundary, bool learns);
+noreturn void tracer_run(void);

@@ -1,13 +1,10 @@
-/* --learn: what a command used, as capabilities in a memory file that outlives the tracer. */
+#include "init/helpers/usage.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "init/helpers/act.h"
-#include "init/log/refuse.h"
-#include "init/os/memory.h"
-#include "init/os/sockets.h"
 #include "policy/util/file.h"
 
 static int record = -1;
@@ -17,9 +14,9 @@ static struct act bound;
 static struct ports listening;
 static bool listens_on_any_port;
 
-int usage_open(void)
+void usage_open(int file)
 {
-    return record = must_succeed(memory_file("usage", "", 0), "make a memory file");
+    record = file;
 }
 
 static PRINTF(1, 2) void note(const char *format, ...)
@@ -109,14 +106,4 @@ void usage_observe(const struct boundary *boundary, const struct act *act)
                !strstr(act->path, "/nscd/")) {
         note_write(boundary, act->path, false);
     }
-}
-
-void usage_collect(struct strings *out)
-{
-    AUTO_TEXT struct text all = { 0 };
-
-    must((int)lseek(record, 0, SEEK_SET), "read what the tracer saw");
-    must_succeed(fd_read_all(record, SIZE_MAX, &all), "read what the tracer saw");
-    for (size_t at = 0; at < all.length; at += strlen(all.data + at) + 1)
-        strings_add(out, all.data + at);
 }

@@ -43,6 +43,3 @@ struct counters {
         uint64_t denied;
     } broker;
 };
-
-/* To init. Returns false if the text is too long, or init is not keeping up. */
-bool note_send(enum note_kind kind, size_t app, uint64_t ticket, const char *text);

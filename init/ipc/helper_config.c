@@ -7,8 +7,6 @@
 #include "policy/util/file.h"
 #include "policy/util/node_json.h"
 
-#define CONFIG_VERSION 1
-
 static void code_app(struct codec *codec, void *value)
 {
     struct helper_app *app = value;

@@ -4,6 +4,8 @@
 #include "init/os/identity.h"
 #include "policy/policy.h"
 
+#define CONFIG_VERSION 1
+
 struct helper_app {
     uid_t uid;
     int fence_ttl;

@@ -22,3 +22,9 @@ struct helper_type {
 };
 
 extern const struct helper_type helper_types[HELPER_COUNT];
+
+#define TRACER_NAME "tracer" /* It lives as long as one app, so it has no row. */
+
+/* In a child: becomes the helper, with the two descriptors of channel.h. Returns only on failure.
+ */
+void helper_exec(const char *name, int config, int channel, char *const *env);

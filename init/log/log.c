@@ -169,10 +169,19 @@ static PRINTF(4, 0) void print(const char *source, const char *severity, const c
     emit(&lines);
 }
 
-void log_from(const char *source, const char *format, va_list args)
+void log_vfrom(const char *source, const char *format, va_list args)
 {
     if (!state.quiet)
         print(source, "", NULL, format, args);
+}
+
+void log_from(const char *source, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    log_vfrom(source, format, args);
+    va_end(args);
 }
 
 void log_info(const char *format, ...)
@@ -180,7 +189,7 @@ void log_info(const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    log_from("agent-init", format, args);
+    log_vfrom("agent-init", format, args);
     va_end(args);
 }
 

@@ -10,7 +10,7 @@
 /* With `quiet`, only warnings and errors are printed. */
 void log_open(bool quiet);
 
-/* In a service, whose stderr is the log_fd() of init. */
+/* In a helper, whose stderr is the log_fd() of init. */
 void log_inherit(bool quiet);
 int log_fd(void);
 
@@ -20,7 +20,8 @@ void log_forked(void); /* The backlog is the parent's to write. */
 void log_drain(void);  /* before exit or exec */
 
 /* Prints "[source] text". */
-void log_from(const char *source, const char *format, va_list args) PRINTF(2, 0);
+void log_from(const char *source, const char *format, ...) PRINTF(2, 3);
+void log_vfrom(const char *source, const char *format, va_list args) PRINTF(2, 0);
 void log_info(const char *format, ...) PRINTF(1, 2);
 
 /* `fix` may be NULL. */

@@ -14,9 +14,15 @@ void refuse_for(const char *app)
     app_name = app;
 }
 
+static void refuse_for_memory(void)
+{
+    refuse("raise the limit on memory", "out of memory");
+}
+
 void refuse_then(void (*handler)(const char *reason, int status))
 {
     last_step = handler;
+    on_out_of_memory(handler ? refuse_for_memory : NULL);
 }
 
 static noreturn void leave(int status, const char *reason)

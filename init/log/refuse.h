@@ -9,7 +9,8 @@
 /* Names the app in later refusals. The string is borrowed. */
 void refuse_for(const char *app);
 
-/* `handler` runs just before the exit, to undo what was started and to answer --json. */
+/* `handler` runs just before the exit, to undo what was started and to answer --json. It also
+ * runs when memory runs out. A forked child passes NULL. */
 void refuse_then(void (*handler)(const char *reason, int status));
 
 /* `fix` may be NULL. */

@@ -1,5 +1,6 @@
 #include "init/os/env.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 void env_inherit(struct strings *env)
@@ -68,4 +69,11 @@ void env_wipe_original(const char *secret)
         if (value && strstr(value + 1, secret))
             explicit_bzero(value + 1, strlen(value + 1));
     }
+}
+
+bool env_switch_is(const char *name, bool on)
+{
+    const char *value = getenv(name);
+
+    return value && (streq(value, on ? "1" : "0") || streq(value, on ? "true" : "false"));
 }

@@ -14,3 +14,6 @@ void env_unset(struct strings *env, const char *name);
 
 /* Zeroes each value that holds `secret` where the kernel put it: /proc/PID/environ reads there. */
 void env_wipe_original(const char *secret);
+
+/* Whether our own variable says so: 1 or true, 0 or false. */
+bool env_switch_is(const char *name, bool on);

@@ -1,11 +1,10 @@
-/* Which apps a boot runs, from which files, and as whom. */
+#include "init/plan/apps.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "init/log/log.h"
+#include "init/ipc/helper_table.h"
 #include "init/log/refuse.h"
-#include "init/os/env.h"
-#include "init/plan/plan.h"
 #include "policy/load.h"
 #include "policy/util/file.h"
 #include "policy/util/node_json.h"
@@ -23,9 +22,10 @@ static struct identity choose_identity(const struct plan *plan, const struct pol
                    settings->uid);
         return identity_current();
     }
-    if (settings->has_user && settings->uid >= BUS_UID && settings->uid <= RELAY_UID)
-        refuse("choose another uid", "uid %u belongs to one of agent-init's services",
-               settings->uid);
+    for (size_t i = 0; settings->has_user && i < HELPER_COUNT; i++)
+        if (settings->uid == helper_types[i].uid)
+            refuse("choose another uid", "uid %u belongs to one of agent-init's services",
+                   settings->uid);
 
     struct identity identity =
         settings->has_user ? identity_new(settings->uid, settings->gid) : identity_new(uid, uid);
@@ -41,8 +41,8 @@ static struct identity choose_identity(const struct plan *plan, const struct pol
 
 static void grant_http_rpc_port(const struct plan *plan, struct app *app)
 {
-    const char *value = env_get(&plan->env, "BERTH_HTTP_RPC_PORT");
-    const char *server = env_get(&plan->env, "BERTH_HTTP_RPC_APP");
+    const char *value = plan->berth.http_rpc_port;
+    const char *server = plan->berth.http_rpc_app;
     uint16_t port;
 
     if (!value || (server && !streq(server, app->name)))
@@ -60,7 +60,7 @@ static void add_app(struct plan *plan, struct policy *policy, const char *folder
 
     app->policy_path = policy_path ? path_absolute(policy_path) : NULL;
     app->manifest_path = manifest_path ? path_absolute(manifest_path) : NULL;
-    app->scratch = xformat("/tmp/%s", app->name);
+    app->scratch = path_of_scratch(app->name);
     grant_http_rpc_port(plan, app);
     boundary_plan_network(&app->boundary, &plan->site);
 }
@@ -71,7 +71,7 @@ static void plan_single(struct plan *plan)
     AUTO_DIAGS struct diags diags = { 0 };
     struct site site = plan->site;
 
-    plan_default_files(plan->settings, &plan->env, &policy_path, &manifest_path);
+    plan_default_files(plan->settings, &plan->berth, &policy_path, &manifest_path);
     bool has_files = policy_path || manifest_path;
     if (!has_files && plan->settings->allow.count == 0)
         refuse("add a berth.yml, or give the grants and a command: "
@@ -110,8 +110,8 @@ static void plan_entry(struct plan *plan, const struct node *entry, struct diags
     walk_open(&walk, absolute, &(struct trust){ 0 });
     walk_refuse_link(&walk, "the app folder", absolute);
 
-    AUTO_FREE char *policy_path = existing_file(walk.real, ".berth/capability-policy.json");
-    AUTO_FREE char *manifest_path = existing_file(walk.real, "berth.yml");
+    AUTO_FREE char *policy_path = existing_file(walk.real, POLICY_FILE);
+    AUTO_FREE char *manifest_path = existing_file(walk.real, MANIFEST_FILE);
     if (!policy_path && !manifest_path) {
         node_error(diags, folder, "there is no berth.yml or policy in %s", absolute);
         diag_fix(diags, "name the app's folder");
@@ -159,8 +159,8 @@ static void plan_several(struct plan *plan, const struct node *list, struct diag
 
 void plan_apps(struct plan *plan)
 {
-    const char *listed = env_get(&plan->env, "BERTH_APPS");
-    const char *bus_socket = env_get(&plan->env, "BERTH_CONTEXT_BUS_SOCKET");
+    const char *listed = plan->berth.apps;
+    const char *bus_socket = plan->berth.bus_socket;
     AUTO_DIAGS struct diags diags = { .file = "BERTH_APPS" };
     AUTO_TEXT struct text source = { 0 };
 

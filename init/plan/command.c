@@ -1,4 +1,5 @@
-/* What an app runs: the command given, or its Berth runtime. */
+#include "init/plan/command.h"
+
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -6,7 +7,6 @@
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/env.h"
-#include "init/plan/plan.h"
 #include "policy/util/file.h"
 
 #define NODE_RUNTIME     "node_modules/@berthos/sdk/dist/runtime.js"
@@ -19,9 +19,9 @@ static bool has_file(const struct app *app, const char *name)
     return access(path, F_OK) == 0;
 }
 
-static enum runtime named_runtime(const struct plan *plan, const struct app *app)
+static enum sdk_runtime named_runtime(const struct plan *plan, const struct app *app)
 {
-    const char *name = plan->multi_app ? NULL : env_get(&plan->env, "BERTH_APP_RUNTIME");
+    const char *name = plan->multi_app ? NULL : plan->berth.app_runtime;
 
     if (app->boundary.policy->runtime || !name)
         return app->boundary.policy->runtime;
@@ -30,9 +30,9 @@ static enum runtime named_runtime(const struct plan *plan, const struct app *app
     return streq(name, "python") ? RUNTIME_PYTHON : RUNTIME_NODE;
 }
 
-static enum runtime guess_runtime(const struct plan *plan, const struct app *app)
+static enum sdk_runtime guess_runtime(const struct plan *plan, const struct app *app)
 {
-    const char *entry = env_get(&plan->env, "BERTH_APP_ENTRY");
+    const char *entry = plan->berth.app_entry;
 
     if (entry)
         return ends_with(entry, ".py") ? RUNTIME_PYTHON : RUNTIME_NODE;
@@ -56,12 +56,12 @@ static bool stdin_is_null(void)
            status.st_rdev == makedev(1, 3);
 }
 
-static void choose_runtime(const struct plan *plan, struct app *app, bool required)
+static void choose_runtime(const struct plan *plan, struct app *app)
 {
     app->runtime = named_runtime(plan, app);
     if (!app->runtime)
         app->runtime = guess_runtime(plan, app);
-    if (!app->runtime && required)
+    if (!app->runtime && !plan->is_dry)
         refuse(plan->multi_app ? "set runtime: in its berth.yml"
                                : "give a command, or set runtime: in berth.yml",
                "nothing to run: %s has neither src/app.py nor dist/index.js", app->boundary.folder);
@@ -76,10 +76,9 @@ static void choose_runtime(const struct plan *plan, struct app *app, bool requir
     app->holds_stdin = plan->multi_app || stdin_is_null();
 }
 
-void plan_command(const struct plan *plan, struct app *app, bool required)
+static void plan_command(const struct plan *plan, struct app *app)
 {
     const struct strings *given = &plan->settings->command;
-    const struct strings *env = app->env.count ? &app->env : &plan->env;
 
     refuse_for(app->name);
     if (plan->multi_app && app == plan->apps && given->count && !is_image_default(given))
@@ -89,9 +88,16 @@ void plan_command(const struct plan *plan, struct app *app, bool required)
     if (plan->kind == RUN_BOOT &&
         (plan->multi_app || given->count == 0 ||
          (is_image_default(given) && named_runtime(plan, app) == RUNTIME_PYTHON)))
-        choose_runtime(plan, app, required);
+        choose_runtime(plan, app);
     else
         strings_add_all(&app->command, given);
     if (app->command.count)
-        app->program = program_find(&app->boundary, app->command.items[0], env_get(env, "PATH"));
+        app->program =
+            program_find(&app->boundary, app->command.items[0], env_get(&app->env, "PATH"));
+}
+
+void plan_commands(struct plan *plan)
+{
+    for (size_t i = 0; i < plan->app_count; i++)
+        plan_command(plan, &plan->apps[i]);
 }

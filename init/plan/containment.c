@@ -1,12 +1,42 @@
-/* The boundary and environment of one command, with no manifest, container or root. */
+#include "init/plan/containment.h"
+
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "init/log/refuse.h"
 #include "init/os/env.h"
-#include "init/plan/plan.h"
+#include "init/os/memory.h"
 #include "policy/compile.h"
 #include "policy/lint.h"
 #include "policy/secrets.h"
+#include "policy/util/file.h"
+
+static bool holds_secret(const char *entry)
+{
+    AUTO_FREE char *name = xstrndup(entry, strcspn(entry, "="));
+    const char *scheme_end = strstr(entry, "://");
+
+    if (scheme_end) {
+        AUTO_FREE char *authority = xstrndup(scheme_end + 3, strcspn(scheme_end + 3, "/"));
+
+        /* A user name alone is often a token, except in ssh://git@host. */
+        if (glob_match(glob_match("*=*http*://*", entry) ? "*@*" : "*:*@*", authority))
+            return true;
+    }
+    return name_looks_secret(name);
+}
+
+static void inherit_environment(const struct plan *plan, struct app *app)
+{
+    for (size_t i = 0; i < plan->env.count; i++) {
+        const char *entry = plan->env.items[i];
+        AUTO_FREE char *name = xstrndup(entry, strcspn(entry, "="));
+
+        if (plan->kind != RUN_CONTAINED || !holds_secret(entry) ||
+            strings_has(&plan->settings->keep_env, name))
+            strings_add(&app->env, entry);
+    }
+}
 
 void plan_containment(struct plan *plan)
 {
@@ -32,45 +62,36 @@ void plan_containment(struct plan *plan)
                       " ");
         policy_allow(policy, &everything, &plan->site, &diags);
     }
-    plan_add_app(plan, policy, plan->kind == RUN_LEARN ? CONTAIN_NOTHING : settings->containment,
-                 identity_current(), folder);
+    struct app *app = plan_add_app(
+        plan, policy, plan->kind == RUN_LEARN ? CONTAIN_NOTHING : settings->containment,
+        identity_current(), folder);
+    plan->site.egress_port = plan->site.github_port = 0; /* Many commands can run at once. */
+    boundary_plan_network(&app->boundary, &plan->site);
+    inherit_environment(plan, app);
 }
 
-static bool holds_secret(const char *entry)
+void plan_private_folder(struct plan *plan)
 {
-    AUTO_FREE char *name = xstrndup(entry, strcspn(entry, "="));
-    const char *scheme_end = strstr(entry, "://");
+    const char *base = env_get(&plan->env, "TMPDIR");
+    AUTO_FREE char *real_base = walk_resolve(base && base[0] == '/' ? base : "/tmp");
+    char name[] = INIT_NAME ".XXXXXXXXXX", *letters = strchr(name, 'X');
 
-    if (scheme_end) {
-        AUTO_FREE char *authority = xstrndup(scheme_end + 3, strcspn(scheme_end + 3, "/"));
-
-        /* A user name alone is often a token, except in ssh://git@host. */
-        if (glob_match(glob_match("*=*http*://*", entry) ? "*@*" : "*:*@*", authority))
-            return true;
-    }
-    return name_looks_secret(name);
+    must_succeed(random_letters(letters, strlen(letters)), "get random numbers");
+    plan->private_folder = plan->apps->scratch = path_join(real_base, name);
+    if (plan->kind == RUN_LEARN) /* The command may be an app, which expects a bus. */
+        plan->bus_socket = path_join(plan->private_folder, "bus.sock");
 }
 
-void plan_containment_environment(struct plan *plan)
+void plan_exec(struct plan *plan, struct boundary boundary, struct strings env)
 {
-    static const char *const caches[] = { "npm_config_cache", "PIP_CACHE_DIR", "UV_CACHE_DIR",
-                                          "GOCACHE", "CCACHE_DIR" };
-    struct app *app = &plan->apps[0];
+    struct app *app = APPEND(plan->apps, plan->app_count);
+    const char *terminal = getenv("TERM");
 
-    for (size_t i = 0; i < plan->env.count; i++) {
-        const char *entry = plan->env.items[i];
-        AUTO_FREE char *name = xstrndup(entry, strcspn(entry, "="));
-
-        if (app->boundary.containment == CONTAIN_NOTHING || !holds_secret(entry) ||
-            strings_has(&plan->settings->keep_env, name))
-            strings_add(&app->env, entry);
-    }
-    if (!app->scratch)
-        return;
-    if (plan->bus_socket)
-        env_set(&app->env, "BERTH_CONTEXT_BUS_SOCKET", "%s", plan->bus_socket);
-    env_set(&app->env, "TMPDIR", "%s", app->scratch);
-    env_set(&app->env, "XDG_CACHE_HOME", "%s/.cache", app->scratch);
-    for (size_t i = 0; i < COUNT_OF(caches); i++)
-        env_set(&app->env, caches[i], "%s/.cache/%s", app->scratch, caches[i]);
+    *app = (struct app){ .boundary = boundary, .name = boundary.policy->name, .env = env };
+    env_set(&app->env, "PWD", "%s", boundary.folder);
+    if (terminal && isatty(STDIN_FILENO))
+        env_set(&app->env, "TERM", "%s", terminal);
+    if (!network_is_direct(boundary.network) && !boundary.guard_fault && stdio_has_inet_socket())
+        refuse("give it pipes",
+               "stdin, stdout or stderr is a network socket, which can be aimed at another host");
 }

@@ -1,10 +1,12 @@
+#include "init/plan/daemons.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "init/confine/programs.h"
 #include "init/log/refuse.h"
 #include "init/os/env.h"
-#include "init/plan/plan.h"
+#include "init/plan/replaceable.h"
 #include "policy/util/file.h"
 
 #define SERVICES_FILE "/etc/agent-init/services.yml"
@@ -35,7 +37,7 @@ static void refuse_if_replaceable(const struct plan *plan, const char *what, con
 }
 
 /* Once and for all: at a restart, PATH could lead to a program that an app has made since. */
-static void settle_program(const struct plan *plan, struct daemon *daemon)
+static void resolve_program(const struct plan *plan, struct daemon *daemon)
 {
     struct boundary as_init = { .folder = "/", .identity = identity_current() };
     char **name = &daemon->command.items[0];
@@ -71,5 +73,5 @@ void plan_daemons(struct plan *plan)
             daemons->items[kept++] = daemons->items[i];
     daemons->count = kept;
     for (size_t i = 0; i < kept; i++)
-        settle_program(plan, &daemons->items[i]);
+        resolve_program(plan, &daemons->items[i]);
 }

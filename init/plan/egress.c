@@ -1,4 +1,5 @@
-/* Where the broker sends traffic, whom it trusts, and its CA. */
+#include "init/plan/egress.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/time.h>
@@ -8,7 +9,7 @@
 #include "init/log/refuse.h"
 #include "init/os/env.h"
 #include "init/os/sockets.h"
-#include "init/plan/plan.h"
+#include "init/plan/secrets.h"
 #include "policy/decide.h"
 #include "policy/load.h"
 #include "policy/net/certificate.h"
@@ -26,14 +27,14 @@ static const char *either_case(const struct strings *env, const char *upper, con
 
 static void plan_upstream(struct plan *plan)
 {
-    const char *name = "BERTH_EGRESS_UPSTREAM_PROXY", *url = env_get(&plan->env, name);
+    const char *name = "BERTH_EGRESS_UPSTREAM_PROXY", *url = plan->berth.upstream_proxy;
     struct upstream parsed;
 
     if (url && starts_with(url, "unix:") && plan->kind == RUN_BOOT) {
         if (plan->app_count > 1)
             refuse("run one app in this container",
                    "a broker outside the container cannot tell several apps apart");
-        plan->egress.remote = path_absolute(url + strlen("unix:"));
+        plan->remote_broker = path_absolute(url + strlen("unix:"));
         return;
     }
     if (!url) {
@@ -59,8 +60,8 @@ static void plan_upstream(struct plan *plan)
 
 static void plan_github(struct plan *plan)
 {
-    const char *name = env_get(&plan->env, "BERTH_GITHUB_API_UPSTREAM_HOST");
-    const char *port = env_get(&plan->env, "BERTH_GITHUB_API_UPSTREAM_PORT");
+    const char *name = plan->berth.github_host;
+    const char *port = plan->berth.github_port;
     struct text authority = { 0 };
     struct host host;
 
@@ -90,16 +91,18 @@ static char *find_roots(const struct strings *env)
 
 void plan_egress(struct plan *plan)
 {
-    struct planned_egress *egress = &plan->egress;
-
+    if (!plan_needs_broker(plan) && plan->kind == RUN_SERVE_EGRESS)
+        refuse("add network:host:NAME to its capabilities", "\"%s\" is granted no host",
+               plan->apps->name);
     if (!plan_needs_broker(plan))
         return;
     plan_upstream(plan);
     plan_github(plan);
-    egress->roots_path = find_roots(&plan->env);
-    for (size_t i = 0; i < plan->app_count && !egress->remote && !egress->ca_key; i++)
+    plan->egress.roots_path = find_roots(&plan->env);
+    plan->egress.github_roots_path = (char *)plan->berth.github_roots;
+    for (size_t i = 0; i < plan->app_count && !plan->remote_broker && !plan->ca_certificate; i++)
         if (policy_inspects(plan->apps[i].boundary.policy) &&
-            !authority_create(&egress->ca_key, &egress->ca_certificate))
+            !authority_create(&plan->secrets->ca_key, &plan->ca_certificate))
             refuse(NULL, "cannot make the broker's certificate authority");
 }
 
@@ -128,20 +131,20 @@ void plan_remote_egress(struct plan *plan)
     struct app *app = &plan->apps[0];
     const struct sandbox *sandbox = &app->boundary.policy->sandbox;
 
-    if (!plan->egress.remote)
+    if (!plan->remote_broker)
         return;
-    AUTO_NODE struct node *answer = ask_remote(plan->egress.remote);
+    AUTO_NODE struct node *answer = ask_remote(plan->remote_broker);
     struct remote_boot boot = { 0 };
     if (codec_read(answer, remote_boot_coder, &boot))
         refuse("mount the socket of agent-init --serve-egress", "%s is not an agent-init broker",
-               plan->egress.remote);
+               plan->remote_broker);
 
     /* It does all the judging, so our own policy would otherwise be a false claim. */
     const char *difference = policy_difference(app->boundary.policy, boot.policy);
     if (difference)
         refuse("give both the same berth.yml", "the broker at %s and this container disagree on %s",
-               plan->egress.remote, difference);
-    plan->egress.ca_certificate = boot.ca_certificate;
+               plan->remote_broker, difference);
+    plan->ca_certificate = boot.ca_certificate;
     for (size_t i = 0; i < sandbox->credential_count; i++) {
         const char *name = sandbox->credentials[i].name;
 

@@ -1,10 +1,10 @@
-/* The variables that an app gets on top of what it inherits. */
+#include "init/plan/environment.h"
+
 #include <ctype.h>
 #include <unistd.h>
 
 #include "init/log/audit.h"
 #include "init/os/env.h"
-#include "init/plan/plan.h"
 
 /* Programs differ in which case they read. NULL unsets. */
 static void set_both_cases(struct strings *env, const char *upper, const char *value)
@@ -21,14 +21,16 @@ static void set_both_cases(struct strings *env, const char *upper, const char *v
     }
 }
 
-void plan_proxy_environment(const struct plan *plan, struct app *app)
+static void set_proxy(const struct runtime *runtime, struct instance *instance)
 {
-    const struct policy *policy = app->boundary.policy;
-    bool brokered = policy_needs_broker(policy), direct = network_is_direct(app->boundary.network);
-    AUTO_FREE char *url = xformat("http://127.0.0.1:%u", plan->site.egress_port);
+    const struct plan *plan = runtime->plan;
+    const struct policy *policy = instance->boundary.policy;
+    bool brokered = policy_needs_broker(policy),
+         direct = network_is_direct(instance->boundary.network);
+    AUTO_FREE char *url = xformat("http://127.0.0.1:%u", runtime->egress_port);
     bool has_loopback =
-        direct || app->boundary.bind_ports.count || policy_find(policy, MECHANISM_LOOPBACK);
-    struct strings *env = &app->env;
+        direct || instance->boundary.bind_ports.count || policy_find(policy, MECHANISM_LOOPBACK);
+    struct strings *env = &instance->env;
 
     env_unset(env, "BERTH_EGRESS_UPSTREAM_PROXY");
     env_unset(env, "BERTH_EGRESS_PROXY_URL");
@@ -36,7 +38,7 @@ void plan_proxy_environment(const struct plan *plan, struct app *app)
     if (plan_needs_broker(plan))
         env_set(env, "BERTH_EGRESS_PROXY_URL", "%s", url);
     if (policy_guards_github(policy))
-        env_set(env, "BERTH_GITHUB_API_PROXY", "http://127.0.0.1:%u", plan->site.github_port);
+        env_set(env, "BERTH_GITHUB_API_PROXY", "http://127.0.0.1:%u", runtime->github_port);
 
     /* An inherited proxy stays only for an app that can reach it, and not if the broker uses it. */
     if (direct && !brokered && !plan->egress.upstream)
@@ -64,34 +66,34 @@ static void set_identity(struct strings *env, const struct identity *identity)
     env_set(env, "BERTH_APP_SUPPLEMENTARY_GIDS", "%s", text_string(&groups));
 }
 
-static void set_governance(const struct plan *plan, struct app *app)
+static void set_governance(const struct plan *plan, const struct app *app, struct strings *env)
 {
     const struct app *governor = plan_governor(plan);
 
-    env_unset(&app->env, "BERTH_GOVERNANCE_APP");
-    env_unset(&app->env, "BERTH_GOVERNANCE_EXEMPT");
+    env_unset(env, "BERTH_GOVERNANCE_APP");
+    env_unset(env, "BERTH_GOVERNANCE_EXEMPT");
     if (!governor || governor == app)
         return;
-    env_set(&app->env, "BERTH_GOVERNANCE_APP", "%s", governor->name);
+    env_set(env, "BERTH_GOVERNANCE_APP", "%s", governor->name);
     if (app->boundary.policy->exempt)
-        env_set(&app->env, "BERTH_GOVERNANCE_EXEMPT", "1");
+        env_set(env, "BERTH_GOVERNANCE_EXEMPT", "1");
 }
 
 /* Where Berth's images keep the SDK. A sibling could write to the one under /workspace. */
-static void prefix_python_path(const struct plan *plan, struct app *app)
+static void prefix_python_path(const struct plan *plan, struct strings *env)
 {
-    const char *sdk = "/opt/berth/sdk-python", *inherited = env_get(&app->env, "PYTHONPATH");
+    const char *sdk = "/opt/berth/sdk-python", *inherited = env_get(env, "PYTHONPATH");
 
     if (access(sdk, F_OK) < 0 && !plan->multi_app)
         sdk = "/workspace/packages/sdk-python";
     if (access(sdk, F_OK) == 0)
-        env_set(&app->env, "PYTHONPATH", "%s%s%s", sdk, inherited ? ":" : "",
-                inherited ? inherited : "");
+        env_set(env, "PYTHONPATH", "%s%s%s", sdk, inherited ? ":" : "", inherited ? inherited : "");
 }
 
-void plan_app_environment(const struct plan *plan, struct app *app)
+static void set_for_app(const struct plan *plan, struct instance *instance)
 {
-    struct strings *env = &app->env;
+    const struct app *app = instance->app;
+    struct strings *env = &instance->env;
 
     env_set(env, "BERTH_BOOT_ID", "%s", audit_boot_id());
     set_identity(env, &app->boundary.identity);
@@ -104,14 +106,40 @@ void plan_app_environment(const struct plan *plan, struct app *app)
         env_set(env, "BERTH_MANIFEST_PATH", "%s", app->manifest_path);
     if (app->policy_path)
         env_set(env, "BERTH_CAPABILITY_POLICY", "%s", app->policy_path);
-    if (app->rpc_socket)
-        env_set(env, "BERTH_RPC_SOCKET", "%s", app->rpc_socket);
+    if (instance->rpc_socket)
+        env_set(env, "BERTH_RPC_SOCKET", "%s", instance->rpc_socket);
     if (app->runtime == RUNTIME_PYTHON)
-        prefix_python_path(plan, app);
+        prefix_python_path(plan, env);
     if (plan->multi_app) {
         env_set(env, "BERTH_APP_NAME", "%s", app->name);
         env_set(env, "PWD", "%s", app->boundary.folder);
-        set_governance(plan, app);
+        set_governance(plan, app, env);
     }
-    plan_proxy_environment(plan, app);
+}
+
+void environment_for_apps(struct runtime *runtime)
+{
+    EACH_INSTANCE (instance, runtime)
+        set_for_app(runtime->plan, instance);
+}
+
+void environment_for_command(struct runtime *runtime)
+{
+    static const char *const caches[] = { "npm_config_cache", "PIP_CACHE_DIR", "UV_CACHE_DIR",
+                                          "GOCACHE", "CCACHE_DIR" };
+    const struct plan *plan = runtime->plan;
+    struct strings *env = &runtime->instances->env;
+
+    if (plan->bus_socket)
+        env_set(env, "BERTH_CONTEXT_BUS_SOCKET", "%s", plan->bus_socket);
+    env_set(env, "TMPDIR", "%s", plan->private_folder);
+    env_set(env, "XDG_CACHE_HOME", "%s/.cache", plan->private_folder);
+    for (size_t i = 0; i < COUNT_OF(caches); i++)
+        env_set(env, caches[i], "%s/.cache/%s", plan->private_folder, caches[i]);
+}
+
+void environment_for_proxy(struct runtime *runtime)
+{
+    EACH_INSTANCE (instance, runtime)
+        set_proxy(runtime, instance);
 }

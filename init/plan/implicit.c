@@ -1,3 +1,5 @@
+#include "init/plan/implicit.h"
+
 #include <errno.h>
 #include <pwd.h>
 #include <stdlib.h>
@@ -7,7 +9,6 @@
 #include "init/confine/programs.h"
 #include "init/log/refuse.h"
 #include "init/os/env.h"
-#include "init/plan/plan.h"
 #include "policy/util/file.h"
 
 static void grant_read(struct boundary *boundary, const char *path, const char *reason)
@@ -20,12 +21,14 @@ static void grant_read(struct boundary *boundary, const char *path, const char *
         boundary_grant(boundary, absolute, ACCESS_READ, reason);
 }
 
-static void grant_reads(const struct plan *plan, struct app *app, const struct strings *env)
+static void grant_reads(const struct plan *plan, struct instance *instance)
 {
     static const char *const system[] = { "/bin", "/sbin", "/lib64" };
-    const char *python_path = env_get(env, "PYTHONPATH"),
-               *server = env_get(env, "BERTH_HTTP_RPC_APP");
-    struct boundary *boundary = &app->boundary;
+    const struct app *app = instance->app;
+    const struct strings *env = &instance->env;
+    const char *python_path = env_get(env, "PYTHONPATH");
+    struct berth berth = berth_read(env);
+    struct boundary *boundary = &instance->boundary;
     AUTO_STRINGS struct strings modules = { 0 };
 
     for (size_t i = 0; i < COUNT_OF(system); i++)
@@ -37,16 +40,15 @@ static void grant_reads(const struct plan *plan, struct app *app, const struct s
         grant_read(boundary, modules.items[i], "PYTHONPATH");
     grant_read(boundary, "/etc/resolv.conf", "the resolver's configuration");
     grant_read(boundary, app->manifest_path, "its manifest");
-    grant_read(boundary, env_get(env, "BERTH_CAPABILITY_POLICY"), "its policy");
-    grant_read(boundary, env_get(env, "BERTH_APP_ENTRY"), "BERTH_APP_ENTRY");
-    if (plan->egress.ca_certificate) {
+    grant_read(boundary, berth.policy, "its policy");
+    grant_read(boundary, berth.app_entry, "BERTH_APP_ENTRY");
+    if (plan->ca_certificate) {
         grant_read(boundary, env_get(env, "SSL_CERT_FILE"), "the broker's CA");
         grant_read(boundary, env_get(env, "NODE_EXTRA_CA_CERTS"), "the broker's CA");
     }
-    if (env_get(env, "BERTH_HTTP_RPC_PORT") && (!server || streq(server, app->name))) {
-        grant_read(boundary, env_get(env, "BERTH_HTTP_RPC_TLS_CERT"),
-                   "the HTTP bridge's certificate");
-        grant_read(boundary, env_get(env, "BERTH_HTTP_RPC_TLS_KEY"), "the HTTP bridge's key");
+    if (berth.http_rpc_port && (!berth.http_rpc_app || streq(berth.http_rpc_app, app->name))) {
+        grant_read(boundary, berth.http_rpc_certificate, "the HTTP bridge's certificate");
+        grant_read(boundary, berth.http_rpc_key, "the HTTP bridge's key");
     }
 }
 
@@ -58,21 +60,17 @@ static void grant_socket(struct boundary *boundary, const char *path, const char
     boundary_grant(boundary, absolute, ACCESS_SOCKET, reason);
 }
 
-static void grant_sockets(const struct plan *plan, struct app *app)
+static void grant_sockets(const struct plan *plan, const struct app *app, struct boundary *boundary)
 {
-    struct boundary *boundary = &app->boundary;
 
     if (plan->bus_socket)
         grant_socket(boundary, plan->bus_socket, NULL, "the context bus");
-    grant_socket(boundary, env_get(&plan->env, "BERTH_SEMANTIC_FS_SOCKET"),
-                 "/tmp/berth-semantic-fs.sock", "semantic-fs");
+    grant_socket(boundary, plan->berth.semantic_fs_socket, SEMANTIC_FS_SOCKET, "semantic-fs");
     EACH_CAPABILITY (capability, boundary->policy) {
         const struct right *right = capability_right(capability, MECHANISM_SOCKET);
 
         if (right)
-            grant_socket(boundary,
-                         streq(right->path, MESH_SOCKET) ? env_get(&plan->env, "BERTH_MESH_SOCKET")
-                                                         : NULL,
+            grant_socket(boundary, streq(right->path, MESH_SOCKET) ? plan->berth.mesh_socket : NULL,
                          right->path, right->purpose);
     }
     for (size_t i = 0; i < plan->daemons.count; i++) {
@@ -84,8 +82,7 @@ static void grant_sockets(const struct plan *plan, struct app *app)
     }
     for (size_t i = 0; i < plan->app_count; i++) {
         if (plan_may_call(plan, app, &plan->apps[i])) {
-            AUTO_FREE char *peers =
-                xformat(RUN_FOLDER "/%s/peers/%s", plan->apps[i].name, app->name);
+            AUTO_FREE char *peers = path_of_peer(plan->apps[i].name, app->name);
 
             grant_socket(boundary, peers, NULL, "calling another app");
         }
@@ -142,24 +139,30 @@ static void hide_all(const struct plan *plan, struct boundary *boundary)
     }
 }
 
-void plan_implicit(const struct plan *plan, struct app *app)
+static void grant_all(const struct plan *plan, struct instance *instance)
 {
-    const struct strings *env = app->env.count ? &app->env : &plan->env;
-    struct boundary *boundary = &app->boundary;
+    const struct app *app = instance->app;
+    struct boundary *boundary = &instance->boundary;
 
-    if (boundary->containment == CONTAIN_NOTHING)
-        return;
     for (size_t i = 0; i < boundary->grant_count; i++)
         boundary->grants[i].was_absent = access(boundary->grants[i].real, F_OK) < 0;
     boundary_grant(boundary, "/dev/tty", ACCESS_WRITE, "its terminal");
     if (boundary->containment == CONTAIN_BY_POLICY) {
         boundary_grant(boundary, "/dev/shm", ACCESS_SHARED_MEMORY, "shared memory");
-        grant_sockets(plan, app);
+        grant_sockets(plan, app, boundary);
     } else if (app->scratch) {
         boundary_grant(boundary, app->scratch, ACCESS_WRITE, "its private temporary folder");
     }
     if (boundary_limits_reads(boundary))
-        grant_reads(plan, app, env);
-    program_grant_listed(boundary, env_get(env, "PATH"));
-    hide_all(plan, boundary);
+        grant_reads(plan, instance);
+    program_grant_listed(boundary, env_get(&instance->env, "PATH"));
+}
+
+void implicit_grant(struct runtime *runtime)
+{
+    EACH_INSTANCE (instance, runtime) {
+        refuse_for(instance->app->name);
+        grant_all(runtime->plan, instance);
+        hide_all(runtime->plan, &instance->boundary);
+    }
 }

@@ -1,4 +1,5 @@
-/* Secrets files, and stand-ins for the values that an app must never see. */
+#include "init/plan/secrets.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -6,7 +7,6 @@
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/env.h"
-#include "init/plan/plan.h"
 #include "init/plan/stand_in.h"
 #include "policy/secrets.h"
 #include "policy/util/file.h"
@@ -19,10 +19,8 @@ struct secrets_file {
     const char *credential; /* the name of one that it holds, if any */
 };
 
-static struct secrets_file *files;
-static size_t file_count;
-
-static void load(struct strings *env, const char *path, const struct app *owner)
+static void load(struct secrets *secrets, struct strings *env, const char *path,
+                 const struct app *owner)
 {
     AUTO_FREE char *absolute = path_absolute(path);
     AUTO_DIAGS struct diags diags = { 0 };
@@ -34,7 +32,7 @@ static void load(struct strings *env, const char *path, const struct app *owner)
         return;
     walk_refuse_link(&walk, "the secrets file", path);
 
-    struct secrets_file *file = APPEND(files, file_count);
+    struct secrets_file *file = APPEND(secrets->files, secrets->file_count);
     *file = (struct secrets_file){ .real = xstrdup(walk.real), .owner = owner };
     if (file_read_source(path, &source, &diags))
         secrets_parse(&source, &file->entries, &diags);
@@ -46,33 +44,22 @@ static void load(struct strings *env, const char *path, const struct app *owner)
 
 void plan_shared_secrets(struct plan *plan)
 {
-    const char *given = env_get(&plan->env, "BERTH_SECRETS_FILE");
+    const char *given = berth_read(&plan->env).secrets_file;
     AUTO_FREE char *path = given ? xstrdup(given) : NULL;
 
     if (path)
-        load(&plan->env, path, NULL);
+        load(plan->secrets, &plan->env, path, NULL);
 }
 
-static void take_credential(struct swap *swap, const struct app *app, const char *name)
+static struct app_credentials *credentials_of(const struct plan *plan, const struct app *app)
 {
-    const char *value = env_get(&app->env, name);
-    const char *fault = value ? credential_fault(value) : NULL;
-
-    refuse_for(app->name);
-    if (!value)
-        refuse(xformat("set it with docker run -e %s, or in a secrets file", name),
-               "sandbox.credentials names %s, which has no value", name);
-    if (fault)
-        refuse("check the value, or take it out of sandbox.credentials", "the value of %s %s", name,
-               fault);
-    swap->value = xstrdup(value);
-    swap->stand_in = stand_in_for(value);
+    return &plan->secrets->credentials[app - plan->apps];
 }
 
-static void add_swaps(struct mask *mask, const struct app *app)
+static void add_swaps(struct mask *mask, const struct app_credentials *credentials)
 {
-    for (size_t i = 0; i < app->boundary.policy->sandbox.credential_count; i++)
-        mask_add(mask, app->swaps[i].value, app->swaps[i].stand_in);
+    for (size_t i = 0; i < credentials->values.count; i++)
+        mask_add(mask, credentials->values.items[i], credentials->stand_ins.items[i]);
 }
 
 /* A value may sit in other variables too, and in those of other apps. All are sought at once, since
@@ -83,9 +70,9 @@ static void replace_everywhere(const struct plan *plan, struct strings *env,
     CLEANUP(mask_free) struct mask mask = { 0 };
 
     if (owner)
-        add_swaps(&mask, owner);
+        add_swaps(&mask, credentials_of(plan, owner));
     EACH_APP (app, plan)
-        add_swaps(&mask, app);
+        add_swaps(&mask, credentials_of(plan, app));
     for (size_t i = 0; i < env->count && mask.values.count; i++) {
         char *value = strchr(env->items[i], '=') + 1;
 
@@ -95,85 +82,101 @@ static void replace_everywhere(const struct plan *plan, struct strings *env,
 
 /* Apps may share a value, and one value may hold another, so each variable gets its own stand-in
  * before any value is searched for. */
-static void swap_own_credentials(struct app *app)
+static void swap_own_credentials(struct app *app, struct app_credentials *credentials)
 {
     const struct sandbox *sandbox = &app->boundary.policy->sandbox;
 
     for (size_t i = 0; i < sandbox->credential_count; i++) {
-        const char *name = sandbox->credentials[i].name;
+        const char *name = sandbox->credentials[i].name, *value = env_get(&app->env, name);
+        const char *fault = value ? credential_fault(value) : NULL;
 
-        take_credential(&app->swaps[i], app, name);
-        env_set(&app->env, name, "%s", app->swaps[i].stand_in);
+        refuse_for(app->name);
+        if (!value)
+            refuse(xformat("set it with docker run -e %s, or in a secrets file", name),
+                   "sandbox.credentials names %s, which has no value", name);
+        if (fault)
+            refuse("check the value, or take it out of sandbox.credentials", "the value of %s %s",
+                   name, fault);
+        strings_add(&credentials->values, value);
+        strings_adopt(&credentials->stand_ins, stand_in_for(value));
+        env_set(&app->env, name, "%s", credentials->stand_ins.items[i]);
     }
 }
 
-static void hide_credential(const struct plan *plan, const struct swap *swap, const char *name)
+static void hide_credential(const struct plan *plan, const char *value, const char *name)
 {
+    struct secrets_file *files = plan->secrets->files;
+
     for (size_t i = 0; i < plan->settings->command.count; i++)
-        if (strstr(plan->settings->command.items[i], swap->value))
+        if (strstr(plan->settings->command.items[i], value))
             refuse("pass it only in the environment", "the command line holds the value of %s",
                    name);
-    for (size_t i = 0; i < file_count; i++)
+    for (size_t i = 0; i < plan->secrets->file_count; i++)
         for (size_t j = 0; j < files[i].entries.count; j++)
-            if (strstr(files[i].entries.items[j], swap->value))
+            if (strstr(files[i].entries.items[j], value))
                 files[i].credential = name;
-    env_wipe_original(swap->value);
+    env_wipe_original(value);
 }
 
-static void hide_credentials(struct plan *plan)
+void plan_stand_ins(struct plan *plan)
 {
-    for (struct app *app = plan->apps; app < plan->apps + plan->app_count; app++) {
-        const struct sandbox *sandbox = &app->boundary.policy->sandbox;
+    struct secrets *secrets = plan->secrets;
+    size_t count = plan->remote_broker ? 0 : plan->app_count;
 
-        for (size_t i = 0; i < sandbox->credential_count; i++)
-            hide_credential(plan, &app->swaps[i], sandbox->credentials[i].name);
-        replace_everywhere(plan, &app->env, app);
+    for (size_t i = 0; i < count; i++)
+        swap_own_credentials(&plan->apps[i], &secrets->credentials[i]);
+    for (size_t i = 0; i < count; i++) {
+        const struct sandbox *sandbox = &plan->apps[i].boundary.policy->sandbox;
+
+        for (size_t j = 0; j < sandbox->credential_count; j++)
+            hide_credential(plan, secrets->credentials[i].values.items[j],
+                            sandbox->credentials[j].name);
+        replace_everywhere(plan, &plan->apps[i].env, &plan->apps[i]);
     }
     replace_everywhere(plan, &plan->env, NULL);
+    for (size_t i = 0; i < secrets->file_count; i++)
+        strings_wipe(&secrets->files[i].entries);
 }
 
-void plan_secrets(struct plan *plan)
+void plan_app_secrets(struct plan *plan)
 {
-    const char *folder = env_get(&plan->env, "BERTH_APP_SECRETS_DIR");
-    struct app *end = plan->apps + plan->app_count;
+    const char *folder = plan->berth.app_secrets;
 
-    for (struct app *app = plan->apps; app < end; app++) {
+    for (struct app *app = plan->apps; app < plan->apps + plan->app_count; app++) {
         AUTO_FREE char *path = folder ? xformat("%s/secrets.%s.env", folder, app->name) : NULL;
 
         strings_add_all(&app->env, &plan->env);
-        if (path)
-            load(&app->env, path, app);
-        app->swaps = xalloc(app->boundary.policy->sandbox.credential_count * sizeof(*app->swaps));
-        if (!plan->egress.remote)
-            swap_own_credentials(app);
+
+        /* Anyone may ask for an explanation. */
+        if (path && (!plan->is_dry || access(path, R_OK) == 0))
+            load(plan->secrets, &app->env, path, app);
     }
-    if (!plan->egress.remote)
-        hide_credentials(plan);
-    for (size_t i = 0; i < file_count; i++)
-        strings_wipe(&files[i].entries);
 }
 
-static bool could_read(const struct app *app, const char *real)
+static bool could_read(const struct boundary *boundary, const char *real)
 {
-    const struct identity *identity = &app->boundary.identity;
+    const struct identity *identity = &boundary->identity;
     struct stat status;
 
-    if (!boundary_may_read(&app->boundary, real) || stat(real, &status) < 0)
+    if (!boundary_may_read(boundary, real) || stat(real, &status) < 0)
         return false;
     AUTO_FREE char *folder = path_parent(real);
     return identity_may_reach(identity, folder, X_OK) &&
            (status.st_uid == identity->uid || identity_may(identity, real, &status, R_OK));
 }
 
-void plan_check_secret_files(const struct plan *plan)
+void secrets_check_files(const struct runtime *runtime)
 {
-    for (size_t i = 0; i < file_count; i++) {
-        const struct secrets_file *file = &files[i];
+    const struct secrets *secrets = runtime->plan->secrets;
 
-        EACH_APP (app, plan) {
+    for (size_t i = 0; i < secrets->file_count; i++) {
+        const struct secrets_file *file = &secrets->files[i];
+
+        EACH_INSTANCE (instance, runtime) {
+            const struct app *app = instance->app;
             bool foreign = file->owner && file->owner != app;
 
-            if ((!file->credential && !foreign) || !could_read(app, file->real))
+            if ((!file->credential && !foreign) || !could_read(&instance->boundary, file->real))
                 continue;
             AUTO_FREE char *fix = xformat("chmod 600 it, with an owner other than uid %u, or pass "
                                           "--hide %s",
@@ -187,18 +190,9 @@ void plan_check_secret_files(const struct plan *plan)
     }
 }
 
-static void wipe(char **secret)
+void secrets_forget(const struct plan *plan)
 {
-    if (*secret)
-        explicit_bzero(*secret, strlen(*secret));
-    free(*secret);
-    *secret = NULL;
-}
-
-void plan_forget_credentials(struct plan *plan)
-{
-    EACH_APP (app, plan)
-        for (size_t i = 0; i < app->boundary.policy->sandbox.credential_count; i++)
-            wipe(&app->swaps[i].value);
-    wipe(&plan->egress.ca_key);
+    for (size_t i = 0; i < plan->app_count; i++)
+        strings_wipe(&plan->secrets->credentials[i].values);
+    string_wipe(&plan->secrets->ca_key);
 }

@@ -1,70 +1,14 @@
+#include "init/plan/warnings.h"
+
 #include <glob.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "init/log/log.h"
 #include "init/os/env.h"
-#include "init/plan/plan.h"
+#include "init/plan/replaceable.h"
 #include "policy/util/file.h"
-
-/* By writing to the file, or by swapping it or a folder above it for another. */
-static bool can_replace(const struct boundary *boundary, const char *path)
-{
-    const struct identity *identity = &boundary->identity;
-    AUTO_FREE char *step = xstrdup(path);
-    uid_t owner_below = identity->uid;
-    struct statvfs mount;
-    struct stat status;
-
-    for (char *slash = step; slash && *step; owner_below = status.st_uid) {
-        AUTO_FREE char *real = walk_resolve(step);
-
-        if (stat(real, &status) < 0)
-            status = (struct stat){ .st_uid = identity->uid };
-        else if (boundary_find(boundary, real, ACCESS_WRITE) && statvfs(real, &mount) == 0 &&
-                 !(mount.f_flag & ST_RDONLY) &&
-                 (status.st_uid == identity->uid ||
-                  (identity_may(identity, real, &status, W_OK) &&
-                   (!(status.st_mode & S_ISVTX) || owner_below == identity->uid))))
-            return true;
-        if ((slash = strrchr(step, '/')))
-            *slash = '\0';
-    }
-    return false;
-}
-
-/* Whoever owns these folders now, set-up gives them to the app. */
-static bool will_be_given(const struct plan *plan, const struct app *app, const char *real)
-{
-    AUTO_FREE char *run = xformat(RUN_FOLDER "/%s", app->name);
-    const char *folders[] = { app->scratch, run, plan_shared_workspace(plan) };
-
-    for (size_t i = 0; i < COUNT_OF(folders) && boundary_find(&app->boundary, real, ACCESS_WRITE);
-         i++) {
-        AUTO_FREE char *folder = folders[i] ? walk_resolve(folders[i]) : NULL;
-
-        if (folder && path_within(real, folder))
-            return true;
-    }
-    return false;
-}
-
-const struct app *plan_who_can_replace(const struct plan *plan, const char *path)
-{
-    AUTO_FREE char *absolute = path_absolute(path), *real = walk_resolve(path);
-
-    for (size_t i = 0; i < plan->app_count; i++) {
-        const struct boundary *boundary = &plan->apps[i].boundary;
-
-        if (will_be_given(plan, &plan->apps[i], real) ||
-            (boundary_find(boundary, real, ACCESS_WRITE) && can_replace(boundary, real)) ||
-            ((!streq(real, absolute) || access(real, F_OK) < 0) && can_replace(boundary, absolute)))
-            return &plan->apps[i];
-    }
-    return NULL;
-}
 
 static void warn_if_replaceable(const struct plan *plan, const char *path)
 {
@@ -105,9 +49,9 @@ static void warn_of_resources(const struct app *app)
 }
 
 /* Python SDKs serve peers and ask the governor from 0.3.0, which is when this module appeared. */
-static bool python_sdk_is_governed(const struct app *app)
+static bool python_sdk_is_governed(const struct app *app, const struct strings *env)
 {
-    const char *python_path = env_get(&app->env, "PYTHONPATH");
+    const char *python_path = env_get(env, "PYTHONPATH");
     AUTO_FREE char *bin = path_parent(app->program ? app->program : "/"),
                    *prefix = path_parent(bin);
     AUTO_STRINGS struct strings places = { 0 };
@@ -129,7 +73,7 @@ static bool python_sdk_is_governed(const struct app *app)
     return governed;
 }
 
-static void warn_of_peers(const struct plan *plan, const struct app *app)
+static void warn_of_peers(const struct plan *plan, const struct app *app, const struct strings *env)
 {
     const struct policy *policy = app->boundary.policy;
     const struct app *governor = plan_governor(plan);
@@ -146,7 +90,7 @@ static void warn_of_peers(const struct plan *plan, const struct app *app)
 
     bool is_governed = governor && governor != app && !policy->exempt;
     if (app->runtime != RUNTIME_PYTHON || !(is_governed || is_called) ||
-        python_sdk_is_governed(app))
+        python_sdk_is_governed(app, env))
         return;
     if (is_governed)
         log_warning("install berthos-sdk 0.3.0 or later",
@@ -159,18 +103,43 @@ static void warn_of_peers(const struct plan *plan, const struct app *app)
                     app->name);
 }
 
-void plan_warn(const struct plan *plan)
+void warnings_print(const struct runtime *runtime)
 {
-    EACH_APP (app, plan) {
+    const struct plan *plan = runtime->plan;
+
+    EACH_INSTANCE (instance, runtime) {
+        const struct app *app = instance->app;
+        const struct strings *unknown = &app->boundary.policy->unknown_keys;
+
+        for (size_t i = 0; i < unknown->count; i++)
+            log_warning("remove it; restrictions go under \"sandbox\"",
+                        "%s: unknown key \"%s\", which has no effect", app->policy_path,
+                        unknown->items[i]);
         warn_if_replaceable(plan, app->manifest_path);
         warn_if_replaceable(plan, app->policy_path);
         warn_of_resources(app);
-        warn_of_peers(plan, app);
+        warn_of_peers(plan, app, &instance->env);
     }
-    warn_if_replaceable(plan, env_get(&plan->env, "BERTH_SECRETS_FILE"));
-    if (plan->egress.ca_key)
-        warn_if_replaceable(plan, plan->egress.roots_path);
-    if (plan->egress.ca_key && !plan->egress.roots_path)
+    warn_if_replaceable(plan, plan->berth.secrets_file);
+    warn_if_replaceable(plan, plan->berth.app_secrets);
+}
+
+void warnings_print_for_roots(const struct plan *plan)
+{
+    const char *paths[] = { plan->egress.roots_path, plan->egress.github_roots_path };
+
+    if (!plan->ca_certificate || plan->remote_broker)
+        return;
+    if (!plan->egress.roots_path)
         log_warning("install ca-certificates, or set SSL_CERT_FILE",
                     "there are no root certificates, so no inspected host can be verified");
+    for (size_t i = 0; i < COUNT_OF(paths) && plan->kind != RUN_SERVE_EGRESS; i++) {
+        const struct app *writer = paths[i] ? plan_who_can_replace(plan, paths[i]) : NULL;
+
+        if (writer)
+            log_warning("keep it outside the write grants, or mount it read-only",
+                        "\"%s\" could replace %s, and so choose which servers the broker trusts "
+                        "with its keys",
+                        writer->name, paths[i]);
+    }
 }

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "init/log/audit.h"
-#include "init/supervisor/supervisor.h"
 
 /* For each app, so that one cannot crowd out another's questions. */
 #define PENDING_MAX 32
@@ -18,20 +17,23 @@ struct question {
     ev_timer patience;
 };
 
+static struct ev_loop *timers;
+static const struct app *apps;
 static struct question **pending;
 static size_t pending_count;
 static struct strings always; /* "app request" */
 static uint64_t last_id;
 
-static const char *app_name(size_t app)
+void approvals_open(struct ev_loop *loop, const struct plan *plan)
 {
-    return supervisor.plan->apps[app].name;
+    timers = loop;
+    apps = plan->apps;
 }
 
 static void record(const char *name, const struct question *question)
 {
     struct event event;
-    struct json *json = audit_begin(&event, name, app_name(question->app));
+    struct json *json = audit_begin(&event, name, apps[question->app].name);
 
     json_number(json, "id", (int64_t)question->id);
     json_string(json, "request", question->request);
@@ -44,12 +46,12 @@ static struct question *take(size_t index)
 
     memmove(&pending[index], &pending[index + 1],
             (--pending_count - index) * sizeof(struct question *));
-    ev_timer_stop(supervisor.loop, &question->patience);
+    ev_timer_stop(timers, &question->patience);
     return question;
 }
 
-/* NOTE_WITHDRAW settles it with no answer. */
-static void settle(struct question *question, enum note_kind outcome)
+/* NOTE_WITHDRAW ends it with no answer. */
+static void resolve(struct question *question, enum note_kind outcome)
 {
     record(outcome == NOTE_APPROVED   ? "approval_granted"
            : outcome == NOTE_REJECTED ? "approval_rejected"
@@ -67,7 +69,7 @@ static void on_patience(struct ev_loop *loop, ev_timer *watcher, int events)
     (void)loop, (void)events;
     for (size_t i = 0; i < pending_count; i++) {
         if (&pending[i]->patience == watcher) {
-            settle(take(i), NOTE_UNANSWERED);
+            resolve(take(i), NOTE_UNANSWERED);
             return;
         }
     }
@@ -76,7 +78,7 @@ static void on_patience(struct ev_loop *loop, ev_timer *watcher, int events)
 void approvals_ask(size_t app, const char *request, int fd, uint64_t ticket,
                    answer_function *answer)
 {
-    AUTO_FREE char *key = xformat("%s %s", app_name(app), request);
+    AUTO_FREE char *key = xformat("%s %s", apps[app].name, request);
     size_t waiting = 0;
 
     for (size_t i = 0; i < pending_count; i++)
@@ -88,7 +90,7 @@ void approvals_ask(size_t app, const char *request, int fd, uint64_t ticket,
     struct question *question = xalloc(sizeof(*question));
     *question = (struct question){ ++last_id, app, xstrdup(request), fd, ticket, answer, { 0 } };
     ev_timer_init(&question->patience, on_patience, ASK_PATIENCE, 0);
-    ev_timer_start(supervisor.loop, &question->patience);
+    ev_timer_start(timers, &question->patience);
     *APPEND(pending, pending_count) = question;
     record("approval_requested", question);
 }
@@ -97,7 +99,7 @@ void approvals_withdraw(int fd, uint64_t ticket)
 {
     for (size_t i = pending_count; i-- > 0;)
         if (pending[i]->fd == fd && (ticket == EVERY_TICKET || pending[i]->ticket == ticket))
-            settle(take(i), NOTE_WITHDRAW);
+            resolve(take(i), NOTE_WITHDRAW);
 }
 
 bool approvals_answer(uint64_t id, bool approved, bool remember)
@@ -110,12 +112,12 @@ bool approvals_answer(uint64_t id, bool approved, bool remember)
         return false;
     struct question *question = take(index);
     if (remember) {
-        strings_adopt(&always, xformat("%s %s", app_name(question->app), question->request));
+        strings_adopt(&always, xformat("%s %s", apps[question->app].name, question->request));
         for (size_t i = pending_count; i-- > 0;)
             if (pending[i]->app == question->app && streq(pending[i]->request, question->request))
-                settle(take(i), NOTE_APPROVED);
+                resolve(take(i), NOTE_APPROVED);
     }
-    settle(question, approved ? NOTE_APPROVED : NOTE_REJECTED);
+    resolve(question, approved ? NOTE_APPROVED : NOTE_REJECTED);
     return true;
 }
 
@@ -130,10 +132,10 @@ void approvals_write(struct json *json)
     for (size_t i = 0; i < pending_count; i++) {
         json_open_map(json, NULL);
         json_number(json, "id", (int64_t)pending[i]->id);
-        json_string(json, "app", app_name(pending[i]->app));
+        json_string(json, "app", apps[pending[i]->app].name);
         json_string(json, "request", pending[i]->request);
         json_number(json, "secondsLeft",
-                    (int64_t)ev_timer_remaining(supervisor.loop, &pending[i]->patience));
+                    (int64_t)ev_timer_remaining(timers, &pending[i]->patience));
         json_close(json);
     }
     json_close(json);

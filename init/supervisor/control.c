@@ -7,14 +7,16 @@
 
 #include "init/confine/boundary_json.h"
 #include "init/confine/landlock.h"
+#include "init/ipc/control.h"
 #include "init/log/audit.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/memory.h"
 #include "init/os/sockets.h"
 #include "init/supervisor/approvals.h"
-#include "init/supervisor/services.h"
-#include "init/supervisor/supervisor.h"
+#include "init/supervisor/denials.h"
+#include "init/supervisor/helpers.h"
+#include "init/supervisor/status.h"
 #include "policy/decide.h"
 #include "policy/util/file.h"
 
@@ -29,6 +31,7 @@ struct client {
 };
 
 static struct {
+    const struct supervisor *supervisor;
     ev_io listener;
     ev_timer pause;
     struct client *clients;
@@ -38,30 +41,17 @@ static struct {
     uint8_t token[CONTROL_TOKEN_SIZE];
 } control = { .token_fd = -1 };
 
-char *control_socket_name(void)
-{
-    struct stat mounts = { 0 }, root = { 0 };
-
-    stat("/proc/self/ns/mnt", &mounts);
-    stat("/", &root);
-    return xformat("@agent-init/%llx-%llx-%llx", (unsigned long long)mounts.st_ino,
-                   (unsigned long long)root.st_dev, (unsigned long long)root.st_ino);
-}
-
-bool control_is_open(void)
-{
-    return control.trusts_root || control.token_fd >= 0;
-}
-
-bool control_request_valid(const struct control_request *request, size_t length)
-{
-    return length == sizeof(*request) && request->verb < CONTROL_VERB_COUNT &&
-           memchr(request->app, '\0', sizeof(request->app));
-}
+/* One authenticated request. */
+struct call {
+    struct client *client;
+    const struct control_request *request;
+    size_t app;
+    int file; /* or -1 */
+};
 
 static void hang_up(struct client *client)
 {
-    ev_io_stop(supervisor.loop, &client->io);
+    ev_io_stop(control.supervisor->loop, &client->io);
     approvals_withdraw(client->io.fd, EVERY_TICKET);
     close(client->io.fd);
 }
@@ -76,16 +66,17 @@ static void reply(int fd, bool ok, const char *body)
     shutdown(fd, SHUT_RDWR);
 }
 
-static void reply_with_app(int fd, const struct app *app, bool with_env)
+static void reply_with_app(int fd, size_t index, bool with_env)
 {
+    const struct instance *app = &control.supervisor->runtime->instances[index];
     struct text body = { 0 };
     struct json json = { .out = &body };
 
     json_open_map(&json, NULL);
     codec_write(&json, "boundary", boundary_coder, &app->boundary);
     json_exact(&json, "rpcSocket", app->rpc_socket);
-    json_exact(&json, "busSocket", supervisor.plan->bus_socket);
-    json_number(&json, "deniedSoFar", (int64_t)status_denied_count());
+    json_exact(&json, "busSocket", control.supervisor->runtime->plan->bus_socket);
+    json_number(&json, "deniedSoFar", (int64_t)denials_count());
     if (with_env)
         json_exact_strings(&json, "env", &app->env);
     json_close(&json);
@@ -97,21 +88,23 @@ static void answer_exec(int fd, uint64_t ticket, size_t app, enum note_kind answ
 {
     (void)ticket;
     if (answer == NOTE_APPROVED)
-        reply_with_app(fd, &supervisor.plan->apps[app], true);
+        reply_with_app(fd, app, true);
     else
         reply(fd, false,
               answer == NOTE_REJECTED ? "the operator rejected this command"
                                       : "nobody approved this command in time");
 }
 
-static void handle_exec(struct client *client, size_t index, int command_file)
+static void handle_exec(const struct call *call)
 {
-    const struct app *app = &supervisor.plan->apps[index];
+    struct client *client = call->client;
+    size_t index = call->app;
+    const struct app *app = &control.supervisor->runtime->plan->apps[index];
     AUTO_TEXT struct text command = { 0 }, refusal = { 0 };
     struct event event;
 
-    if (fd_read_all(command_file, COMMAND_MAX, &command) < 0 ||
-        supervisor.children[index].expired) {
+    if (fd_read_all(call->file, COMMAND_MAX, &command) < 0 ||
+        control.supervisor->children[index].expired) {
         reply(client->io.fd, false,
               "the command is too long, or the app's sandbox.ttl has run out");
         return;
@@ -124,7 +117,7 @@ static void handle_exec(struct client *client, size_t index, int command_file)
     audit_end(&event);
 
     if (verdict.effect == EFFECT_ALLOW) {
-        reply_with_app(client->io.fd, app, true);
+        reply_with_app(client->io.fd, index, true);
     } else if (verdict.effect == EFFECT_ASK) {
         AUTO_FREE char *request = xformat("exec_command: %s", text_string(&command));
 
@@ -141,48 +134,78 @@ static void reply_no_such_app(int fd, const char *name)
     AUTO_TEXT struct text reason = { 0 };
 
     text_printf(&reason, "no app named %s is in this container; it has:", name);
-    EACH_APP (app, supervisor.plan)
+    EACH_APP (app, control.supervisor->runtime->plan)
         text_printf(&reason, " %s", app->name);
     reply(fd, false, reason.data);
 }
 
+static void handle_describe(const struct call *call)
+{
+    reply_with_app(call->client->io.fd, call->app, false);
+}
+
+static void write_status(struct json *json, const struct call *call)
+{
+    (void)call;
+    status_write(json, control.supervisor);
+}
+
+static void write_pending(struct json *json, const struct call *call)
+{
+    (void)call;
+    approvals_write(json);
+}
+
+static void write_denied(struct json *json, const struct call *call)
+{
+    AUTO_STRINGS struct strings denied = { 0 };
+
+    helpers_read_notes();
+    denials_list(&denied, call->app, call->request->id);
+    json_exact_strings(json, NULL, &denied);
+}
+
+static void handle_answer(const struct call *call)
+{
+    uint32_t verb = call->request->verb;
+    bool ok =
+        approvals_answer(call->request->id, verb != CONTROL_REJECT, verb == CONTROL_APPROVE_ALWAYS);
+
+    reply(call->client->io.fd, ok, ok ? "{}" : "no request with that id is waiting");
+}
+
+/* All that the operator can ask. A row either replies for itself, or writes the reply's body. */
+static const struct {
+    void (*handle)(const struct call *);
+    void (*write)(struct json *, const struct call *);
+} verbs[CONTROL_VERB_COUNT] = {
+    [CONTROL_STATUS] = { .write = write_status },
+    [CONTROL_DESCRIBE] = { .handle = handle_describe },
+    [CONTROL_EXEC] = { .handle = handle_exec },
+    [CONTROL_PENDING] = { .write = write_pending },
+    [CONTROL_APPROVE] = { .handle = handle_answer },
+    [CONTROL_APPROVE_ALWAYS] = { .handle = handle_answer },
+    [CONTROL_REJECT] = { .handle = handle_answer },
+    [CONTROL_DENIED] = { .write = write_denied },
+};
+
 static void handle(struct client *client, const struct control_request *request, int file)
 {
-    const struct plan *plan = supervisor.plan;
-    const struct app *app = plan_find_app(plan, request->app[0] ? request->app : plan->apps->name);
+    const struct plan *plan = control.supervisor->runtime->plan;
+    const struct app *app = request->app[0] ? plan_find_app(plan, request->app) : plan->apps;
     AUTO_TEXT struct text body = { 0 };
-    AUTO_STRINGS struct strings denied = { 0 };
-    struct json json = { .out = &body };
-    bool ok = true;
 
     if (!app) {
         reply_no_such_app(client->io.fd, request->app);
         return;
     }
-    switch (request->verb) {
-    case CONTROL_EXEC:
-        handle_exec(client, (size_t)(app - plan->apps), file);
+    struct call call = { client, request, (size_t)(app - plan->apps), file };
+    if (verbs[request->verb].handle) {
+        verbs[request->verb].handle(&call);
         return;
-    case CONTROL_DESCRIBE:
-        reply_with_app(client->io.fd, app, false);
-        return;
-    case CONTROL_STATUS:
-        status_write(&json);
-        break;
-    case CONTROL_DENIED:
-        services_read_notes();
-        status_list_denied(&denied, (size_t)(app - plan->apps), request->id);
-        json_exact_strings(&json, NULL, &denied);
-        break;
-    case CONTROL_PENDING:
-        approvals_write(&json);
-        break;
-    default:
-        ok = approvals_answer(request->id, request->verb != CONTROL_REJECT,
-                              request->verb == CONTROL_APPROVE_ALWAYS);
-        text_puts(&body, ok ? "{}" : "no request with that id is waiting");
     }
-    reply(client->io.fd, ok, text_string(&body));
+    verbs[request->verb].write(&(struct json){ .out = &body }, &call);
+    reply(client->io.fd, true, body.data);
 }
 
 static bool shows_token(const struct control_request *request)
@@ -265,27 +288,30 @@ static void on_pause_over(struct ev_loop *loop, ev_timer *watcher, int events)
     ev_io_start(loop, &control.listener);
 }
 
-void control_open(const struct plan *plan)
+bool control_open(const struct supervisor *supervisor)
 {
+    const struct plan *plan = supervisor->runtime->plan;
     AUTO_FREE char *name = control_socket_name();
     int fd = unix_listen(name, SOCK_SEQPACKET);
 
     if (fd == -EADDRINUSE)
         refuse("to run a command under its policy, use agent-init --exec -- COMMAND",
                "another agent-init has booted here already");
+    control.supervisor = supervisor;
     ev_io_init(&control.listener, on_connection, must_succeed(fd, "open the control socket"),
                EV_READ);
     ev_timer_init(&control.pause, on_pause_over, 0, ACCEPT_PAUSE);
-    ev_io_start(supervisor.loop, &control.listener);
+    ev_io_start(control.supervisor->loop, &control.listener);
 
     control.trusts_root = plan->apps[0].boundary.identity.uid != 0;
     if (plan->privileged)
-        return;
+        return control.trusts_root;
     if (plan->abi < ABI_FILES) {
         must(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "make init's memory private");
-        return;
+        return control.trusts_root;
     }
     must_succeed(random_bytes(control.token, sizeof(control.token)), "get random numbers");
     control.token_fd = must_succeed(memory_file("token", control.token, sizeof(control.token)),
                                     "make a memory file");
+    return true;
 }

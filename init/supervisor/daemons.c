@@ -1,4 +1,5 @@
-/* The daemons of the services file. They are the operator's own, and run unconfined. */
+#include "init/supervisor/daemons.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
@@ -11,11 +12,18 @@
 #include "init/os/env.h"
 #include "init/os/mount_table.h"
 #include "init/os/sockets.h"
+#include "init/plan/daemons.h"
 #include "init/supervisor/services.h"
-#include "init/supervisor/supervisor.h"
+#include "init/supervisor/signals.h"
 #include "policy/secrets.h"
 
 #define POLL_MICROSECONDS 5000
+
+struct daemon_service {
+    struct service service; /* first, so that become_daemon() can find the rest */
+    const struct daemon *daemon;
+    const struct runtime *runtime;
+};
 
 static bool find_user(const char *user, uid_t *uid, gid_t *gid)
 {
@@ -29,11 +37,10 @@ static bool find_user(const char *user, uid_t *uid, gid_t *gid)
 }
 
 /* A secret only if the entry asks for it, and who the app is that called for the daemon. */
-static void build_environment(const struct plan *plan, const struct daemon *daemon,
+static void build_environment(const struct runtime *runtime, const struct daemon *daemon,
                               struct strings *env)
 {
-    static const char *const of_caller[] = { "BERTH_CAPABILITY_POLICY", "BERTH_APP_UID",
-                                             "BERTH_APP_GID" };
+    const struct plan *plan = runtime->plan;
     const struct app *caller = plan_daemon_caller(plan, daemon);
     const struct passwd *user = getpwuid(geteuid());
 
@@ -44,17 +51,17 @@ static void build_environment(const struct plan *plan, const struct daemon *daem
         if (!name_looks_secret(name) || strings_has(&daemon->env, name))
             strings_add(env, entry);
     }
-    for (size_t i = 0; caller && i < COUNT_OF(of_caller); i++)
-        if (env_get(&caller->env, of_caller[i]))
-            env_set(env, of_caller[i], "%s", env_get(&caller->env, of_caller[i]));
+    if (caller)
+        berth_name_caller(env, &runtime->instances[caller - plan->apps].env);
     if (daemon->user)
         env_set(env, "HOME", "%s", user ? user->pw_dir : "/");
     env_set(env, "PWD", "/");
 }
 
-static void become_daemon(const struct kept *kept)
+static void become_daemon(const struct service *service)
 {
-    const struct daemon *daemon = kept->daemon;
+    const struct daemon_service *self = (const struct daemon_service *)service;
+    const struct daemon *daemon = self->daemon;
     int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
     struct strings env = { 0 };
     uid_t uid = geteuid();
@@ -67,11 +74,11 @@ static void become_daemon(const struct kept *kept)
     if (uid != geteuid()) {
         struct identity identity = identity_new(uid, gid);
 
-        identity_join(&identity, supervisor.plan->shared_gid);
+        identity_join(&identity, self->runtime->plan->shared_gid);
         if ((errno = -identity_assume(&identity)))
             return;
     }
-    build_environment(supervisor.plan, daemon, &env);
+    build_environment(self->runtime, daemon, &env);
     signals_reset();
     execve(daemon->command.items[0], daemon->command.items, env.items);
 }
@@ -99,9 +106,8 @@ static double file_stamp(const char *path)
 
 /* An earlier boot may have left the socket or the file. So someone has to be listening on the one,
  * and the other has to have changed, unless the daemon has finished its work. */
-static bool is_ready(const struct kept *kept, double old_stamp)
+static bool is_ready(const struct service *service, const struct daemon *daemon, double old_stamp)
 {
-    const struct daemon *daemon = kept->daemon;
 
     if (daemon->readiness == READY_SOCKET) {
         AUTO_CLOSE int fd = unix_connect(daemon->ready_path, SOCK_STREAM | SOCK_NONBLOCK);
@@ -111,20 +117,20 @@ static bool is_ready(const struct kept *kept, double old_stamp)
     if (daemon->readiness == READY_FILE) {
         double stamp = file_stamp(daemon->ready_path);
 
-        return stamp > 0 && (stamp != old_stamp || kept->finished);
+        return stamp > 0 && (stamp != old_stamp || service->finished);
     }
     return daemon->readiness == READY_AT_ONCE ||
            must_succeed(is_mount_point(daemon->ready_path), "examine the mounts");
 }
 
-static void launch_and_await(struct kept *kept)
+static void launch_and_await(struct service *service, const struct daemon *daemon)
 {
-    const struct daemon *daemon = kept->daemon;
     double old_stamp = file_stamp(daemon->ready_path), deadline = now() + daemon->ready_timeout;
     int status;
 
-    for (services_launch(kept); !is_ready(kept, old_stamp); usleep(POLL_MICROSECONDS)) {
-        pid_t pid = kept->pid;
+    for (services_launch(service); !is_ready(service, daemon, old_stamp);
+         usleep(POLL_MICROSECONDS)) {
+        pid_t pid = service->pid;
 
         if (pid && waitpid(pid, &status, WNOHANG) == pid) {
             if (status != 0)
@@ -137,12 +143,14 @@ static void launch_and_await(struct kept *kept)
                    "the service %s was not ready at %s within %s", daemon->name, daemon->ready_path,
                    format_duration(daemon->ready_timeout));
         }
-        supervisor_check_interrupt();
+        signals_check_interrupt();
     }
 }
 
-void daemons_start(const struct plan *plan)
+void daemons_start(const struct runtime *runtime)
 {
+    const struct plan *plan = runtime->plan;
+
     for (size_t i = 0; i < plan->daemons.count; i++) {
         const struct daemon *daemon = &plan->daemons.items[i];
         uid_t uid = geteuid();
@@ -155,9 +163,12 @@ void daemons_start(const struct plan *plan)
             refuse("start the container as root, or remove user:",
                    "the service %s cannot be run as %s", daemon->name, daemon->user);
 
-        struct kept *kept = services_add(daemon->name, daemon->restart, become_daemon);
-        kept->daemon = daemon;
-        launch_and_await(kept);
+        struct daemon_service *self = xalloc(sizeof(*self));
+        *self = (struct daemon_service){ { daemon->name, daemon->restart, .become = become_daemon },
+                                         daemon,
+                                         runtime };
+        services_add(&self->service);
+        launch_and_await(&self->service, daemon);
         log_info("started the service %s", daemon->name);
     }
 }

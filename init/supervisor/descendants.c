@@ -1,13 +1,17 @@
+#include "init/supervisor/descendants.h"
+
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "init/supervisor/supervisor.h"
+#include "policy/util/base.h"
 
-#define ANY_USER    ((uid_t)-1)
 #define DEPTH_MAX   4096
 #define KILL_ROUNDS 5000
 
@@ -74,26 +78,13 @@ static void send_through(int folder, int signal)
         syscall(SYS_pidfd_send_signal, folder, SIGCONT, NULL, 0);
 }
 
-static size_t signal_apps(int signal, uid_t uid)
-{
-    size_t count = 0;
-
-    for (size_t i = 0; supervisor.plan && i < supervisor.plan->app_count; i++) {
-        const struct child *child = &supervisor.children[i];
-
-        if (child->pid && (uid == ANY_USER || uid == child->app->boundary.identity.uid))
-            count += kill(-child->pid, signal) == 0 || kill(child->pid, signal) == 0;
-    }
-    return count;
-}
-
-size_t descendants_signal_user(int signal, uid_t uid)
+static int signal_each(int signal, uid_t uid)
 {
     DIR *proc = open_own_proc();
-    size_t count = 0;
+    int count = 0;
 
     if (!proc)
-        return signal_apps(signal, uid);
+        return -ENOENT;
     for (const struct dirent *entry; (entry = readdir(proc));) {
         struct process process;
 
@@ -118,20 +109,21 @@ static bool has_children(void)
     return waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
 }
 
-void descendants_signal(int signal)
+int descendants_signal(int signal, uid_t uid)
 {
-    if (getpid() == 1) {
-        if (kill(-1, signal) == 0 && signal == SIGTERM)
-            kill(-1, SIGCONT); /* A stopped process would not act on it. */
-    } else if (has_children()) {
-        descendants_signal_user(signal, ANY_USER);
-    }
+    if (getpid() != 1 || uid != ANY_USER)
+        return getpid() == 1 || has_children() ? signal_each(signal, uid) : 0;
+    if (kill(-1, signal) < 0)
+        return 0;
+    if (signal == SIGTERM)
+        kill(-1, SIGCONT); /* A stopped process would not act on it. */
+    return 1;
 }
 
 void descendants_kill(void)
 {
     for (int round = 0; round < KILL_ROUNDS && has_children(); round++) {
-        descendants_signal(SIGKILL);
+        descendants_signal(SIGKILL, ANY_USER);
         usleep(1000);
         while (waitpid(-1, NULL, WNOHANG | __WALL) > 0)
             continue;

@@ -1,3 +1,5 @@
+#include "init/supervisor/folders.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -5,9 +7,7 @@
 
 #include "init/log/log.h"
 #include "init/log/refuse.h"
-#include "init/os/env.h"
 #include "init/os/tree.h"
-#include "init/supervisor/setup.h"
 #include "policy/util/file.h"
 
 /* CAP_CHOWN is all that we count on, so a folder has to be ours while its mode changes. */
@@ -54,7 +54,7 @@ static void require_folder(const char *path, uid_t uid, gid_t gid, mode_t mode)
 static void setup_run_folder(const struct plan *plan, const struct app *app)
 {
     const struct identity *owner = &app->boundary.identity;
-    AUTO_FREE char *run = xformat(RUN_FOLDER "/%s", app->name), *peers = xformat("%s/peers", run);
+    AUTO_FREE char *run = path_of_run(app->name), *peers = path_of_peers(app->name);
 
     require_folder(run, geteuid(), getegid(), 0711);
 
@@ -78,19 +78,22 @@ static void setup_run_folder(const struct plan *plan, const struct app *app)
     require_folder(run, owner->uid, owner->gid, 0711);
 }
 
-void setup_own_folders(struct plan *plan)
+void folders_make_own(struct runtime *runtime)
 {
+    const struct plan *plan = runtime->plan;
     bool has_run = claim_folder(RUN_FOLDER, geteuid(), getegid(), 0755) == 0;
 
     if (has_run || claim_folder(SPARE_STATE_FOLDER, geteuid(), getegid(), 0755) == 0)
-        plan->state_folder = xstrdup(has_run ? RUN_FOLDER : SPARE_STATE_FOLDER);
+        runtime->state_folder = has_run ? RUN_FOLDER : SPARE_STATE_FOLDER;
 
     /* Some SDKs leave the mode of their RPC socket to the umask, and connecting is writing. */
     if (plan->app_count > 1)
         umask(umask(0) | S_IWOTH);
-    EACH_APP (app, plan) {
+    EACH_INSTANCE (instance, runtime) {
+        const struct app *app = instance->app;
         const struct identity *owner = &app->boundary.identity;
-        const char *given_socket = plan->multi_app ? NULL : env_get(&plan->env, "BERTH_RPC_SOCKET");
+        const char *given_socket = plan->multi_app ? NULL : plan->berth.rpc_socket;
+        AUTO_FREE char *run = path_of_run(app->name);
 
         refuse_for(app->name);
         int r = claim_folder(app->scratch, owner->uid, owner->gid, 0700);
@@ -102,9 +105,9 @@ void setup_own_folders(struct plan *plan)
         if (has_run || plan->app_count > 1)
             setup_run_folder(plan, app);
         if (given_socket)
-            app->rpc_socket = path_absolute(given_socket);
+            instance->rpc_socket = path_absolute(given_socket);
         else if (app->holds_stdin)
-            app->rpc_socket = xformat("%s/%s/rpc.sock", has_run ? RUN_FOLDER : "/tmp", app->name);
+            instance->rpc_socket = path_join(has_run ? run : app->scratch, "rpc.sock");
     }
 }
 
@@ -153,9 +156,7 @@ static void hand_over_write_path(const struct plan *plan, const char *path)
 
 static bool is_baseline(const struct app *app, const char *path)
 {
-    return path_within(path, RUN_FOLDER)
-               ? !streq(path, RUN_FOLDER) && streq(path + strlen(RUN_FOLDER "/"), app->name)
-               : app->scratch && streq(path, app->scratch);
+    return app->boundary.containment == CONTAIN_BY_POLICY && path_is_own_folder(path, app->name);
 }
 
 /* Landlock only takes away: file permissions still apply inside a grant. */
@@ -164,8 +165,8 @@ static void warn_if_unusable(const struct app *app, const struct grant *grant)
     const struct identity *identity = &app->boundary.identity;
     struct stat status;
 
-    if (grant->reason || grant->access > ACCESS_WRITE || path_within(grant->path, "/dev") ||
-        is_baseline(app, grant->path))
+    if (grant->reason || !(grant->access & (ACCESS_READ | ACCESS_WRITE)) ||
+        path_within(grant->path, "/dev") || is_baseline(app, grant->path))
         return;
     if (stat(grant->real, &status) < 0) {
         AUTO_FREE char *declared = xformat("filesystem:read:%s*", grant->path);
@@ -200,13 +201,12 @@ static void share_workspace(const struct plan *plan)
         log_warning(NULL, "cannot give %s to the group berth: %s", root, strerror(-r));
 }
 
-void setup_write_paths(const struct plan *plan)
+void folders_make_granted(const struct plan *plan)
 {
     AUTO_STRINGS struct strings paths = { 0 }, created = { 0 };
-    const struct app *end = plan->apps + plan->app_count;
 
     share_workspace(plan);
-    for (const struct app *app = plan->apps; app < end; app++)
+    EACH_APP (app, plan)
         for (size_t i = 0; i < app->boundary.policy->write_paths.count; i++)
             if (!is_baseline(app, app->boundary.policy->write_paths.items[i]))
                 strings_add(&paths, app->boundary.policy->write_paths.items[i]);
@@ -218,25 +218,15 @@ void setup_write_paths(const struct plan *plan)
             strings_add(&created, paths.items[i]);
     for (size_t i = 0; i < created.count; i++)
         hand_over_write_path(plan, created.items[i]);
-    for (const struct app *app = plan->apps; app < end; app++)
+    EACH_APP (app, plan)
         for (size_t i = 0; i < app->boundary.grant_count; i++)
             warn_if_unusable(app, &app->boundary.grants[i]);
 }
 
-void setup_private_folder(struct plan *plan)
+void folders_make_private(struct runtime *runtime)
 {
-    const char *base = env_get(&plan->env, "TMPDIR");
-    AUTO_FREE char *real_base = walk_resolve(base && base[0] == '/' ? base : "/tmp");
-    char *folder = path_join(real_base, "agent-init.XXXXXX");
-
-    if (!mkdtemp(folder))
+    runtime->state_folder = runtime->plan->private_folder;
+    if (mkdir(runtime->state_folder, 0700) < 0)
         refuse("set TMPDIR to a folder that can be written", "cannot make a folder in %s: %s",
-               real_base, strerror(errno));
-    plan->state_folder = plan->apps[0].scratch = folder;
-}
-
-void remove_private_folder(const struct plan *plan)
-{
-    if (plan->kind >= RUN_CONTAINED && plan->state_folder)
-        tree_remove(plan->state_folder);
+               path_parent(runtime->state_folder), strerror(errno));
 }

@@ -1,11 +1,13 @@
-/* A harness ends a command with SIGKILL, which nobody can act on. So there are two of us: whichever
- * is killed, the other ends the tree. */
+#include "init/supervisor/keeper.h"
+
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "init/log/refuse.h"
-#include "init/supervisor/supervisor.h"
+#include "init/os/tree.h"
+#include "init/supervisor/descendants.h"
+#include "init/supervisor/signals.h"
 
 /* The command stays in our process group, so the terminal has sent it these itself. */
 static bool came_from_terminal(const siginfo_t *info)
@@ -13,7 +15,7 @@ static bool came_from_terminal(const siginfo_t *info)
     return info->si_code == SI_KERNEL && info->si_signo != SIGHUP;
 }
 
-static noreturn void keep(pid_t supervisor_pid)
+static noreturn void keep(pid_t supervisor_pid, const char *folder)
 {
     sigset_t awaited;
     siginfo_t info;
@@ -36,12 +38,13 @@ static noreturn void keep(pid_t supervisor_pid)
             break;
         kill(supervisor_pid, SIGCONT); /* Stopped, it would never time the command out. */
     }
-    if (WIFSIGNALED(status))
-        descendants_kill();
+    descendants_kill();
+    if (folder)
+        tree_remove(folder);
     _exit(exit_code_of(status));
 }
 
-void keeper_start(void)
+int keeper_start(const char *folder)
 {
     int lifeline[2];
 
@@ -49,7 +52,7 @@ void keeper_start(void)
     must(prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), "become a subreaper");
     pid_t pid = must(fork(), "start a process");
     if (pid > 0)
-        keep(pid);
+        keep(pid, folder);
     close(lifeline[1]);
-    supervisor.keeper = lifeline[0];
+    return lifeline[0];
 }

@@ -9,7 +9,6 @@
 
 #include "init/log/log.h"
 #include "init/log/refuse.h"
-#include "init/supervisor/supervisor.h"
 #include "policy/util/file.h"
 
 /* --json holds the output in memory, so it has a limit even when none is given. */
@@ -20,11 +19,12 @@ struct stream {
     int command_end;
     ev_io reader, writer;
     struct text held; /* for the result, or until our own reader takes it */
-    uint64_t bytes;
+    uint64_t bytes, limit;
     bool ended;
 };
 
 static struct {
+    struct ev_loop *loop;
     bool active, collects;
     uint64_t limit;
     struct stream streams[2];
@@ -36,7 +36,7 @@ static struct {
 
 static void end_stream(struct stream *stream)
 {
-    ev_io_stop(supervisor.loop, &stream->reader);
+    ev_io_stop(state.loop, &stream->reader);
     if (!stream->ended)
         close(stream->reader.fd);
     stream->ended = true;
@@ -59,9 +59,14 @@ static void pass_on(struct stream *stream)
             end_stream(stream); /* The command gets SIGPIPE, as it would without us. */
     }
     text_drop(&stream->held, done);
-    (stream->held.length ? ev_io_start : ev_io_stop)(supervisor.loop, &stream->writer);
+    if (stream->held.length) {
+        ev_io_stop(state.loop, &stream->reader);
+        ev_io_start(state.loop, &stream->writer);
+        return;
+    }
+    ev_io_stop(state.loop, &stream->writer);
     if (!stream->ended)
-        (stream->held.length ? ev_io_stop : ev_io_start)(supervisor.loop, &stream->reader);
+        ev_io_start(state.loop, &stream->reader);
 }
 
 static void spill(const char *bytes, size_t length)
@@ -84,8 +89,9 @@ static bool take_in(struct stream *stream)
     if (n <= 0)
         return false;
     spill(chunk, (size_t)n);
-    if (stream->bytes < state.limit)
-        text_add(&stream->held, chunk, smaller((size_t)n, state.limit - stream->bytes));
+    if (stream->bytes < stream->limit &&
+        !text_try_add(&stream->held, chunk, smaller((size_t)n, stream->limit - stream->bytes)))
+        stream->limit = stream->bytes;
     stream->bytes += (uint64_t)n;
     if (!state.collects)
         pass_on(stream);
@@ -101,8 +107,9 @@ static void on_ready(struct ev_loop *loop, ev_io *watcher, int events)
         pass_on(watcher->data);
 }
 
-void output_open(const struct settings *settings, const struct trust *trust)
+void output_open(struct ev_loop *loop, const struct settings *settings, const struct trust *trust)
 {
+    state.loop = loop;
     state.collects = settings->json;
     state.active = settings->json || settings->caps_output || settings->spill_path;
     state.limit = settings->caps_output ? settings->max_output
@@ -120,10 +127,11 @@ void output_open(const struct settings *settings, const struct trust *trust)
         must(pipe2(ends, O_CLOEXEC), "make a pipe");
         must(fcntl(ends[0], F_SETFL, O_NONBLOCK), "set up a pipe");
         stream->command_end = ends[1];
+        stream->limit = state.limit;
         ev_io_init(&stream->reader, on_ready, ends[0], EV_READ);
         ev_io_init(&stream->writer, on_ready, STDOUT_FILENO + i, EV_WRITE);
         stream->reader.data = stream->writer.data = stream;
-        ev_io_start(supervisor.loop, &stream->reader);
+        ev_io_start(state.loop, &stream->reader);
     }
 }
 
@@ -154,7 +162,31 @@ static uint64_t total_bytes(void)
 
 static bool is_truncated(void)
 {
-    return state.streams[0].bytes > state.limit || state.streams[1].bytes > state.limit;
+    return state.streams[0].bytes > state.streams[0].limit ||
+           state.streams[1].bytes > state.streams[1].limit;
+}
+
+/* In pieces, cut between characters: as JSON, a stream can take six times its size. */
+static void print_stream(struct json *json, const char *key, const struct text *held)
+{
+    json_raw(json, key, "\"");
+    for (size_t start = 0, end = 0; end < held->length; start = end) {
+        AUTO_TEXT struct text quoted = { 0 };
+        uint32_t unused;
+
+        while (end < smaller(held->length, start + PIPE_BUF)) {
+            size_t size = utf8_decode(held->data + end, held->length - end, &unused);
+
+            end += size ? size : 1;
+        }
+        json_bytes(&(struct json){ .out = &quoted }, NULL, held->data + start, end - start);
+        text_add(json->out, quoted.data + 1, quoted.length - 2);
+        if (json->out->length >= CHUNK_SIZE) {
+            fd_write_all(STDOUT_FILENO, json->out->data, json->out->length);
+            text_cut(json->out, 0);
+        }
+    }
+    text_puts(json->out, "\"");
 }
 
 static void print_result(const struct outcome *outcome)
@@ -164,9 +196,9 @@ static void print_result(const struct outcome *outcome)
 
     json_open_map(&json, NULL);
     json_number(&json, "exitCode", outcome->exit_code);
-    json_bytes(&json, "stdout", text_string(&state.streams[0].held), state.streams[0].held.length);
-    json_bytes(&json, "stderr", text_string(&state.streams[1].held), state.streams[1].held.length);
-    json_bool(&json, "timedOut", supervisor.timed_out);
+    print_stream(&json, "stdout", &state.streams[0].held);
+    print_stream(&json, "stderr", &state.streams[1].held);
+    json_bool(&json, "timedOut", outcome->timed_out);
     json_bool(&json, "truncated", is_truncated());
     json_string(&json, "containment", outcome->containment);
     json_strings(&json, "denied", outcome->denied ? outcome->denied : &(struct strings){ 0 });

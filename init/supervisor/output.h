@@ -4,7 +4,7 @@
 
 #include "init/plan/plan.h"
 
-void output_open(const struct settings *settings, const struct trust *trust);
+void output_open(struct ev_loop *loop, const struct settings *settings, const struct trust *trust);
 void output_redirect(int stdio[3]);
 
 /* Once no writer is left: takes in the rest. Returns whether some still waits for our reader. */
@@ -12,6 +12,7 @@ bool output_drain(void);
 
 struct outcome {
     int exit_code;
+    bool timed_out;
     const char *containment;
     const char *error;            /* why the command did not run, or NULL */
     const struct strings *denied; /* may be NULL */

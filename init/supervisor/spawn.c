@@ -1,21 +1,25 @@
-/* Forking an app, confining it, and learning whether its exec worked. */
+#include "init/supervisor/spawn.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "init/confine/confine.h"
-#include "init/helpers/tracer.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/sockets.h"
 #include "init/supervisor/output.h"
-#include "init/supervisor/setup.h"
-#include "init/supervisor/supervisor.h"
+#include "init/supervisor/signals.h"
+#include "init/supervisor/stdio.h"
+#include "init/supervisor/terminal.h"
+#include "init/supervisor/tracing.h"
 
 struct launch {
+    struct ev_loop *loop;
+    const struct plan *plan;
     struct child *child;
+    bool is_first;
     int stdio[3];
     struct confinement confinement;
     int tracer; /* the child's socket to its tracer, or -1 */
@@ -23,25 +27,28 @@ struct launch {
 
 /* From the child. The socket closes without one when exec succeeds. */
 struct failure {
+    enum {
+        FAILED_STDIO,
+        FAILED_TRACER,
+        FAILED_CONFINING,
+        FAILED_TIE,
+        FAILED_EXEC
+    } stage;
     int error;
-    bool at_exec;
-    char step[64];
+    size_t step; /* of confining */
 };
 
-static noreturn void fail(const struct launch *launch, const char *step, int error)
+static noreturn void fail(const struct launch *launch, struct failure failure)
 {
-    struct failure failure = { .error = error, .at_exec = !step };
-
-    snprintf(failure.step, sizeof(failure.step), "%s", step ? step : "");
     message_send(launch->confinement.parent, &failure, sizeof(failure), -1);
     _exit(EXIT_REFUSED);
 }
 
 static int take_place(const struct launch *launch)
 {
-    const struct plan *plan = supervisor.plan;
+    const struct plan *plan = launch->plan;
 
-    if (plan->kind == RUN_BOOT && launch->child == supervisor.children) {
+    if (plan->kind == RUN_BOOT && launch->is_first) {
         if (setpgid(0, 0) < 0)
             return -1;
         terminal_claim();
@@ -56,37 +63,41 @@ static int take_place(const struct launch *launch)
 
 static noreturn void become_app(const struct launch *launch)
 {
-    const struct app *app = launch->child->app;
+    const struct instance *instance = launch->child->instance;
+    const struct app *app = instance->app;
     static char *no_variables[] = { NULL };
-    const char *step = NULL;
+    size_t step = 0;
 
     log_forked();
+    refuse_then(NULL);
     if (take_place(launch) < 0)
-        fail(launch, "give the app its process group and stdio", errno);
-    if (launch->tracer >= 0 && !tracer_await(launch->tracer))
-        fail(launch, "attach the tracer", EPERM);
+        fail(launch, (struct failure){ FAILED_STDIO, errno, 0 });
+    if (launch->tracer >= 0 && !tracing_await(launch->tracer))
+        fail(launch, (struct failure){ FAILED_TRACER, EPERM, 0 });
     if (app->boundary.containment != CONTAIN_NOTHING) {
         int r = confine(&launch->confinement, &step);
 
         if (r < 0)
-            fail(launch, step, -r);
+            fail(launch, (struct failure){ FAILED_CONFINING, -r, step });
     }
-    if (supervisor.plan->kind == RUN_BOOT) {
+    if (launch->plan->kind == RUN_BOOT) {
         /* After the change of uid, which clears it. */
         if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
-            fail(launch, "tie the app's life to init's", errno);
-        confine_announce(&app->boundary);
+            fail(launch, (struct failure){ FAILED_TIE, errno, 0 });
+        confine_announce(&instance->boundary);
     }
     signals_reset();
     errno = ENOENT;
     if (app->program)
-        execve(app->program, app->command.items, app->env.count ? app->env.items : no_variables);
-    fail(launch, NULL, errno);
+        execve(app->program, app->command.items,
+               instance->env.count ? instance->env.items : no_variables);
+    fail(launch, (struct failure){ FAILED_EXEC, errno, 0 });
 }
 
-static noreturn void refuse_exec(const struct app *app, int error)
+static noreturn void refuse_exec(const struct instance *instance, int error)
 {
-    const struct boundary *boundary = &app->boundary;
+    const struct app *app = instance->app;
+    const struct boundary *boundary = &instance->boundary;
     const char *name = app->command.items[0], *fix = "check that it is a program for this machine";
 
     if (error == ENOENT)
@@ -107,22 +118,23 @@ static noreturn void refuse_exec(const struct app *app, int error)
     refuse_with(EXIT_NOT_EXECUTABLE, fix, "cannot run %s: %s", name, strerror(error));
 }
 
-static noreturn void refuse_failure(const struct app *app, const struct failure *failure)
+static noreturn void refuse_failure(const struct instance *instance, const struct failure *failure)
 {
-    if (failure->at_exec)
-        refuse_exec(app, failure->error);
-    if (strstr(failure->step, "guard") && (failure->error == EBUSY || failure->error == EPERM))
-        refuse(GUARD_NESTING_FIX,
-               "cannot %s: this process is nested inside another guard, and the kernel allows only "
-               "one",
-               failure->step);
-    if (strstr(failure->step, "folder"))
-        refuse(xformat("let uid %u into it", app->boundary.identity.uid), "cannot enter %s: %s",
-               app->boundary.folder, strerror(failure->error));
-    refuse("run agent-init --doctor", "cannot %s: %s", failure->step, strerror(failure->error));
+    static const char *const stages[] = {
+        [FAILED_STDIO] = "give the app its process group and stdio",
+        [FAILED_TRACER] = "attach the tracer",
+        [FAILED_TIE] = "tie the app's life to init's",
+    };
+
+    if (failure->stage == FAILED_EXEC)
+        refuse_exec(instance, failure->error);
+    if (failure->stage == FAILED_CONFINING)
+        confine_refuse(&instance->boundary, failure->step, failure->error);
+    refuse("run agent-init --doctor", "cannot %s: %s", stages[failure->stage],
+           strerror(failure->error));
 }
 
-static void await_exec(struct child *child, int socket)
+static void await_exec(struct ev_loop *loop, struct child *child, int socket)
 {
     bool has_guard = false;
 
@@ -132,16 +144,16 @@ static void await_exec(struct child *child, int socket)
         ssize_t n = message_receive(socket, &failure, sizeof(failure), &listener);
 
         if (n == sizeof(failure))
-            refuse_failure(child->app, &failure);
+            refuse_failure(child->instance, &failure);
         if (n == 0)
             return;
         must_succeed(n < 0                       ? (int)n
                      : listener < 0 || has_guard ? -EPROTO
                                                  : 0,
                      "hear from the app's process");
-        child->guard.uid = child->app->boundary.identity.uid;
-        child->guard.fence = child->app->boundary.fence;
-        guard_start(&child->guard, supervisor.loop, listener);
+        child->guard.uid = child->instance->boundary.identity.uid;
+        child->guard.fence = child->instance->boundary.fence;
+        guard_start(&child->guard, loop, listener);
         has_guard = true;
     }
 }
@@ -157,8 +169,8 @@ static int write_only(int fd)
 
 static void choose_stdio(struct launch *launch)
 {
-    const struct plan *plan = supervisor.plan;
-    const struct app *app = launch->child->app;
+    const struct plan *plan = launch->plan;
+    const struct app *app = launch->child->instance->app;
     const struct identity *identity = &app->boundary.identity;
 
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -174,7 +186,7 @@ static void choose_stdio(struct launch *launch)
         must(pipe2(ends, O_CLOEXEC), "make a pipe");
         launch->stdio[STDIN_FILENO] = ends[0];
     }
-    if (!identity->is_own || launch->child != supervisor.children)
+    if (!identity->is_own || !launch->is_first)
         return;
     if (!plan->multi_app)
         stdio_share(launch->stdio[STDIN_FILENO], identity->gid, S_IRGRP);
@@ -185,7 +197,7 @@ static void choose_stdio(struct launch *launch)
 static void start(struct launch *launch)
 {
     struct child *child = launch->child;
-    bool traced = supervisor.plan->settings->trace || supervisor.plan->kind == RUN_LEARN;
+    bool traced = launch->plan->settings->trace || launch->plan->kind == RUN_LEARN;
     int report[2], trace[2] = { -1, -1 };
 
     must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, report), "make a socket pair");
@@ -202,25 +214,27 @@ static void start(struct launch *launch)
     close_fd(&trace[0]);
     close_fd(&launch->confinement.ruleset.fd);
     if (traced)
-        tracer_start(child->pid, trace[1], &child->app->boundary,
-                     supervisor.plan->kind == RUN_LEARN);
+        tracing_start(child->pid, trace[1], &child->instance->boundary,
+                      launch->plan->kind == RUN_LEARN);
     close_fd(&trace[1]);
-    await_exec(child, report[0]);
+    await_exec(launch->loop, child, report[0]);
     close(report[0]);
 }
 
-void spawn_apps(void)
+void spawn_apps(struct ev_loop *loop, const struct runtime *runtime, struct child *children)
 {
-    const struct plan *plan = supervisor.plan;
+    const struct plan *plan = runtime->plan;
     AUTO_FREE struct launch *launches = xalloc(plan->app_count * sizeof(*launches));
 
     /* Every rule is made before any app runs, so that none can swap a path under another's. */
     for (size_t i = 0; i < plan->app_count; i++) {
         struct launch *launch = &launches[i];
-        const struct boundary *boundary = &plan->apps[i].boundary;
+        const struct boundary *boundary = &runtime->instances[i].boundary;
 
         refuse_for(plan->apps[i].name);
-        launch->child = &supervisor.children[i];
+        *launch = (struct launch){
+            .loop = loop, .plan = plan, .child = &children[i], .is_first = i == 0
+        };
         choose_stdio(launch);
         launch->confinement = (struct confinement){
             .boundary = boundary,
@@ -230,7 +244,7 @@ void spawn_apps(void)
         if (boundary->containment != CONTAIN_NOTHING)
             launch->confinement.ruleset = ruleset_build(boundary, launch->stdio);
         if (!plan->apps[i].program)
-            refuse_exec(&plan->apps[i], ENOENT);
+            refuse_exec(&runtime->instances[i], ENOENT);
     }
     if (plan->kind == RUN_BOOT)
         terminal_find();
@@ -238,8 +252,4 @@ void spawn_apps(void)
         refuse_for(plan->apps[i].name);
         start(&launches[i]);
     }
-
-    /* Out of the command's group, so that a KILL to that group leaves us to end the rest. */
-    if (supervisor.keeper >= 0)
-        setpgid(0, 0);
 }

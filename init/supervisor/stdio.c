@@ -1,10 +1,11 @@
-/* Opening /dev/stdout is a fresh open, checked against the owner of the pipe, terminal or file,
- * which is root. Making the app the owner would let it read the pipe too, and with it its siblings'
- * output, so its group gets just the one right, until we exit. */
+#include "init/supervisor/stdio.h"
+
+#include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "init/supervisor/setup.h"
+#include "policy/util/base.h"
 
 static struct loan {
     int fd;
@@ -41,4 +42,13 @@ void stdio_restore(void)
         if (fchown(loan->fd, (uid_t)-1, loan->group) == 0)
             fchmod(loan->fd, loan->mode);
     }
+}
+
+/* Otherwise one of our own descriptors would take the number, and the app would inherit it. */
+void stdio_fill(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && errno == EBADF && open("/dev/null", O_RDWR) != fd &&
+            open("/", O_PATH) != fd)
+            _exit(EXIT_REFUSED);
 }

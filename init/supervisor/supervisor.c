@@ -1,4 +1,3 @@
-/* Signals, reaping and shutdown. */
 #include "init/supervisor/supervisor.h"
 
 #include <errno.h>
@@ -10,8 +9,12 @@
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/loop.h"
+#include "init/supervisor/descendants.h"
+#include "init/supervisor/helpers.h"
 #include "init/supervisor/output.h"
 #include "init/supervisor/services.h"
+#include "init/supervisor/signals.h"
+#include "init/supervisor/terminal.h"
 
 /* How often, while stopping, we look for processes whose end sends us no signal. */
 #define SWEEP_INTERVAL 0.01
@@ -19,102 +22,76 @@
 /* After KILL, a process can still be stuck in the kernel. */
 #define KILL_PATIENCE 5.0
 
-struct supervisor supervisor = { .keeper = -1 };
-
-static ev_io signals, keeper;
-static ev_timer deadline, sweep;
-static ev_tstamp kill_after;
-static unsigned sweeps; /* since KILL was first sent */
-static bool told_to_stop;
-
-/* sigfillset() would leave out those that libc keeps for itself, and the apps' libc is another. */
-static sigset_t all_signals(void)
+/* Without /proc, the apps' process groups are all that we know. Returns whether there was anyone.
+ */
+static bool signal_tree(const struct supervisor *supervisor, int signal, uid_t uid)
 {
-    sigset_t set;
+    int r = descendants_signal(signal, uid);
+    bool found = r > 0;
 
-    memset(&set, 0xff, sizeof(set));
-    return set;
+    for (size_t i = 0; r < 0 && i < supervisor->runtime->plan->app_count; i++) {
+        const struct child *child = &supervisor->children[i];
+
+        if (child->pid && (uid == ANY_USER || uid == child->instance->boundary.identity.uid))
+            found |= kill(-child->pid, signal) == 0 || kill(child->pid, signal) == 0;
+    }
+    return found;
 }
 
-void signals_block(void)
+void supervisor_abandon(struct supervisor *supervisor)
 {
-    sigset_t set = all_signals();
-
-    must(sigprocmask(SIG_SETMASK, &set, NULL), "block signals");
-    signal(SIGCHLD, SIG_DFL); /* If it were ignored, exit statuses would be lost. */
-}
-
-void signals_reset(void)
-{
-    sigset_t none;
-
-    /* Ignoring discards one that our own last log line raised, which would kill the program. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGPIPE, SIG_DFL);
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-}
-
-void supervisor_abandon(void)
-{
-    if (supervisor.loop)
+    if (supervisor->loop) {
+        signal_tree(supervisor, SIGKILL, ANY_USER);
         descendants_kill();
+    }
     terminal_release();
 }
 
-void supervisor_check_interrupt(void)
+static void begin_stop(struct supervisor *supervisor)
 {
-    sigset_t waiting;
-
-    must(sigpending(&waiting), "look for signals");
-    if (sigismember(&waiting, SIGTERM) || sigismember(&waiting, SIGINT))
-        refuse_with(128 + (sigismember(&waiting, SIGTERM) ? SIGTERM : SIGINT), NULL,
-                    "stopped before the app started");
-}
-
-static void begin_stop(void)
-{
-    if (supervisor.stopping)
+    if (supervisor->stopping)
         return;
-    supervisor.stopping = true;
-    kill_after = ev_now(supervisor.loop) + supervisor.plan->settings->grace;
-    descendants_signal(SIGTERM);
-    ev_timer_again(supervisor.loop, &sweep);
+    supervisor->stopping = true;
+    services_stop_restarting();
+    supervisor->kill_after = ev_now(supervisor->loop) + supervisor->runtime->plan->settings->grace;
+    signal_tree(supervisor, SIGTERM, ANY_USER);
+    ev_timer_again(supervisor->loop, &supervisor->sweep);
 }
 
-static bool any_app_runs(void)
+static bool any_app_runs(struct supervisor *supervisor)
 {
-    for (size_t i = 0; i < supervisor.plan->app_count; i++)
-        if (supervisor.children[i].pid)
+    for (size_t i = 0; i < supervisor->runtime->plan->app_count; i++)
+        if (supervisor->children[i].pid)
             return true;
     return false;
 }
 
-static void on_app_exit(struct child *child, int status)
+static void on_app_exit(struct supervisor *supervisor, struct child *child, int status)
 {
     struct event event;
 
     child->pid = 0;
     child->exit_code = child->expired ? EXIT_TIMED_OUT : exit_code_of(status);
-    json_number(audit_begin(&event, "app_exited", child->app->name), "exitCode", child->exit_code);
+    json_number(audit_begin(&event, "app_exited", child->instance->app->name), "exitCode",
+                child->exit_code);
     audit_end(&event);
-    if (child == supervisor.children) {
-        supervisor.exit_code = child->exit_code;
-        begin_stop();
-    } else if (!supervisor.stopping) {
+    if (child == supervisor->children) {
+        supervisor->exit_code = child->exit_code;
+        begin_stop(supervisor);
+    } else if (!supervisor->stopping) {
         log_warning(NULL, "the app \"%s\" exited with status %d; the others carry on",
-                    child->app->name, child->exit_code);
+                    child->instance->app->name, child->exit_code);
     }
 }
 
-static void on_exit_of(pid_t pid, int status)
+static void on_exit_of(struct supervisor *supervisor, pid_t pid, int status)
 {
-    for (size_t i = 0; i < supervisor.plan->app_count; i++) {
-        if (supervisor.children[i].pid != pid)
+    for (size_t i = 0; i < supervisor->runtime->plan->app_count; i++) {
+        if (supervisor->children[i].pid != pid)
             continue;
         if (!WIFSTOPPED(status))
-            on_app_exit(&supervisor.children[i], status);
-        else if (i == 0 && !supervisor.stopping)
+            on_app_exit(supervisor, &supervisor->children[i], status);
+        else if (i == 0 && !supervisor->stopping)
             terminal_on_stop(pid, WSTOPSIG(status));
         return;
     }
@@ -123,174 +100,188 @@ static void on_exit_of(pid_t pid, int status)
 }
 
 /* SIGCHLDs merge, so each is a cue to collect all there is. */
-static void reap(void)
+static void reap(struct supervisor *supervisor)
 {
     pid_t pid;
     int status;
 
     while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0)
-        on_exit_of(pid, status);
+        on_exit_of(supervisor, pid, status);
     bool has_children = pid == 0;
-    if (!supervisor.stopping || any_app_runs())
+    if (!supervisor->stopping || any_app_runs(supervisor))
         return;
     services_finish();
 
     /* What `docker exec` started is in our namespace, but is not our child. */
-    bool has_guests = getpid() == 1 && sweeps == 0 && kill(-1, 0) == 0;
+    bool has_guests = getpid() == 1 && supervisor->sweeps == 0 && kill(-1, 0) == 0;
     if (!has_children && !has_guests)
-        ev_break(supervisor.loop, EVBREAK_ALL);
+        ev_break(supervisor->loop, EVBREAK_ALL);
 }
 
 static void on_sweep(struct ev_loop *loop, ev_timer *watcher, int events)
 {
+    struct supervisor *supervisor = ev_userdata(loop);
+
     (void)watcher, (void)events;
-    if (ev_now(loop) >= kill_after) {
-        descendants_signal(SIGKILL);
-        if (++sweeps > KILL_PATIENCE / SWEEP_INTERVAL) {
+    if (ev_now(loop) >= supervisor->kill_after) {
+        signal_tree(supervisor, SIGKILL, ANY_USER);
+        if (++supervisor->sweeps > KILL_PATIENCE / SWEEP_INTERVAL) {
             log_warning(NULL, "leaving behind a process that SIGKILL did not end");
             ev_break(loop, EVBREAK_ALL);
         }
     }
-    reap();
+    reap(supervisor);
 }
 
 static void on_deadline(struct ev_loop *loop, ev_timer *watcher, int events)
 {
-    (void)loop, (void)watcher, (void)events;
-    if (supervisor.stopping)
+    struct supervisor *supervisor = ev_userdata(loop);
+
+    (void)watcher, (void)events;
+    if (supervisor->stopping)
         return;
-    supervisor.timed_out = true;
-    if (!supervisor.plan->settings->json) {
-        AUTO_FREE char *limit = format_duration(supervisor.plan->settings->timeout);
+    supervisor->timed_out = true;
+    if (!supervisor->runtime->plan->settings->json) {
+        AUTO_FREE char *limit = format_duration(supervisor->runtime->plan->settings->timeout);
 
         log_warning(NULL, "timed out after %s", limit);
     }
-    begin_stop();
+    begin_stop(supervisor);
 }
 
 /* Fires at the limit, and again when the grace is over. */
 static void on_ttl(struct ev_loop *loop, ev_timer *watcher, int events)
 {
+    struct supervisor *supervisor = ev_userdata(loop);
     struct child *child = watcher->data;
     bool first_time = !child->expired;
 
     (void)events;
-    if (supervisor.stopping)
+    if (supervisor->stopping)
         return;
     child->expired = true;
     if (first_time)
-        log_warning(NULL, "stopping \"%s\": its sandbox.ttl has run out", child->app->name);
-    if (child == supervisor.children) {
-        begin_stop();
+        log_warning(NULL, "stopping \"%s\": its sandbox.ttl has run out",
+                    child->instance->app->name);
+    if (child == supervisor->children) {
+        begin_stop(supervisor);
         return;
     }
-    size_t signalled =
-        descendants_signal_user(first_time ? SIGTERM : SIGKILL, child->app->boundary.identity.uid);
+    bool signalled = signal_tree(supervisor, first_time ? SIGTERM : SIGKILL,
+                                 child->instance->app->boundary.identity.uid);
     if (signalled) {
-        ev_timer_set(watcher, first_time ? supervisor.plan->settings->grace : SWEEP_INTERVAL, 0);
+        ev_timer_set(watcher,
+                     first_time ? supervisor->runtime->plan->settings->grace : SWEEP_INTERVAL, 0);
         ev_timer_start(loop, watcher);
     }
 }
 
 static void on_keeper_gone(struct ev_loop *loop, ev_io *watcher, int events)
 {
+    struct supervisor *supervisor = ev_userdata(loop);
+
     must_watch(events, "the caller's process");
     ev_io_stop(loop, watcher);
-    told_to_stop = true;
-    begin_stop();
-    kill_after = 0;
-    descendants_signal(SIGKILL);
+    supervisor->told_to_stop = true;
+    begin_stop(supervisor);
+    supervisor->kill_after = 0;
+    signal_tree(supervisor, SIGKILL, ANY_USER);
 }
 
-static void handle_signal(const struct signalfd_siginfo *info)
+static void handle_signal(struct supervisor *supervisor, const struct signalfd_siginfo *info)
 {
-    const struct plan *plan = supervisor.plan;
+    const struct plan *plan = supervisor->runtime->plan;
     int signal = (int)info->ssi_signo;
 
     /* Our writes raise SIGPIPE, and a command in the keeper's group has had the terminal's. */
     if (signal == SIGCHLD || signal == SIGTTIN || signal == SIGTTOU ||
-        (pid_t)info->ssi_pid == getpid() || (supervisor.keeper >= 0 && info->ssi_code == SI_KERNEL))
+        (pid_t)info->ssi_pid == getpid() ||
+        (supervisor->keeper.fd >= 0 && info->ssi_code == SI_KERNEL))
         return;
     if (signal == SIGTERM ||
         (signal == SIGINT && (plan->multi_app || plan->kind == RUN_SERVE_EGRESS))) {
-        told_to_stop = true;
-        begin_stop();
+        supervisor->told_to_stop = true;
+        begin_stop(supervisor);
         return;
     }
     for (size_t i = 0; i < plan->app_count; i++)
-        if (supervisor.children[i].pid)
-            kill(supervisor.children[i].pid, signal);
+        if (supervisor->children[i].pid)
+            kill(supervisor->children[i].pid, signal);
 }
 
 static void on_signals(struct ev_loop *loop, ev_io *watcher, int events)
 {
+    struct supervisor *supervisor = ev_userdata(loop);
     struct signalfd_siginfo infos[8];
     ssize_t n = read(watcher->fd, infos, sizeof(infos));
 
     must_watch(events, "signals");
     for (ssize_t i = 0; i < n / (ssize_t)sizeof(*infos); i++)
-        handle_signal(&infos[i]);
-    if (ev_is_active(&sweep) || !supervisor.stopping)
-        reap();
-    else if (told_to_stop)
+        handle_signal(supervisor, &infos[i]);
+    if (ev_is_active(&supervisor->sweep) || !supervisor->stopping)
+        reap(supervisor);
+    else if (supervisor->told_to_stop)
         ev_break(loop, EVBREAK_ALL); /* Only output was left. */
 }
 
-void supervisor_init(struct plan *plan)
+void supervisor_init(struct supervisor *supervisor, const struct runtime *runtime, int keeper)
 {
-    sigset_t set = all_signals();
-
-    supervisor.plan = plan;
-    supervisor.children = xalloc(plan->app_count * sizeof(*supervisor.children));
-    for (size_t i = 0; i < plan->app_count; i++)
-        supervisor.children[i].app = &plan->apps[i];
+    supervisor->runtime = runtime;
+    supervisor->children = xalloc(runtime->plan->app_count * sizeof(*supervisor->children));
+    for (size_t i = 0; i < runtime->plan->app_count; i++)
+        supervisor->children[i].instance = &runtime->instances[i];
     if (getpid() != 1)
         must(prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), "become a subreaper");
-    supervisor.loop = loop_new(refuse_for_loop);
-    ev_io_init(&signals, on_signals,
-               must(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), "watch signals"), EV_READ);
-    ev_timer_init(&sweep, on_sweep, 0, SWEEP_INTERVAL);
+    supervisor->loop = loop_new(refuse_for_loop);
+    ev_set_userdata(supervisor->loop, supervisor);
+    ev_io_init(&supervisor->signals, on_signals, signals_open(), EV_READ);
+    ev_io_init(&supervisor->keeper, on_keeper_gone, keeper, EV_READ);
+    ev_timer_init(&supervisor->sweep, on_sweep, 0, SWEEP_INTERVAL);
+    services_open(supervisor->loop);
 }
 
-static void start_timers(void)
+static void start_timers(struct supervisor *supervisor)
 {
-    const struct plan *plan = supervisor.plan;
+    const struct plan *plan = supervisor->runtime->plan;
 
-    ev_now_update(supervisor.loop);
-    ev_timer_init(&deadline, on_deadline, plan->settings->timeout, 0);
+    ev_now_update(supervisor->loop);
+    ev_timer_init(&supervisor->deadline, on_deadline, plan->settings->timeout, 0);
     if (plan->settings->timeout > 0)
-        ev_timer_start(supervisor.loop, &deadline);
+        ev_timer_start(supervisor->loop, &supervisor->deadline);
     for (size_t i = 0; i < plan->app_count && plan->kind == RUN_BOOT; i++) {
-        struct child *child = &supervisor.children[i];
-        double ttl = child->app->boundary.policy->sandbox.ttl;
+        struct child *child = &supervisor->children[i];
+        double ttl = child->instance->app->boundary.policy->sandbox.ttl;
 
         ev_timer_init(&child->ttl, on_ttl, ttl, 0);
         child->ttl.data = child;
         if (ttl > 0)
-            ev_timer_start(supervisor.loop, &child->ttl);
+            ev_timer_start(supervisor->loop, &child->ttl);
     }
 }
 
-int supervisor_run(void)
+void supervisor_run(struct supervisor *supervisor)
 {
-    struct ev_loop *loop = supervisor.loop;
+    struct ev_loop *loop = supervisor->loop;
 
-    supervisor_check_interrupt();
-    if (supervisor.plan->kind != RUN_SERVE_EGRESS)
-        spawn_apps();
-    start_timers();
-    ev_io_start(loop, &signals);
-    ev_io_init(&keeper, on_keeper_gone, supervisor.keeper, EV_READ);
-    if (supervisor.keeper >= 0)
-        ev_io_start(loop, &keeper);
+    signals_check_interrupt();
+    if (supervisor->runtime->plan->kind != RUN_SERVE_EGRESS)
+        spawn_apps(loop, supervisor->runtime, supervisor->children);
+    if (supervisor->keeper.fd >= 0) {
+        /* Out of the command's group, so that a KILL to that group leaves us to end the rest. */
+        setpgid(0, 0);
+        ev_io_start(loop, &supervisor->keeper);
+    }
+    start_timers(supervisor);
+    ev_io_start(loop, &supervisor->signals);
     log_attach(loop);
     ev_run(loop, 0);
 
-    ev_timer_stop(loop, &sweep);
-    services_read_notes();
-    while (output_drain() && !told_to_stop)
+    ev_timer_stop(loop, &supervisor->sweep);
+    helpers_read_notes();
+    while (output_drain() && !supervisor->told_to_stop)
         ev_run(loop, EVRUN_ONCE);
     log_attach(NULL);
     terminal_release();
-    return supervisor.timed_out ? EXIT_TIMED_OUT : supervisor.exit_code;
+    if (supervisor->timed_out)
+        supervisor->exit_code = EXIT_TIMED_OUT;
 }

@@ -1,8 +1,8 @@
-/* The app's process group takes the foreground, so Ctrl-C and a resize reach it once, straight from
- * the terminal. SIGTTOU is blocked throughout, so a background process can move the foreground. */
-#include <unistd.h>
+#include "init/supervisor/terminal.h"
 
-#include "init/supervisor/supervisor.h"
+#include <signal.h>
+#include <stdbool.h>
+#include <unistd.h>
 
 static int terminal = -1;
 

@@ -1,9 +1,11 @@
+#include "init/supervisor/users.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "init/ipc/helper_table.h"
 #include "init/log/log.h"
-#include "init/supervisor/setup.h"
 #include "policy/util/file.h"
 
 #define DATABASE_MAX (64 * FILE_SIZE_MAX)
@@ -74,16 +76,15 @@ static void add_account(struct strings *users, struct strings *groups, const cha
     strings_adopt(groups, xformat("berth-%s:x:%u:", name, gid));
 }
 
-void setup_users(const struct plan *plan)
+void users_add(const struct plan *plan)
 {
     AUTO_STRINGS struct strings users = { 0 }, groups = { 0 };
     AUTO_TEXT struct text members = { 0 };
 
     if (!plan->privileged)
         return;
-    add_account(&users, &groups, "context-bus", BUS_UID, BUS_UID, "/");
-    add_account(&users, &groups, "egress-broker", BROKER_UID, BROKER_UID, "/");
-    add_account(&users, &groups, "port-relay", RELAY_UID, RELAY_UID, "/");
+    for (const struct helper_type *type = helper_types; type < helper_types + HELPER_COUNT; type++)
+        add_account(&users, &groups, type->name, type->uid, type->uid, "/");
     EACH_APP (app, plan) {
         const struct identity *identity = &app->boundary.identity;
 

@@ -8,9 +8,21 @@
 
 #define DURATION_MAX (10.0 * 365 * 24 * 3600)
 
+static void (*out_of_memory)(void);
+
+void on_out_of_memory(void (*handler)(void))
+{
+    out_of_memory = handler;
+}
+
 static void *checked(void *memory)
 {
+    void (*handler)(void) = out_of_memory;
+
     if (!memory) {
+        out_of_memory = NULL; /* It may run out too. */
+        if (handler)
+            handler();
         fputs("[agent-init] error: out of memory\n", stderr);
         _exit(EXIT_REFUSED);
     }

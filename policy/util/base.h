@@ -15,7 +15,8 @@
 #define AUTO_FREE             CLEANUP(free_pointer)
 #define AUTO_CLOSE            CLEANUP(close_fd)
 
-/* These exit with EXIT_REFUSED rather than return NULL. */
+/* These exit with EXIT_REFUSED rather than return NULL, having called the handler if one is set. */
+void on_out_of_memory(void (*handler)(void));
 void *xalloc(size_t size) __attribute__((returns_nonnull)); /* zeroed */
 void *xrealloc(void *memory, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *string) __attribute__((returns_nonnull));

@@ -3,13 +3,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static size_t capacity_for(size_t needed)
+{
+    return needed < 128 ? 128 : needed + needed / 2;
+}
+
 static void reserve(struct text *text, size_t more)
 {
     size_t needed = text->length + more + 1;
 
     if (text->data && needed <= text->capacity)
         return;
-    text->capacity = needed < 128 ? 128 : needed + needed / 2;
+    text->capacity = capacity_for(needed);
     text->data = xrealloc(text->data, text->capacity);
 }
 
@@ -22,6 +27,22 @@ void text_add(struct text *text, const void *bytes, size_t length)
         memcpy(text->data + text->length, bytes, length);
     text->length += length;
     text->data[text->length] = '\0';
+}
+
+bool text_try_add(struct text *text, const void *bytes, size_t length)
+{
+    size_t needed = text->length + length + 1;
+
+    if (needed > text->capacity) {
+        char *grown = realloc(text->data, capacity_for(needed));
+
+        if (!grown)
+            return false;
+        text->data = grown;
+        text->capacity = capacity_for(needed);
+    }
+    text_add(text, bytes, length);
+    return true;
 }
 
 void text_puts(struct text *text, const char *string)

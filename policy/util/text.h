@@ -14,6 +14,7 @@ struct text {
 #define AUTO_TEXT CLEANUP(text_free)
 
 void text_add(struct text *text, const void *bytes, size_t length);
+bool text_try_add(struct text *text, const void *bytes, size_t length); /* false if out of memory */
 void text_puts(struct text *text, const char *string);
 void text_printf(struct text *text, const char *format, ...) PRINTF(2, 3);
 void text_vprintf(struct text *text, const char *format, va_list args) PRINTF(2, 0);

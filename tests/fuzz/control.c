@@ -1,5 +1,5 @@
 /* Control messages: the request that init reads, and the boundary that its reply carries. */
-#include "init/supervisor/control.h"
+#include "init/ipc/control.h"
 
 #include "init/confine/boundary_json.h"
 #include "policy/util/node_json.h"

@@ -1,0 +1,19 @@
+#include "init/ipc/control.h"
+
+#include <sys/stat.h>
+
+char *control_socket_name(void)
+{
+    struct stat mounts = { 0 }, root = { 0 };
+
+    stat("/proc/self/ns/mnt", &mounts);
+    stat("/", &root);
+    return xformat("@agent-init/%llx-%llx-%llx", (unsigned long long)mounts.st_ino,
+                   (unsigned long long)root.st_dev, (unsigned long long)root.st_ino);
+}
+
+bool control_request_valid(const struct control_request *request, size_t length)
+{
+    return length == sizeof(*request) && request->verb < CONTROL_VERB_COUNT &&
+           memchr(request->app, '\0', sizeof(request->app));
+}

@@ -1,0 +1,44 @@
+/* The operator's socket to init.
+ *
+ * It is abstract, so it needs no writable folder and no app can put another in its place. Root is
+ * trusted by its uid. Where apps share init's uid, a client must show a token that it can read only
+ * through /proc/PID/fd, which Landlock keeps from every confined process. */
+#pragma once
+
+#include "policy/policy.h"
+
+#define CONTROL_TOKEN_SIZE 32
+
+enum control_verb {
+    CONTROL_STATUS,
+    CONTROL_DESCRIBE,
+    CONTROL_EXEC, /* with a memory file: the command's words, joined by spaces */
+    CONTROL_PENDING,
+    CONTROL_APPROVE,
+    CONTROL_APPROVE_ALWAYS,
+    CONTROL_REJECT,
+    CONTROL_DENIED, /* the broker's refusals of one app after the one numbered `id` */
+    CONTROL_VERB_COUNT,
+};
+
+struct control_greeting {
+    int32_t token_fd; /* in init; -1 if no token is needed or offered */
+};
+
+struct control_request {
+    uint8_t token[CONTROL_TOKEN_SIZE];
+    uint64_t id;
+    uint32_t verb;
+    char app[APP_NAME_MAX + 4]; /* empty for the first */
+};
+
+/* With a memory file: JSON, or else the reason for a refusal. */
+struct control_reply {
+    int32_t ok;
+};
+
+/* The name differs between containers that share a network. The caller frees it. */
+char *control_socket_name(void);
+
+/* Whether these bytes are a whole, well-formed request. */
+bool control_request_valid(const struct control_request *request, size_t length);

@@ -1,0 +1,66 @@
+#include "init/plan/berth.h"
+
+#include "init/log/refuse.h"
+#include "init/os/env.h"
+
+struct berth berth_read(const struct strings *env)
+{
+    return (struct berth){
+        .apps = env_get(env, "BERTH_APPS"),
+        .app_entry = env_get(env, "BERTH_APP_ENTRY"),
+        .app_runtime = env_get(env, "BERTH_APP_RUNTIME"),
+        .app_secrets = env_get(env, "BERTH_APP_SECRETS_DIR"),
+        .secrets_file = env_get(env, "BERTH_SECRETS_FILE"),
+        .manifest = env_get(env, "BERTH_MANIFEST_PATH"),
+        .policy = env_get(env, "BERTH_CAPABILITY_POLICY"),
+        .bus_socket = env_get(env, "BERTH_CONTEXT_BUS_SOCKET"),
+        .semantic_fs_socket = env_get(env, "BERTH_SEMANTIC_FS_SOCKET"),
+        .mesh_socket = env_get(env, "BERTH_MESH_SOCKET"),
+        .rpc_socket = env_get(env, "BERTH_RPC_SOCKET"),
+        .http_rpc_port = env_get(env, "BERTH_HTTP_RPC_PORT"),
+        .http_rpc_app = env_get(env, "BERTH_HTTP_RPC_APP"),
+        .http_rpc_certificate = env_get(env, "BERTH_HTTP_RPC_TLS_CERT"),
+        .http_rpc_key = env_get(env, "BERTH_HTTP_RPC_TLS_KEY"),
+        .upstream_proxy = env_get(env, "BERTH_EGRESS_UPSTREAM_PROXY"),
+        .github_host = env_get(env, "BERTH_GITHUB_API_UPSTREAM_HOST"),
+        .github_port = env_get(env, "BERTH_GITHUB_API_UPSTREAM_PORT"),
+        .github_roots = env_get(env, "BERTH_GITHUB_API_UPSTREAM_CA_PATH"),
+        .github_ca_folder = env_get(env, "BERTH_GITHUB_API_BROKER_CERT_DIR"),
+        .workspace_root = env_get(env, "BERTH_WORKSPACE_ROOT"),
+        .shared_gid = env_get(env, "BERTH_SHARED_GID"),
+    };
+}
+
+static uint16_t port_from_env(const struct strings *env, const char *name, uint16_t usual)
+{
+    const char *value = env_get(env, name);
+
+    if (value && !parse_port(value, &usual))
+        refuse("set it to a port from 1 to 65535, or unset it", "%s is \"%s\"", name, value);
+    return usual;
+}
+
+struct site berth_site(const struct strings *env, const char *app_folder)
+{
+    return (struct site){
+        .app_folder = app_folder,
+        .egress_port = port_from_env(env, "BERTH_EGRESS_BROKER_PORT", EGRESS_PORT),
+        .github_port = port_from_env(env, "BERTH_GITHUB_API_BROKER_PORT", GITHUB_PORT),
+        .mesh_port = port_from_env(env, "BERTH_MESH_COORDINATOR_PORT", MESH_PORT),
+    };
+}
+
+bool berth_waives_enforcement(void)
+{
+    return env_switch_is("BERTH_REQUIRE_ENFORCEMENT", false);
+}
+
+void berth_name_caller(struct strings *env, const struct strings *caller_env)
+{
+    static const char *const names[] = { "BERTH_CAPABILITY_POLICY", "BERTH_APP_UID",
+                                         "BERTH_APP_GID" };
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (env_get(caller_env, names[i]))
+            env_set(env, names[i], "%s", env_get(caller_env, names[i]));
+}

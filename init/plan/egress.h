@@ -1,0 +1,7 @@
+/* Where the broker sends traffic, whom it trusts, and its CA. */
+#pragma once
+
+#include "init/plan/plan.h"
+
+void plan_egress(struct plan *plan);
+void plan_remote_egress(struct plan *plan); /* after plan_stand_ins() */
