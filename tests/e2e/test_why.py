@@ -189,3 +189,11 @@ def test_a_malformed_request_is_a_usage_error(box):
     result = box.plain("sh", "-c", script, "sh", *requests)
     assert result.out.split() == ["2"] * len(requests)
     assert result.err.count("fix: ") == len(requests)
+
+
+def test_before_a_boot_it_knows_of_the_folders_that_the_boot_will_grant(box):
+    box.manifest("filesystem:read:/workspace", runtime="python")
+    sdk, other = (box.write(f"/opt/{name}/a.py", "") for name in ("berth/sdk-python", "other"))
+    box.write("/opt/berth/sdk-python/berth_sdk/runtime.py", f"print(open({sdk!r}).read() + 'read')")
+    assert [box.run("--why", f"filesystem:read:{path}").code for path in (sdk, other)] == [0, 1]
+    assert box.run().ok().out == "read\n"
