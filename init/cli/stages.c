@@ -131,7 +131,7 @@ static const struct stage {
     /* Planning */
     { DRY | ALL,                      .plan = inherit },
     { DRY | BOOT | SERVE,             .plan = plan_shared_secrets },
-    { DRY | ALL,                      .plan = plan_begin },
+    { DRY | (ALL & ~EXEC),            .plan = plan_begin },
     { DRY | BOOT | SERVE,             .plan = plan_apps },
     { DRY | ONE_OFF,                  .plan = plan_containment },
     { EXEC,                           .run = adopt_booted },

@@ -3,7 +3,6 @@
 
 #include <stdnoreturn.h>
 
-#include "init/log/refuse.h"
 #include "policy/util/diag.h"
 
 /* Names the app in later refusals. The string is borrowed. */

@@ -62,8 +62,7 @@ def test_the_tree_ends_when_agent_init_is_killed(mode, victim):
     eventually(lambda: os.getpgid(second) == second and mode.has_leftovers())
     os.kill({"first": first, "second": second, "group": -command.popen.pid}[victim], signal.SIGKILL)
     eventually(lambda: not mode.has_leftovers(), "the end of the tree")
-    if victim != "second":  # That is the one which knows the private folder.
-        eventually(lambda: not list(mode.box.path("/tmp").glob("agent-init.*")))
+    eventually(lambda: not list(mode.box.path("/tmp").glob("agent-init.*")))
 
 
 def test_term_is_passed_on(mode):

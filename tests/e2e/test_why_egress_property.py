@@ -101,10 +101,8 @@ def test_rules_see_a_github_path_as_it_is_sent(lab):
     assert assert_foretold(lab, requests) == [False, True]
 
 
-SDK_UNKNOWN = pytest.mark.xfail(strict=True, reason="--why does not yet plan the app's environment")
 
-
-@pytest.mark.parametrize("runtime", [pytest.param("python", marks=SDK_UNKNOWN), "node"])
+@pytest.mark.parametrize("runtime", ["python", "node"])
 def test_why_foretells_what_a_booted_runtime_reads(box, runtime):
     """The runtime is a script in a prefix of its own, which only booting it makes readable."""
     files = ["/opt/sdk/lib/module", "/opt/other/lib/module", "/opt/modules/a", "/workspace/a"]

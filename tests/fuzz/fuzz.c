@@ -60,6 +60,6 @@ void check_host(const struct host *host)
     HOLDS(!host_parse(&again, spelled.data, spelled.length, 1));
     HOLDS(host_equal(host, &again) && host->is_address == again.is_address);
     HOLDS(capability_parse(&capability, suggested));
-    HOLDS(host_pattern_grants(&capability.host, host));
+    HOLDS(host_pattern_grants(&capability.right.host, host));
     capability_free(&capability);
 }
