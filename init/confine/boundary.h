@@ -2,7 +2,7 @@
  * fork. Enforcement, --exec, --describe and --why all read this one structure. */
 #pragma once
 
-#include "init/confine/guard.h"
+#include "init/confine/fence.h"
 #include "init/confine/resolve.h"
 #include "init/os/identity.h"
 #include "policy/policy.h"

@@ -78,11 +78,18 @@ static int enforce_landlock(const struct confinement *confinement)
     return landlock_enforce(&confinement->ruleset);
 }
 
+static unsigned traps_of(const struct boundary *boundary)
+{
+    return boundary->guarded ? FILTER_BIT(TRAP_SOCKET) : 0;
+}
+
 static int hand_over_guard(const struct confinement *confinement)
 {
-    if (!confinement->boundary->guarded)
+    unsigned traps = traps_of(confinement->boundary);
+
+    if (!traps)
         return 0;
-    AUTO_CLOSE int listener = filter_load(FILTER_TRAP);
+    AUTO_CLOSE int listener = filter_load_traps(traps);
     return listener < 0 ? listener : message_send(confinement->parent, "", 1, listener);
 }
 

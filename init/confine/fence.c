@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <netinet/in.h>
 
-#include "init/confine/guard.h"
 #include "init/log/refuse.h"
 #include "init/os/sockets.h"
 

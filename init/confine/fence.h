@@ -10,6 +10,9 @@
 #define FENCE_BROKER_TTL  255
 #define FENCE_HIGHEST_TTL 254
 
+#define GUARD_NESTING_FIX                                                                          \
+    "grant the hosts in the outer sandbox and none here, or run this outside it"
+
 struct fence {
     int ttl;            /* 0 for no fence */
     bool own_listeners; /* The app can also reach what it listens on. */

@@ -35,7 +35,7 @@ struct filter_test {
 struct filter_rule {
     unsigned filters;
     const char *syscalls; /* separated by spaces */
-    int error;            /* 0 allows the call in a service's filter, and traps it in FILTER_TRAP */
+    int error;            /* 0 allows the call in a service's filter, and traps it in a trap */
     struct filter_test tests[FILTER_TESTS_MAX];
 };
 
@@ -120,7 +120,7 @@ static const struct filter_rule filter_rules[] = {
     ONLY_TCP_OR_UDP(IN(DIRECT), AF_INET6),
 
     /* The guard answers every inet socket() with one that is bound to the loopback device. */
-    { IN(TRAP), "socket", 0, { IS(0, AF_INET) } },
+    { IN(TRAP_SOCKET), "socket", 0, { IS(0, AF_INET) } },
     { IN(GUARDED), "socket", EPERM, { IS(0, AF_INET), TYPE_IS(SOCK_DGRAM) } },
 
     /* An IPv6 bind() to a link-local address would replace that device binding. */
@@ -171,7 +171,7 @@ static const struct filter_rule filter_rules[] = {
     { IN(RELAY), "bind", 0, ALWAYS },
     { IN(RELAY), "socket", 0, { IS(0, AF_UNIX) } },
     { IN(BROKER), "socket", 0, { IS(0, AF_INET6) } },
-    { IN(BROKER), "getrandom fstat newfstatat", 0, ALWAYS },
+    { IN(BROKER), "getpid getrandom fstat newfstatat", 0, ALWAYS },
     { IN(BROKER), "open", 0, { MASKED(1, O_CREAT | O_TRUNC | 3, O_RDONLY) } },
     { IN(BROKER), "openat", 0, { MASKED(2, O_CREAT | O_TRUNC | 3, O_RDONLY) } },
 };

@@ -1,5 +1,7 @@
 #include "init/confine/programs.h"
 
+#include <ev.h> /* before elf.h, which defines EV_NONE */
+
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>

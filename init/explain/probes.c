@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "init/confine/confine.h"
+#include "init/confine/guard.h"
 #include "init/confine/hide.h"
 #include "init/log/refuse.h"
 #include "init/os/loop.h"
@@ -210,7 +211,7 @@ static void plan_boundary(struct boundary *out, enum guarantee guarantee)
 /* The guard ends, and with it the loop, when the child does. */
 static void serve_guard(const struct boundary *boundary, int channel)
 {
-    struct guard guard = { .uid = boundary->identity.uid, .fence = boundary->fence };
+    struct traps traps = { 0 };
     int listener = -1;
     char byte;
 
@@ -219,8 +220,10 @@ static void serve_guard(const struct boundary *boundary, int channel)
     struct ev_loop *loop = loop_new(refuse_for_loop);
     struct pollfd ends[] = { { .fd = listener, .events = POLLIN },
                              { .fd = channel, .events = POLLIN } };
-    guard_start(&guard, loop, listener);
-    while (poll(ends, COUNT_OF(ends), -1) > 0 && !ends[1].revents && ev_is_active(&guard.calls))
+    if (boundary->guarded)
+        guard_start(&traps, loop, boundary);
+    traps_start(&traps, loop, listener);
+    while (poll(ends, COUNT_OF(ends), -1) > 0 && !ends[1].revents && ev_is_active(&traps.calls))
         ev_run(loop, EVRUN_NOWAIT);
     ev_loop_destroy(loop);
 }

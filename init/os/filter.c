@@ -7,13 +7,11 @@
 #include <unistd.h>
 
 #include "filters.h"
+#include "policy/util/base.h"
 
-static int load(enum filter filter, unsigned long flags)
+static int load(const struct sock_filter *code, size_t length, unsigned long flags)
 {
-    struct sock_fprog program = {
-        .len = (unsigned short)(filter_starts[filter + 1] - filter_starts[filter]),
-        .filter = (struct sock_filter *)&filter_code[filter_starts[filter]],
-    };
+    struct sock_fprog program = { (unsigned short)length, (struct sock_filter *)code };
     long r = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
 
     return r < 0 ? -errno : (int)r;
@@ -21,10 +19,30 @@ static int load(enum filter filter, unsigned long flags)
 
 int filter_load(enum filter filter)
 {
-    if (filter != FILTER_TRAP)
-        return load(filter, 0);
+    return load(&filter_code[filter_starts[filter]],
+                filter_starts[filter + 1] - filter_starts[filter], 0);
+}
 
-    /* From Linux 5.19, a signal no longer interrupts a call that the guard has taken up. */
-    int r = load(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
-    return r == -EINVAL ? load(filter, SECCOMP_FILTER_FLAG_NEW_LISTENER) : r;
+/* Where one program would allow the call, it goes on to the next. */
+int filter_load_traps(unsigned set)
+{
+    static const struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    AUTO_FREE struct sock_filter *code = NULL;
+    size_t length = 0;
+
+    for (unsigned filter = 0; filter < FILTER_COUNT; filter++) {
+        for (unsigned i = filter_starts[filter], end = filter_starts[filter + 1];
+             (set & 1u << filter) && i < end; i++) {
+            struct sock_filter next = BPF_STMT(BPF_JMP | BPF_JA, end - i - 1);
+            bool allows = filter_code[i].code == allow.code && filter_code[i].k == allow.k;
+
+            *APPEND(code, length) = allows ? next : filter_code[i];
+        }
+    }
+    *APPEND(code, length) = allow;
+
+    /* From Linux 5.19, a signal no longer interrupts a call that we have taken up. */
+    int r = load(code, length,
+                 SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+    return r == -EINVAL ? load(code, length, SECCOMP_FILTER_FLAG_NEW_LISTENER) : r;
 }

@@ -7,11 +7,12 @@ enum filter {
     FILTER_GUARDED,
     FILTER_DIRECT,
     /* and any of these. */
-    FILTER_TRAP,
     FILTER_TRUNCATE,
     FILTER_UNIX,
     FILTER_FORK,
     FILTER_MEMFD,
+    /* Traps. */
+    FILTER_TRAP_SOCKET,
     /* Allow lists. */
     FILTER_BUS,
     FILTER_BROKER,
@@ -19,5 +20,11 @@ enum filter {
     FILTER_COUNT,
 };
 
-/* Returns a negative errno, or else 0; for FILTER_TRAP, the descriptor that gets the calls. */
-int filter_load(enum filter filter);
+#define FILTER_BIT(name) (1u << FILTER_##name)
+#define FILTER_TRAPS     (FILTER_BIT(TRAP_SOCKET))
+
+int filter_load(enum filter filter); /* Returns 0 or a negative errno. */
+
+/* Loads a set of FILTER_TRAPS as one. Returns the descriptor that gets the calls, or a negative
+ * errno. */
+int filter_load_traps(unsigned set);

@@ -2,6 +2,8 @@
  * writes straight to ours and these functions do nothing. */
 #pragma once
 
+#include <ev.h>
+
 #include "init/plan/plan.h"
 
 void output_open(struct ev_loop *loop, const struct settings *settings, const struct trust *trust);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "init/confine/confine.h"
+#include "init/confine/guard.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/sockets.h"
@@ -151,9 +152,9 @@ static void await_exec(struct ev_loop *loop, struct child *child, int socket)
                      : listener < 0 || has_guard ? -EPROTO
                                                  : 0,
                      "hear from the app's process");
-        child->guard.uid = child->instance->boundary.identity.uid;
-        child->guard.fence = child->instance->boundary.fence;
-        guard_start(&child->guard, loop, listener);
+        if (child->instance->boundary.guarded)
+            guard_start(&child->traps, loop, &child->instance->boundary);
+        traps_start(&child->traps, loop, listener);
         has_guard = true;
     }
 }

@@ -1,6 +1,7 @@
 /* Forking an app, confining it, and learning whether its exec worked. */
 #pragma once
 
+#include "init/confine/traps.h"
 #include "init/plan/runtime.h"
 
 struct child {
@@ -8,7 +9,7 @@ struct child {
     pid_t pid; /* 0 before it starts and after it ends */
     int exit_code;
     bool expired; /* by sandbox.ttl */
-    struct guard guard;
+    struct traps traps;
     ev_timer ttl;
 };
 

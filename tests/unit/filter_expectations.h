@@ -148,6 +148,6 @@ static const struct expectation expectations[] = {
     { ON(BUS), "ioctl", { 0, TIOCOUTQ }, LET_THROUGH },
     { ON(RELAY), "bind socket", { AF_UNIX }, LET_THROUGH },
     { ON(BROKER), "socket", { AF_INET6 }, LET_THROUGH },
-    { ON(BROKER), "open openat lseek getrandom", { 0 }, LET_THROUGH },
+    { ON(BROKER), "open openat lseek getpid getrandom", { 0 }, LET_THROUGH },
 };
 /* clang-format on */

@@ -184,7 +184,7 @@ static void try_each_filter(bool (*is_right)(enum filter, const struct trial *))
     for (enum filter filter = 0; filter < FILTER_COUNT; filter++) {
         int status;
 
-        if (filter == FILTER_TRAP)
+        if (FILTER_TRAPS & 1u << filter)
             continue; /* The backstop's errno outranks a trap. */
         pid_t pid = fork();
         if (pid == 0)
@@ -233,7 +233,7 @@ static void no_row_could_be_deleted_unnoticed(void **state)
         const struct filter_rule *rule = &filter_rules[row];
 
         for (enum filter filter = 0; filter < FILTER_COUNT; filter++) {
-            if (filter == FILTER_TRAP || !(rule->filters & (1u << filter)))
+            if ((FILTER_TRAPS & 1u << filter) || !(rule->filters & (1u << filter)))
                 continue;
             for (size_t i = 0; i < numbers[row].count; i++)
                 if (!is_pinned(row, filter, numbers[row].items[i] - 1))
@@ -254,7 +254,8 @@ static void the_trap_takes_inet_sockets_alone(void **state)
 
     (void)state;
     if (pid == 0)
-        _exit(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || close(filter_load(FILTER_TRAP)) ||
+        _exit(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+              close(filter_load_traps(FILTER_BIT(TRAP_SOCKET))) ||
               socket(AF_UNIX, SOCK_STREAM, 0) < 0 || socket(AF_INET, SOCK_STREAM, 0) >= 0 ||
               errno != ENOSYS);
     assert_int_equal(waitpid(pid, &status, 0), pid);
