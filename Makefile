@@ -11,7 +11,11 @@ HOST_ARCH := $(shell uname -m)
 AGENT_INIT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/agent-init
 
 # sudo changes HOME. Without the link, `sudo make install` would fetch and build again as root.
-SOURCES := $(or $(if $(SUDO_USER),$(realpath build/sources)),$(AGENT_INIT_CACHE)/sources)
+CACHE := $(or $(if $(SUDO_USER),$(realpath build/sources/..)),$(AGENT_INIT_CACHE))
+
+# $(call checksum,FILE,WORDS) names what a script leaves in the cache, which all checkouts share.
+checksum = $(firstword $(shell echo '$(2)' | cksum $(1) - | cksum))
+SOURCES := $(CACHE)/sources-$(call checksum,scripts/fetch-sources)
 
 ifeq ($(filter -j%,$(MAKEFLAGS))$(filter-out 0,$(MAKELEVEL)),)
 MAKEFLAGS += -j$(shell nproc)
@@ -52,14 +56,14 @@ COMPILE = $(CC) $(COMMON_FLAGS) $(OPTIMISE) $(WARNINGS) $(CFLAGS) -MMD -MP
 GENERATOR = init/confine/filter_generator.c
 CODE = $(filter-out $(GENERATOR) init/main.c,$(wildcard policy/*.c policy/*/*.c bus/*.c init/*/*.c))
 OBJECTS = $(CODE:%.c=$(OUT)/%.o) $(GENERATED)/bus/context_bus.pb-c.o
-HEADERS = $(addprefix $(GENERATED)/,bus/context_bus.pb-c.h filters.h version.h)
-ARCHIVES = $(OUT)/agent-init.a $(LIB)/libraries.a
+HEADERS = $(addprefix $(GENERATED)/,bus/context_bus.pb-c.h filters.h version.h) $(OPENSSL_ARCHIVES)
+ARCHIVES = $(OUT)/agent-init.a $(LIB)/libraries.a $(OPENSSL_ARCHIVES)
 
 # Size matters everywhere, and speed only where messages and bytes flow.
 OPTIMISE = -Os
 $(OUT)/bus/%.o $(OUT)/policy/util/text.o $(OUT)/policy/util/json.o $(OUT)/tests/%.o: OPTIMISE = -O2
 
-$(OUT)/%.o: %.c Makefile | $(HEADERS) $(TOOLCHAIN)
+$(OUT)/%.o: %.c Makefile $(LIBRARY_SETTINGS) | $(HEADERS) $(TOOLCHAIN)
 	@mkdir -p $(@D)
 	$(call step,CC)$(COMPILE) -c $< -o $@
 
@@ -67,7 +71,7 @@ $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: %.proto
 	@mkdir -p $(@D)
 	$(Q)protoc-c --c_out=$(GENERATED) $<
 
-$(GENERATED)/%.o: $(GENERATED)/%.c | $(TOOLCHAIN)
+$(GENERATED)/%.o: $(GENERATED)/%.c $(LIBRARY_SETTINGS) | $(TOOLCHAIN)
 	$(Q)$(CC) $(COMMON_FLAGS) -O2 -DNDEBUG -c $< -o $@
 
 $(OUT)/filter-generator: $(GENERATOR) init/confine/filter_rules.h init/os/filter.h

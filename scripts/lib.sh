@@ -36,6 +36,14 @@ debian_mirror() {
     echo "$mirror"
 }
 
+security_mirror() {
+    local mirror=${DEBIAN_SECURITY_MIRROR:-$(mirror_for bookworm-security)}
+    [ -n "$mirror" ] || mirror=$(mirror_for trixie-security)
+    [ -n "$mirror" ] ||
+        die "apt knows no mirror of Debian's security suite; set DEBIAN_SECURITY_MIRROR to the URL of one"
+    echo "$mirror"
+}
+
 # private_apt DIR ARGS...: apt-get on DIR/sources.list, with all of its state in DIR.
 private_apt() {
     local state=$1
@@ -53,14 +61,13 @@ apt_sources() {
     local state=$1 suite=$2 mirror security type
     local options="[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg${APT_ARCH:+ arch=$APT_ARCH}]"
     shift 2
-    mirror=$(debian_mirror)
-    security=$(mirror_for "$suite-security")
+    mirror=$(debian_mirror) && security=$(security_mirror) || return
     mkdir -p "$state"
     for type; do
         echo "$type $options $mirror $suite main"
-        [ -z "$security" ] || echo "$type $options $security $suite-security main"
+        echo "$type $options $security $suite-security main"
     done >"$state/sources.list"
-    private_apt "$state" update
+    private_apt "$state" update --error-on=any
 }
 
 install_packages() {
@@ -77,8 +84,8 @@ install_packages() {
 }
 
 install_build_packages() {
-    install_packages make gcc libc6-dev linux-libc-dev musl-dev libseccomp-dev protobuf-c-compiler \
-        dpkg-dev bzip2 xz-utils debian-archive-keyring ca-certificates
+    install_packages make gcc libc6-dev linux-libc-dev libseccomp-dev protobuf-c-compiler \
+        dpkg-dev perl bzip2 xz-utils debian-archive-keyring ca-certificates
 }
 
 # python_env NAME REQUIREMENT...: makes a virtual environment in the cache and prints its path.

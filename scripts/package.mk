@@ -15,11 +15,10 @@ deb dist: export SOURCE_DATE_EPOCH ?= $(or $(shell git log -1 --format=%ct 2>/de
 print_licences = set -e; heading() { printf '\n======== %s ========\n\n' $$1; }; cat LICENSE; \
 	for library in $$(cut -d' ' -f1 $(SOURCES)/versions); do \
 		heading $$library; \
-		find $(SOURCES)/$$library -maxdepth 1 -iname 'license*' -exec cat {} +; \
+		find $(SOURCES)/$$library -maxdepth 1 \( -iname 'license*' -o -name COPYING \) -exec cat {} +; \
 		cat $(SOURCES)/$$library/debian/copyright; \
 	done; \
-	heading sys/queue.h; sed '/\*\//q' $(TOOLCHAIN)/sys/queue.h; \
-	heading musl; cat $(MUSL_ROOT)/usr/share/doc/musl-dev/copyright
+	heading sys/queue.h; sed '/\*\//q' $(TOOLCHAIN)/sys/queue.h
 
 # $(call install_into,PREFIX)
 define install_into
@@ -31,6 +30,7 @@ $(Q)install -D -m 644 -t "$(1)/share/agent-init/example" docker/example/berth.ym
 $(Q)install -D -m 644 -t "$(1)/share/agent-init/example/src" docker/example/src/app.py
 $(Q)install -D -m 644 -t "$(1)/share/doc/agent-init" $(wildcard README.md) LICENSE
 $(Q)install -D -m 644 -t "$(1)/share/doc/agent-init/docs" docs/*.md
+$(Q)install -m 644 $(SOURCES)/SHA256SUMS "$(1)/share/doc/agent-init/libraries.sha256"
 $(Q)umask 022; ($(print_licences)) >"$(1)/share/doc/agent-init/copyright"
 endef
 

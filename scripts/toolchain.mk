@@ -14,9 +14,16 @@ MISSING = $(call needs_program,$(firstword $(HOST_CC)),gcc) \
 	$(call needs_file,/usr/include/seccomp.h,libseccomp-dev) \
 	$(call needs_program,protoc-c,protobuf-c-compiler)
 ifeq ($(wildcard $(SOURCES)/versions),)
-MISSING += $(call needs_program,dpkg-source,dpkg-dev) \
+MISSING += $(call needs_program,dpkg-source,dpkg-dev) $(call needs_program,perl,perl) \
 	$(call needs_file,/usr/share/keyrings/debian-archive-keyring.gpg,debian-archive-keyring)
 endif
+
+# What decides the code, and then where its headers are.
+MUSL_FLAGS = -fPIE -fstack-protector-strong -fstack-clash-protection -fno-asynchronous-unwind-tables \
+	-fno-unwind-tables $(if $(filter aarch64,$(ARCH)),-mno-outline-atomics)
+MUSL_INCLUDES = -nostdinc -isystem $(SOURCES)/musl/usr/include/$(ARCH)-linux-musl \
+	-isystem $(GCC_INCLUDE) -ffile-prefix-map=$(SOURCES)/=
+GCC_INCLUDE := $(shell $(CROSS)gcc -print-file-name=include 2>/dev/null)
 
 ifneq ($(filter sanitize fuzz,$(VARIANT)),)
 
@@ -31,35 +38,27 @@ $(LIB)/%.o: TOOLCHAIN_FLAGS += -fno-sanitize=undefined
 
 else
 
-# Another architecture's musl is unpacked into the cache, so that dpkg need not know of it.
-FETCHED_MUSL = $(AGENT_INIT_CACHE)/packages/musl-$(DEBIAN_ARCH)
-MUSL_ROOT ?= $(if $(CROSS),$(FETCHED_MUSL))
-MUSL_LIB = $(MUSL_ROOT)/usr/lib/$(ARCH)-linux-musl
+MUSL_LIB = $(SOURCES)/musl/usr/lib/$(ARCH)-linux-musl
 KERNEL_HEADERS = $(if $(CROSS),/usr/$(ARCH)-linux-gnu/include,/usr/include)
 TOOLCHAIN = $(OUT)/borrowed-headers
-TOOLCHAIN_FLAGS = -nostdinc -isystem $(MUSL_ROOT)/usr/include/$(ARCH)-linux-musl \
-	-isystem $(TOOLCHAIN) -isystem $(GCC_INCLUDE) -ffile-prefix-map=$(SOURCES)/= \
-	-fPIE -fstack-protector-strong -fstack-clash-protection -fno-asynchronous-unwind-tables \
-	-fno-unwind-tables $(if $(filter aarch64,$(ARCH)),-mno-outline-atomics)
-GCC_INCLUDE := $(shell $(CC) -print-file-name=include 2>/dev/null)
+TOOLCHAIN_FLAGS = $(MUSL_FLAGS) $(MUSL_INCLUDES) -isystem $(TOOLCHAIN)
 finish = $(CROSS)strip --strip-all --remove-section=.comment $< -o $@
 
-MISSING += $(if $(filter $(FETCHED_MUSL),$(MUSL_ROOT)),,$(call needs_file,$(MUSL_LIB)/libc.a,musl-dev)) \
-	$(if $(CROSS),$(call needs_program,$(CC),gcc-$(subst _,-,$(ARCH))-linux-gnu) \
-		$(call needs_file,$(KERNEL_HEADERS)/linux,linux-libc-dev-$(DEBIAN_ARCH)-cross))
+MISSING += $(if $(CROSS),$(call needs_program,$(CC),gcc-$(subst _,-,$(ARCH))-linux-gnu) \
+	$(call needs_file,$(KERNEL_HEADERS)/linux,linux-libc-dev-$(DEBIAN_ARCH)-cross))
+
+# Packed relocations are less to read at every exec. Debian 12's linker has them only for x86.
+PACKED = $(if $(filter x86_64,$(ARCH)),-z pack-relative-relocs)
 
 # musl-gcc -static-pie would quietly make a dynamic binary, so the start files are named here.
 link = $(CC) -nostdlib -Wl,-static,-pie,--no-dynamic-linker,--gc-sections,--build-id \
-	-Wl,-z,text,-z,relro,-z,now,-z,noexecstack $(LDFLAGS) $(MUSL_LIB)/rcrt1.o $(MUSL_LIB)/crti.o \
+	-Wl,-z,text,-z,relro,-z,now,-z,noexecstack $(PACKED) $(LDFLAGS) \
+	$(MUSL_LIB)/rcrt1.o $(MUSL_LIB)/crti.o \
 	$$($(CC) -print-file-name=crtbeginS.o) $(1) -Wl,--start-group $(MUSL_LIB)/libc.a -lgcc \
 	-Wl,--end-group $$($(CC) -print-file-name=crtendS.o) $(MUSL_LIB)/crtn.o -o $@
 
 # The kernel's headers and BSD's list macros, which musl lacks, without glibc's beside them.
 $(TOOLCHAIN):
-ifeq ($(MUSL_ROOT),$(FETCHED_MUSL))
-	$(Q)AGENT_INIT_CACHE=$(AGENT_INIT_CACHE) \
-		bash -c '. scripts/lib.sh && unpack_packages musl $(DEBIAN_ARCH) musl-dev' >/dev/null
-endif
 	@mkdir -p $@/sys
 	$(Q)ln -sf /usr/include/$(HOST_ARCH)-linux-gnu/sys/queue.h $@/sys
 	$(Q)ln -sf $(KERNEL_HEADERS)/linux $(KERNEL_HEADERS)/asm-generic \

@@ -1,63 +1,62 @@
 #include "init/broker/authority.h"
 
+#include <openssl/pem.h>
 #include <stdlib.h>
 #include <time.h>
+
+#include "policy/net/certificate.h"
 
 #define LEAVES_KEPT 64
 
 struct leaf {
     char *name;
     time_t issued;
-    struct text der;
+    X509 *certificate;
 };
 
 static struct {
     char *pem;
-    bool ready;
-    mbedtls_pk_context key, leaf_key;
+    EVP_PKEY *key, *leaf_key;
     struct leaf leaves[LEAVES_KEPT];
     size_t next_leaf;
 } authority;
 
 void authority_adopt(const char *key)
 {
+    free(authority.pem);
     authority.pem = key ? xstrdup(key) : NULL;
 }
 
 static bool get_ready(void)
 {
-    if (!authority.ready && authority.pem)
-        authority.ready =
-            certificate_make_key(&authority.leaf_key) &&
-            mbedtls_pk_parse_key(&authority.key, (const uint8_t *)authority.pem,
-                                 strlen(authority.pem) + 1, NULL, 0, tls_random, NULL) == 0;
-    return authority.ready;
+    if (!authority.key && authority.pem) {
+        BIO *pem = BIO_new_mem_buf(authority.pem, -1);
+
+        authority.key = pem ? PEM_read_bio_PrivateKey(pem, NULL, NULL, NULL) : NULL;
+        BIO_free(pem);
+    }
+    if (!authority.leaf_key)
+        authority.leaf_key = certificate_make_key();
+    return authority.key && authority.leaf_key;
 }
 
 /* Each is issued anew after a day, so none nears its expiry however long the container runs. */
-static const struct leaf *find_leaf(const struct host *host)
+X509 *authority_issue(const struct host *host, EVP_PKEY **key)
 {
     time_t now = time(NULL);
     struct leaf *leaf;
 
+    if (!get_ready())
+        return NULL;
+    *key = authority.leaf_key;
     for (leaf = authority.leaves; leaf < authority.leaves + LEAVES_KEPT; leaf++)
-        if (leaf->name && streq(leaf->name, host->name) && llabs(now - leaf->issued) < DAY)
-            return leaf;
+        if (leaf->certificate && streq(leaf->name, host->name) && llabs(now - leaf->issued) < DAY)
+            return leaf->certificate;
     leaf = &authority.leaves[authority.next_leaf++ % LEAVES_KEPT];
     free(leaf->name);
-    text_cut(&leaf->der, 0);
-    bool is_signed = certificate_sign(&leaf->der, host, &authority.leaf_key, &authority.key);
-    leaf->name = is_signed ? xstrdup(host->name) : NULL;
+    X509_free(leaf->certificate);
+    leaf->name = xstrdup(host->name);
     leaf->issued = now;
-    return leaf->name ? leaf : NULL;
-}
-
-mbedtls_pk_context *authority_issue(mbedtls_x509_crt *out, const struct host *host)
-{
-    const struct leaf *leaf = get_ready() ? find_leaf(host) : NULL;
-
-    if (!leaf ||
-        mbedtls_x509_crt_parse_der(out, (const uint8_t *)leaf->der.data, leaf->der.length) != 0)
-        return NULL;
-    return &authority.leaf_key;
+    leaf->certificate = certificate_sign(host, authority.leaf_key, authority.key);
+    return leaf->certificate;
 }

@@ -1,12 +1,12 @@
 /* Issues and caches the certificates that the broker shows to apps. */
 #pragma once
 
-#include <mbedtls/x509_crt.h>
+#include <openssl/types.h>
 
-#include "policy/net/certificate.h"
+#include "policy/net/host.h"
 
 /* Copies the PEM, which may be NULL. Nothing is parsed until the first certificate is needed. */
 void authority_adopt(const char *key);
 
-/* Parses a current certificate into `out`, and lends its key for good; NULL on failure. */
-mbedtls_pk_context *authority_issue(mbedtls_x509_crt *out, const struct host *host);
+/* Lends a current certificate for `host`, and its key, until the next call. NULL on failure. */
+X509 *authority_issue(const struct host *host, EVP_PKEY **key);

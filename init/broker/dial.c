@@ -222,19 +222,10 @@ static enum dial_status shake_hands(struct dial *dial)
 
     /* Bytes from before the handshake would pass for the origin's own. */
     if (!stream->tls && stream->in.length == 0)
-        stream->tls = tls_as_client(stream->io.fd, &dial->route.tls_name, dial->route.roots,
-                                    dial->without_pss);
+        stream->tls = tls_as_client(stream->io.fd, &dial->route.tls_name, dial->route.roots);
     if (!stream->tls)
         return fail(dial, "TLS could not be started");
     int r = tls_handshake(stream->tls);
-    if (r == -EPROTO && !dial->without_pss && tls_may_have_refused_pss(stream->tls)) {
-        stream_close(stream);
-        dial->without_pss = true;
-        dial->started = 0;
-        dial->step = STEP_CONNECT;
-        stream_wake(dial->client);
-        return DIAL_WAITING;
-    }
     if (r == -EPROTO)
         tls_explain(&dial->fault, stream->tls);
     return r == 0 ? DIAL_CONNECTED : r == -EAGAIN ? DIAL_WAITING : DIAL_FAILED;

@@ -41,7 +41,6 @@ struct dial {
     ev_io attempts[ANSWERS_MAX];
     size_t started;
     int last_error;
-    bool without_pss;
     ev_timer stagger, deadline;
     struct text authorization;
     struct http1 parser;

@@ -2,28 +2,49 @@
 
 #include <ares.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 
-#include "init/os/tunnel.h"
+#define FILES_PERIOD 1.0 /* how long a cached answer is given with no look at the files */
 
-#define CACHE_SIZE       128
-#define TTL_MAX          3600
-#define HOSTS_FILE_TTL   1
-#define QUERY_TIMEOUT_MS 1500
-#define QUERY_TRIES      2
+#define CACHE_SIZE  128
+#define TTL_MAX     3600
+#define QUERIES_MAX 8192 /* Each takes two of DNS's 65,536 identifiers. */
+
+/* Once c-ares knows a server to be quick it waits only 250 ms, and twice as long each time. So it
+ * takes this many tries to fill LOOKUP_PATIENCE. */
+#define FIRST_TIMEOUT_MS   1000
+#define LONGEST_TIMEOUT_MS 2000
+#define TRIES              6
 
 struct cached {
-    char name[HOST_NAME_LENGTH_MAX + 1];
+    char *name;
     ev_tstamp expires;
     struct answers answers;
 };
 
+/* It lives until c-ares answers, even if nobody waits by then. */
+struct query {
+    char name[HOST_NAME_LENGTH_MAX + 1];
+    ev_timer deadline; /* Once this has passed, it takes no more lookups. */
+    LIST_HEAD(, lookup) lookups;
+    LIST_ENTRY(query) link;
+};
+
+struct server_socket {
+    ev_io io;
+    LIST_ENTRY(server_socket) link;
+};
+
 static struct {
     struct ev_loop *loop;
-    ares_channel channel;
-    ev_io sockets[ARES_GETSOCK_MAXNUM];
+    ares_channel_t *channel;
+    int files_version; /* what the channel was made from */
+    ev_tstamp files_checked;
+    LIST_HEAD(, server_socket) sockets;
     ev_timer timeout;
+    LIST_HEAD(, query) queries;
+    size_t query_count;
+    bool is_sending;
     struct cached *cache;
     size_t cache_count;
 } resolver;
@@ -53,56 +74,49 @@ static void on_timeout(struct ev_loop *loop, ev_timer *watcher, int events)
 
 static void on_socket_state(void *unused, ares_socket_t fd, int readable, int writable)
 {
-    ev_io *slot = NULL;
+    struct server_socket *socket = LIST_FIRST(&resolver.sockets);
 
     (void)unused;
-    for (ev_io *io = resolver.sockets; io < resolver.sockets + COUNT_OF(resolver.sockets); io++)
-        if (ev_is_active(io) ? io->fd == fd : !slot)
-            slot = io;
-    if (slot && !ev_is_active(slot))
-        ev_io_init(slot, on_socket, fd, 0);
-    if (slot)
-        watch_for(resolver.loop, slot, (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0));
+    while (socket && socket->io.fd != fd)
+        socket = LIST_NEXT(socket, link);
+    if (socket) {
+        ev_io_stop(resolver.loop, &socket->io);
+        LIST_REMOVE(socket, link);
+        free(socket);
+    }
+    if (!readable && !writable)
+        return;
+    socket = xalloc(sizeof(*socket));
+    LIST_INSERT_HEAD(&resolver.sockets, socket, link);
+    ev_io_init(&socket->io, on_socket, fd, (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0));
+    ev_io_start(resolver.loop, &socket->io);
 }
 
-/* With no search domains, the name that was judged is the only one asked for. */
-static bool open_channel(struct ev_loop *loop)
+static const struct answers *recall(const char *name)
 {
-    struct ares_options options = {
-        .timeout = QUERY_TIMEOUT_MS,
-        .tries = QUERY_TRIES,
-        .lookups = "fb",
-        .sock_state_cb = on_socket_state,
-    };
-
-    /* Short of descriptors, c-ares would settle for its default server for good. */
-    int configuration = open("/etc/resolv.conf", O_RDONLY | O_CLOEXEC);
-    if (configuration < 0 && (errno == EMFILE || errno == ENFILE))
-        return false;
-    close_fd(&configuration);
-    resolver.loop = loop;
-    ev_init(&resolver.timeout, on_timeout);
-    return ares_init_options(&resolver.channel, &options,
-                             ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS |
-                                 ARES_OPT_DOMAINS | ARES_OPT_SOCK_STATE_CB) == ARES_SUCCESS;
+    for (size_t i = 0; i < resolver.cache_count; i++)
+        if (resolver.cache[i].expires > ev_now(resolver.loop) &&
+            streq(resolver.cache[i].name, name))
+            return &resolver.cache[i].answers;
+    return NULL;
 }
 
-static void remember(const struct lookup *lookup, int ttl)
+static void remember(const char *name, const struct answers *answers, int ttl)
 {
     struct cached *slot = NULL;
 
-    for (struct cached *entry = resolver.cache; entry < resolver.cache + resolver.cache_count;
-         entry++) {
-        if (streq(entry->name, lookup->name))
+    for (size_t i = 0; i < resolver.cache_count; i++) {
+        struct cached *entry = &resolver.cache[i];
+
+        if (streq(entry->name, name))
             entry->expires = 0;
         if (!slot || entry->expires < slot->expires)
             slot = entry;
     }
     if (!slot || (slot->expires > ev_now(resolver.loop) && resolver.cache_count < CACHE_SIZE))
         slot = APPEND(resolver.cache, resolver.cache_count);
-    memcpy(slot->name, lookup->name, sizeof(slot->name));
-    slot->expires = ev_now(resolver.loop) + ttl;
-    slot->answers = lookup->answers;
+    free(slot->name);
+    *slot = (struct cached){ xstrdup(name), ev_now(resolver.loop) + ttl, *answers };
 }
 
 /* Each family gets half of the room, and IPv4 goes first: most containers have no IPv6 route. */
@@ -126,57 +140,185 @@ static int collect(struct answers *out, const struct ares_addrinfo *result)
     return ttl;
 }
 
+static const char *describe_failure(int status)
+{
+    switch (status) {
+    case ARES_ENOTFOUND:
+        return "there is no such name";
+    case ARES_ENODATA:
+        return "the name has no address";
+    case ARES_ETIMEOUT:
+        return "no name server answered in time";
+    case ARES_ECONNREFUSED:
+        return "no name server in " RESOLV_CONF " can be reached";
+    case ARES_ESERVFAIL:
+        return "the name server reports a failure (SERVFAIL)";
+    case ARES_EREFUSED:
+        return "the name server refuses to answer (REFUSED)";
+    default:
+        return ares_strerror(status);
+    }
+}
+
+static void finish(struct query *query, int status, const struct answers *answers)
+{
+    struct lookup *lookup;
+
+    ev_timer_stop(resolver.loop, &query->deadline);
+    while ((lookup = LIST_FIRST(&query->lookups))) {
+        LIST_REMOVE(lookup, link);
+        lookup->done = true;
+        lookup->answers = *answers;
+        lookup->failure = status == ARES_SUCCESS ? NULL : describe_failure(status);
+        lookup->is_unknown_name = status == ARES_ENOTFOUND || status == ARES_ENODATA;
+        if (lookup->wake)
+            ev_feed_event(resolver.loop, lookup->wake, EV_CUSTOM);
+    }
+}
+
+static void on_deadline(struct ev_loop *loop, ev_timer *watcher, int events)
+{
+    (void)loop, (void)events;
+    finish(watcher->data, ARES_ETIMEOUT, &(struct answers){ 0 });
+}
+
 static void on_answer(void *context, int status, int timeouts, struct ares_addrinfo *result)
 {
-    struct lookup *lookup = context;
-    int ttl = status == ARES_SUCCESS ? collect(&lookup->answers, result) : 0;
+    struct query *query = context;
+    struct answers answers = { 0 };
+    int ttl = status == ARES_SUCCESS ? collect(&answers, result) : 0;
 
     (void)timeouts;
-    if (!lookup->is_awaited) /* Only /etc/hosts answers at once. */
-        ttl = HOSTS_FILE_TTL;
-    if (ttl > 0 && lookup->answers.count)
-        remember(lookup, ttl);
-    if (result)
-        ares_freeaddrinfo(result);
-    lookup->done = true;
-    if (!lookup->wake)
-        free(lookup);
-    else if (lookup->is_awaited)
-        ev_feed_event(resolver.loop, lookup->wake, EV_CUSTOM);
+    ares_freeaddrinfo(result);
+    if (status == ARES_EDESTRUCTION) /* The next channel will ask again. */
+        return;
+    if (resolver
+            .is_sending) /* Only the hosts file answers at once, and a change to it is noticed. */
+        ttl = TTL_MAX;
+    if (ttl > 0 && answers.count)
+        remember(query->name, &answers, ttl);
+    finish(query, status == ARES_SUCCESS && !answers.count ? ARES_ENODATA : status, &answers);
+    LIST_REMOVE(query, link);
+    resolver.query_count--;
+    free(query);
+}
+
+/* This may free the query. */
+static void send_query(struct query *query)
+{
+    struct ares_addrinfo_hints hints = { .ai_flags = ARES_AI_NOSORT, .ai_socktype = SOCK_STREAM };
+
+    resolver.is_sending = true;
+    ares_getaddrinfo(resolver.channel, query->name, NULL, &hints, on_answer, query);
+    resolver.is_sending = false;
+    schedule();
+}
+
+/* With no search, the name that was judged is the only one asked for. c-ares's own cache is off,
+ * since it has no limit on size. */
+static bool replace_channel(void)
+{
+    struct ares_options options = {
+        .flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES,
+        .timeout = FIRST_TIMEOUT_MS,
+        .maxtimeout = LONGEST_TIMEOUT_MS,
+        .tries = TRIES,
+        .lookups = "fb",
+        .sock_state_cb = on_socket_state,
+    };
+    int given = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_MAXTIMEOUTMS | ARES_OPT_TRIES |
+                ARES_OPT_LOOKUPS | ARES_OPT_SOCK_STATE_CB | ARES_OPT_QUERY_CACHE;
+    ares_channel_t *channel;
+
+    if (ares_init_options(&channel, &options, given) != ARES_SUCCESS)
+        return false;
+    ares_destroy(resolver.channel);
+    resolver.channel = channel;
+    for (size_t i = 0; i < resolver.cache_count; i++)
+        resolver.cache[i].expires = 0;
+    for (struct query *query = LIST_FIRST(&resolver.queries), *next; query; query = next) {
+        next = LIST_NEXT(query, link);
+        send_query(query);
+    }
+    return true;
+}
+
+/* Short of descriptors this changes nothing, for c-ares would settle for its default server. */
+static int follow_files(void)
+{
+    int version = resolver_files_version();
+
+    if (version < 0)
+        return version;
+    if (version != resolver.files_version && !replace_channel())
+        return -ENOMEM;
+    resolver.files_version = version;
+    resolver.files_checked = ev_now(resolver.loop);
+    return 0;
+}
+
+static struct query *find_query(const char *name)
+{
+    for (struct query *query = LIST_FIRST(&resolver.queries); query; query = LIST_NEXT(query, link))
+        if (ev_is_active(&query->deadline) && streq(query->name, name))
+            return query;
+    return NULL;
+}
+
+static void start_query(const char *name, struct lookup *lookup)
+{
+    struct query *query = xalloc(sizeof(*query));
+
+    memcpy(query->name, name, strlen(name) + 1);
+    LIST_INSERT_HEAD(&query->lookups, lookup, link);
+    LIST_INSERT_HEAD(&resolver.queries, query, link);
+    resolver.query_count++;
+    ev_timer_init(&query->deadline, on_deadline, LOOKUP_PATIENCE, 0);
+    query->deadline.data = query;
+    ev_timer_start(resolver.loop, &query->deadline);
+    send_query(query);
+}
+
+static void look_up(struct lookup *lookup, const char *name)
+{
+    bool is_fresh = recall(name) && ev_now(resolver.loop) - resolver.files_checked < FILES_PERIOD;
+    int r = is_fresh ? 0 : follow_files();
+    const struct answers *known = recall(name);
+    struct query *query = known ? NULL : find_query(name);
+
+    if (known)
+        lookup->answers = *known;
+    else if (query)
+        LIST_INSERT_HEAD(&query->lookups, lookup, link);
+    else if (r < 0)
+        lookup->failure = strerror(-r);
+    else if (resolver.query_count == QUERIES_MAX)
+        lookup->failure = "too many lookups are under way";
+    else
+        start_query(name, lookup);
+    lookup->done |= known || lookup->failure;
 }
 
 struct lookup *lookup_start(struct ev_loop *loop, const struct host *host, ev_io *wake)
 {
-    struct ares_addrinfo_hints hints = { .ai_flags = ARES_AI_NOSORT, .ai_socktype = SOCK_STREAM };
     struct lookup *lookup = xalloc(sizeof(*lookup));
 
-    lookup->wake = wake;
-    lookup->done = true;
     if (host->is_address) {
         lookup->answers.addresses[lookup->answers.count++] = host->address;
+        lookup->done = true;
         return lookup;
     }
-    for (const struct cached *entry = resolver.cache; entry < resolver.cache + resolver.cache_count;
-         entry++) {
-        if (entry->expires > ev_now(loop) && streq(entry->name, host->name)) {
-            lookup->answers = entry->answers;
-            return lookup;
-        }
-    }
-    if (!resolver.channel && !open_channel(loop))
-        return lookup;
-    lookup->done = false;
-    memcpy(lookup->name, host->name, sizeof(lookup->name));
-    ares_getaddrinfo(resolver.channel, host->name, NULL, &hints, on_answer, lookup);
-    lookup->is_awaited = true;
-    schedule();
+    if (!resolver.loop)
+        ev_init(&resolver.timeout, on_timeout);
+    resolver.loop = loop;
+    look_up(lookup, host->name);
+    lookup->wake = wake;
     return lookup;
 }
 
 void lookup_free(struct lookup *lookup)
 {
     if (lookup && !lookup->done)
-        lookup->wake = NULL;
-    else
-        free(lookup);
+        LIST_REMOVE(lookup, link);
+    free(lookup);
 }

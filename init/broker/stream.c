@@ -26,7 +26,7 @@ int stream_detach(struct stream *stream)
     int fd = stream->io.fd;
 
     ev_io_stop(stream->loop, &stream->io);
-    tls_free(stream->tls);
+    tls_destroy(stream->tls);
     text_free(&stream->in);
     text_free(&stream->out);
     stream_init(stream, stream->loop, ev_cb(&stream->io), stream->io.data);

@@ -1,236 +1,413 @@
+/* OpenSSL would make two system calls to read a record and one to write it. Here it works on
+ * memory, and each read or write of ours is one system call for many records. */
 #include "init/broker/tls.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <mbedtls/net_sockets.h>
-#include <mbedtls/ssl.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "init/broker/authority.h"
-#include "policy/util/file.h"
 
-#define ROOTS_MAX (16 * FILE_SIZE_MAX)
+/* Forward secrecy and AEAD only. AES-128 is the quickest. */
+#define TLS_1_2_CIPHERS "ECDHE+AES128+AESGCM:ECDHE+AESGCM:ECDHE+CHACHA20"
+#define TLS_1_3_CIPHERS "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256"
+
+/* A peer that provokes alerts and reads none of them gets this far. */
+#define UNSENT_MAX (2 * TLS_BATCH_MAX)
+
+/* ALPN's lists: each name follows its length. */
+#define ALPN_H2  "\2h2"
+#define ALPN_ALL ALPN_H2 "\10http/1.1\10http/1.0"
 
 struct tls {
-    mbedtls_ssl_context ssl;
-    mbedtls_ssl_config config;
-    mbedtls_x509_crt certificate;
+    SSL *ssl;
     int fd;
-    struct text early;
-    size_t unfinished_write; /* mbedTLS must be offered the same length again. */
-    int last_error;
+    const char *protocols;
+    bool is_established;
+
+    const char *input; /* received, and not yet taken by OpenSSL */
+    size_t input_length;
+    struct text held; /* what `input` points into between calls */
+    bool has_ended, has_told_end;
+    int ending; /* what reads return once the input has ended */
+
+    struct text unsent;
+    size_t sealed; /* how much of the caller's data is in `unsent` */
+    bool wants_write;
+
+    int system_error; /* of the first failure; neither is set if the peer just closed */
+    unsigned long library_error;
 };
 
-static struct store {
-    int fd;
-    bool parsed;
-    mbedtls_x509_crt chain;
-} stores[2] = { { .fd = -1 }, { .fd = -1 } };
+static struct {
+    SSL_CTX *context;
+    BIO_METHOD *transport;
+    struct text output; /* empty between calls */
+} shared;
 
-void tls_trust(const char *system_path, const char *github_path)
+static int fail_in_system(struct tls *tls, int error)
 {
-    const char *paths[] = { [ROOTS_SYSTEM] = system_path, [ROOTS_GITHUB] = github_path };
-
-    for (size_t i = 0; i < COUNT_OF(paths); i++)
-        if (paths[i])
-            stores[i].fd = open(paths[i], O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (!tls->system_error && !tls->library_error)
+        tls->system_error = error;
+    return -EPROTO;
 }
 
-/* A root that cannot be parsed is skipped. With none at all, every origin fails verification. */
-static mbedtls_x509_crt *load_roots(enum roots roots)
+/* A handshake reads no further than it must, so that what follows it wakes the caller. */
+static int give_input(BIO *transport, char *bytes, size_t length, size_t *given)
 {
-    struct store *store = &stores[stores[roots].fd >= 0 ? roots : ROOTS_SYSTEM];
+    struct tls *tls = BIO_get_data(transport);
 
-    for (struct store *source = stores; source <= store && !store->parsed; source++) {
-        AUTO_TEXT struct text pem = { 0 };
-
-        if (lseek(source->fd, 0, SEEK_SET) == 0 && fd_read_all(source->fd, ROOTS_MAX, &pem) == 0 &&
-            pem.length)
-            mbedtls_x509_crt_parse(&store->chain, (const uint8_t *)pem.data, pem.length + 1);
+    BIO_clear_retry_flags(transport);
+    if (tls->input_length) {
+        *given = smaller(length, tls->input_length);
+        memcpy(bytes, tls->input, *given);
+        tls->input += *given;
+        tls->input_length -= *given;
+        return 1;
     }
-    store->parsed = true;
-    return &store->chain;
+    ssize_t n = tls->is_established ? -1 : recv(tls->fd, bytes, length, 0);
+    if (n < 0 && (tls->is_established || errno == EAGAIN))
+        BIO_set_retry_read(transport);
+    else if (n < 0)
+        fail_in_system(tls, errno);
+    *given = n > 0 ? (size_t)n : 0;
+    return n > 0;
 }
 
-static int send_bytes(void *context, const unsigned char *bytes, size_t length)
+static int take_output(BIO *transport, const char *bytes, size_t length, size_t *taken)
 {
-    ssize_t n = send(((struct tls *)context)->fd, bytes, length, MSG_NOSIGNAL);
-
-    return n >= 0            ? (int)n
-           : errno == EAGAIN ? MBEDTLS_ERR_SSL_WANT_WRITE
-                             : MBEDTLS_ERR_NET_SEND_FAILED;
+    (void)transport;
+    text_add(&shared.output, bytes, length);
+    *taken = length;
+    return 1;
 }
 
-static int receive_bytes(void *context, unsigned char *bytes, size_t length)
+static long control(BIO *transport, int command, long number, void *pointer)
 {
-    struct tls *tls = context;
+    (void)transport, (void)number, (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
 
-    if (tls->early.length) {
-        length = smaller(length, tls->early.length);
-        memcpy(bytes, tls->early.data, length);
-        text_drop(&tls->early, length);
-        return (int)length;
+/* Sends what OpenSSL has just made, after anything that is left from before. */
+static int transmit(struct tls *tls)
+{
+    struct text *output = &shared.output;
+
+    if (tls->unsent.length) {
+        text_add(&tls->unsent, output->data, output->length);
+        text_cut(output, 0);
+        output = &tls->unsent;
     }
-    ssize_t n = recv(tls->fd, bytes, length, 0);
-    return n >= 0            ? (int)n
-           : errno == EAGAIN ? MBEDTLS_ERR_SSL_WANT_READ
-                             : MBEDTLS_ERR_NET_RECV_FAILED;
+    ssize_t n = output->length ? send(tls->fd, output->data, output->length, MSG_NOSIGNAL) : 0;
+    int error = n < 0 && errno != EAGAIN ? errno : 0;
+    text_drop(output, error ? output->length : n > 0 ? (size_t)n : 0);
+    if (shared.output.length)
+        text_add(&tls->unsent, shared.output.data, shared.output.length);
+    text_cut(&shared.output, 0);
+    if (error)
+        return fail_in_system(tls, error);
+    if (tls->unsent.length)
+        return -EAGAIN;
+    text_free(&tls->unsent);
+    return 0;
 }
 
-static struct tls *tls_new(int fd, int endpoint)
+/* The same, for a caller that waits until all is sent. */
+static int flush(struct tls *tls)
 {
-    static const char *protocols[] = { "http/1.1", "http/1.0", NULL };
+    int r = transmit(tls);
+
+    tls->wants_write = r == -EAGAIN;
+    return r;
+}
+
+/* Why an OpenSSL call did not succeed: 0 if the peer gave notice that it closes. */
+static int shortfall(struct tls *tls, int result)
+{
+    int reason = SSL_get_error(tls->ssl, result);
+
+    if (reason == SSL_ERROR_WANT_READ)
+        return -EAGAIN;
+    if (!tls->system_error && !tls->library_error)
+        tls->library_error = ERR_peek_error();
+    return reason == SSL_ERROR_ZERO_RETURN ? 0 : -EPROTO;
+}
+
+static int choose_protocol(SSL *ssl, const uint8_t **chosen, uint8_t *length, const uint8_t *theirs,
+                           unsigned their_length, void *unused)
+{
+    const struct tls *tls = BIO_get_data(SSL_get_rbio(ssl));
+    int r = SSL_select_next_proto((uint8_t **)chosen, length, (const uint8_t *)tls->protocols,
+                                  (unsigned)strlen(tls->protocols), theirs, their_length);
+
+    (void)unused;
+    return r == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+static bool configure(SSL_CTX *context, BIO_METHOD *transport)
+{
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET);
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
+    return SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) &&
+           SSL_CTX_set_cipher_list(context, TLS_1_2_CIPHERS) &&
+           SSL_CTX_set_ciphersuites(context, TLS_1_3_CIPHERS) &&
+           SSL_CTX_set_num_tickets(context, 0) && BIO_meth_set_read_ex(transport, give_input) &&
+           BIO_meth_set_write_ex(transport, take_output) && BIO_meth_set_ctrl(transport, control);
+}
+
+static bool get_ready(void)
+{
+    if (shared.context)
+        return true;
+    SSL_CTX *context = SSL_CTX_new(TLS_method());
+    BIO_METHOD *transport = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "batches");
+    if (context && transport && configure(context, transport)) {
+        shared.context = context;
+        shared.transport = transport;
+        return true;
+    }
+    SSL_CTX_free(context);
+    BIO_meth_free(transport);
+    return false;
+}
+
+static struct tls *tls_new(int fd)
+{
+    SSL *ssl = get_ready() ? SSL_new(shared.context) : NULL;
+    BIO *transport = ssl ? BIO_new(shared.transport) : NULL;
+
+    if (!transport) {
+        SSL_free(ssl);
+        return NULL;
+    }
     struct tls *tls = xalloc(sizeof(*tls));
-
+    tls->ssl = ssl;
     tls->fd = fd;
-    mbedtls_ssl_init(&tls->ssl);
-    mbedtls_ssl_config_init(&tls->config);
-    mbedtls_x509_crt_init(&tls->certificate);
-    mbedtls_ssl_conf_rng(&tls->config, tls_random, NULL);
-    if (psa_crypto_init() == PSA_SUCCESS &&
-        mbedtls_ssl_config_defaults(&tls->config, endpoint, MBEDTLS_SSL_TRANSPORT_STREAM,
-                                    MBEDTLS_SSL_PRESET_DEFAULT) == 0 &&
-        mbedtls_ssl_conf_alpn_protocols(&tls->config, protocols) == 0)
-        return tls;
-    tls_free(tls);
-    return NULL;
-}
-
-static struct tls *tls_start(struct tls *tls, bool configured)
-{
-    if (configured && mbedtls_ssl_setup(&tls->ssl, &tls->config) == 0) {
-        mbedtls_ssl_set_bio(&tls->ssl, tls, send_bytes, receive_bytes, NULL);
-        return tls;
-    }
-    tls_free(tls);
-    return NULL;
+    tls->protocols = &ALPN_ALL[strlen(ALPN_H2)];
+    BIO_set_data(transport, tls);
+    BIO_set_init(transport, true);
+    SSL_set_bio(ssl, transport, transport);
+    return tls;
 }
 
 struct tls *tls_as_server(int fd, const struct host *host, struct text *early)
 {
-    struct tls *tls = tls_new(fd, MBEDTLS_SSL_IS_SERVER);
+    EVP_PKEY *key;
+    X509 *certificate = authority_issue(host, &key);
+    struct tls *tls = certificate ? tls_new(fd) : NULL;
 
-    if (!tls)
+    if (!tls || !SSL_use_cert_and_key(tls->ssl, certificate, key, NULL, true)) {
+        tls_destroy(tls);
         return NULL;
-    tls->early = *early;
-    *early = (struct text){ 0 };
-    mbedtls_pk_context *key = authority_issue(&tls->certificate, host);
-    return tls_start(tls,
-                     key && mbedtls_ssl_conf_own_cert(&tls->config, &tls->certificate, key) == 0);
-}
-
-struct tls *tls_as_client(int fd, const struct host *host, enum roots roots, bool without_pss)
-{
-    static const uint16_t older_signatures[] = {
-        MBEDTLS_TLS1_3_SIG_RSA_PKCS1_SHA256,       MBEDTLS_TLS1_3_SIG_RSA_PKCS1_SHA384,
-        MBEDTLS_TLS1_3_SIG_RSA_PKCS1_SHA512,       MBEDTLS_TLS1_3_SIG_ECDSA_SECP256R1_SHA256,
-        MBEDTLS_TLS1_3_SIG_ECDSA_SECP384R1_SHA384, MBEDTLS_TLS1_3_SIG_NONE,
-    };
-    struct tls *tls = tls_new(fd, MBEDTLS_SSL_IS_CLIENT);
-
-    if (!tls)
-        return NULL;
-    if (without_pss) {
-        mbedtls_ssl_conf_max_tls_version(&tls->config, MBEDTLS_SSL_VERSION_TLS1_2);
-        mbedtls_ssl_conf_sig_algs(&tls->config, older_signatures);
     }
-    mbedtls_ssl_conf_authmode(&tls->config, MBEDTLS_SSL_VERIFY_REQUIRED);
-    mbedtls_ssl_conf_ca_chain(&tls->config, load_roots(roots), NULL);
-    return tls_start(tls, mbedtls_ssl_set_hostname(&tls->ssl, host->name) == 0);
+    SSL_set_accept_state(tls->ssl);
+    SSL_set_options(tls->ssl, SSL_OP_CIPHER_SERVER_PREFERENCE);
+    tls->held = *early;
+    *early = (struct text){ 0 };
+    tls->input = tls->held.data;
+    tls->input_length = tls->held.length;
+    return tls;
 }
 
-void tls_free(struct tls *tls)
+struct tls *tls_as_client(int fd, const struct host *host, enum roots roots)
+{
+    struct tls *tls = tls_new(fd);
+
+    /* SNI is for names only (RFC 6066). */
+    if (!tls || !roots_require(tls->ssl, roots, host) ||
+        (!host->is_address && !SSL_set_tlsext_host_name(tls->ssl, host->name))) {
+        tls_destroy(tls);
+        return NULL;
+    }
+    SSL_set_connect_state(tls->ssl);
+    return tls;
+}
+
+void tls_destroy(struct tls *tls)
 {
     if (!tls)
         return;
-    mbedtls_ssl_free(&tls->ssl);
-    mbedtls_ssl_config_free(&tls->config);
-    mbedtls_x509_crt_free(&tls->certificate);
-    text_free(&tls->early);
+    SSL_free(tls->ssl);
+    text_free(&tls->held);
+    text_free(&tls->unsent);
     free(tls);
 }
 
-static int outcome(struct tls *tls, int result)
+void tls_offer_h2(struct tls *tls)
 {
-    tls->last_error = result;
-    if (result >= 0)
-        return result;
-    return result == MBEDTLS_ERR_SSL_WANT_READ || result == MBEDTLS_ERR_SSL_WANT_WRITE ? -EAGAIN
-                                                                                       : -EPROTO;
+    tls->protocols = ALPN_ALL;
+}
+
+bool tls_chose_h2(const struct tls *tls)
+{
+    const uint8_t *name;
+    unsigned length;
+
+    SSL_get0_alpn_selected(tls->ssl, &name, &length);
+    return length == strlen("h2") && memcmp(name, "h2", length) == 0;
 }
 
 int tls_handshake(struct tls *tls)
 {
-    return outcome(tls, mbedtls_ssl_handshake(&tls->ssl));
+    SSL *ssl = tls->ssl;
+
+    if (SSL_in_before(ssl) && !SSL_is_server(ssl) &&
+        SSL_set_alpn_protos(ssl, (const uint8_t *)tls->protocols, (unsigned)strlen(tls->protocols)))
+        return fail_in_system(tls, ENOMEM);
+    ERR_clear_error();
+    int result = SSL_do_handshake(ssl);
+    bool has_failed = result != 1 && shortfall(tls, result) != -EAGAIN;
+    int r = flush(tls);
+
+    tls->is_established = result == 1;
+    if (has_failed)
+        return -EPROTO;
+    return r == 0 && !tls->is_established ? -EAGAIN : r;
+}
+
+static void end_input(struct tls *tls, int ending)
+{
+    tls->has_ended = true;
+    tls->ending = ending;
+}
+
+static void receive(struct tls *tls, size_t length)
+{
+    static char batch[TLS_BATCH_MAX];
+    ssize_t n = recv(tls->fd, batch, smaller(length, sizeof(batch)), 0);
+
+    tls->input = batch;
+    tls->input_length = n > 0 ? (size_t)n : 0;
+    if (n == 0)
+        end_input(tls, -ENODATA);
+    else if (n < 0 && errno != EAGAIN)
+        end_input(tls, fail_in_system(tls, errno));
+}
+
+/* The next connection will use the batch. */
+static void hold_input(struct tls *tls)
+{
+    struct text rest = { 0 };
+
+    if (tls->input_length)
+        text_add(&rest, tls->input, tls->input_length);
+    text_free(&tls->held);
+    tls->held = rest;
+    tls->input = rest.data;
 }
 
 ssize_t tls_read(struct tls *tls, void *bytes, size_t length)
 {
-    int result = mbedtls_ssl_read(&tls->ssl, bytes, length);
+    size_t total = 0, n;
 
-    if (result == 0 || result == MBEDTLS_ERR_SSL_CONN_EOF)
-        return -ENODATA;
-    return result == MBEDTLS_ERR_SSL_PEER_CLOSE_NOTIFY ? 0 : outcome(tls, result);
+    if (!tls->has_ended && !tls_has_buffered(tls))
+        receive(tls, length);
+    while (total < length && !tls->has_ended && tls_has_buffered(tls)) {
+        ERR_clear_error();
+        if (SSL_read_ex(tls->ssl, (char *)bytes + total, length - total, &n)) {
+            total += n;
+            continue;
+        }
+        int r = shortfall(tls, 0);
+        if (r == -EAGAIN)
+            break;
+        end_input(tls, r);
+    }
+    hold_input(tls);
+    if (shared.output.length && transmit(tls) == -EAGAIN && tls->unsent.length > UNSENT_MAX)
+        end_input(tls, fail_in_system(tls, ENOBUFS));
+    if (total)
+        return (ssize_t)total;
+    tls->has_told_end = tls->has_ended;
+    return tls->has_ended ? tls->ending : -EAGAIN;
 }
 
 ssize_t tls_write(struct tls *tls, const void *bytes, size_t length)
 {
-    if (tls->unfinished_write)
-        length = tls->unfinished_write;
-    int result = outcome(tls, mbedtls_ssl_write(&tls->ssl, bytes, length));
-    tls->unfinished_write = result == -EAGAIN ? length : 0;
-    return result;
+    ERR_clear_error();
+    if (!tls->sealed &&
+        !SSL_write_ex(tls->ssl, bytes, smaller(length, TLS_BATCH_MAX), &tls->sealed)) {
+        shortfall(tls, 0);
+        transmit(tls);
+        return -EPROTO;
+    }
+    int r = flush(tls);
+    if (r < 0)
+        return r;
+    size_t sent = tls->sealed;
+    tls->sealed = 0;
+    return (ssize_t)sent;
 }
 
 int tls_close_notify(struct tls *tls)
 {
-    return outcome(tls, mbedtls_ssl_close_notify(&tls->ssl));
-}
+    bool is_made = SSL_get_shutdown(tls->ssl) & SSL_SENT_SHUTDOWN || SSL_shutdown(tls->ssl) >= 0;
+    int r = flush(tls);
 
-bool tls_may_have_refused_pss(const struct tls *tls)
-{
-    return tls->last_error == MBEDTLS_ERR_SSL_ILLEGAL_PARAMETER &&
-           mbedtls_ssl_get_version_number(&tls->ssl) == MBEDTLS_SSL_VERSION_TLS1_2;
+    return is_made ? r : -EPROTO;
 }
 
 bool tls_wants_write(const struct tls *tls)
 {
-    return tls->last_error == MBEDTLS_ERR_SSL_WANT_WRITE;
+    return tls->wants_write;
 }
 
 bool tls_has_buffered(const struct tls *tls)
 {
-    return tls->early.length || mbedtls_ssl_check_pending(&tls->ssl);
+    if (tls->has_ended)
+        return !tls->has_told_end;
+    return tls->input_length || SSL_pending(tls->ssl) > 0;
+}
+
+static const char *describe_failure(int reason)
+{
+    switch (reason) {
+    case 0:
+    case SSL_R_UNEXPECTED_EOF_WHILE_READING:
+        return "it closed the connection during the TLS handshake";
+    case SSL_R_WRONG_VERSION_NUMBER:
+    case SSL_R_PACKET_LENGTH_TOO_LONG:
+    case SSL_R_HTTP_REQUEST:
+        return "it does not speak TLS";
+    case SSL_R_UNSUPPORTED_PROTOCOL:
+    case SSL_R_TLSV1_ALERT_PROTOCOL_VERSION:
+        return "it speaks neither TLS 1.2 nor 1.3";
+    case SSL_R_NO_SHARED_CIPHER:
+        return "it offers no cipher with ECDHE and AES-GCM or ChaCha20";
+    case SSL_R_SSLV3_ALERT_HANDSHAKE_FAILURE:
+        return "it refused the TLS handshake: it may lack ECDHE with AES-GCM or ChaCha20, or want "
+               "a "
+               "client certificate";
+    case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
+        return "it wants a client certificate, which an inspected connection cannot carry";
+    case SSL_R_NO_APPLICATION_PROTOCOL:
+    case SSL_R_TLSV1_ALERT_NO_APPLICATION_PROTOCOL:
+        return "it offers no version of HTTP that the broker speaks there (ALPN)";
+    case SSL_R_TLSV1_ALERT_UNKNOWN_CA:
+    case SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN:
+        return "it does not trust the broker's certificate";
+    default:
+        return NULL;
+    }
 }
 
 void tls_explain(struct text *out, const struct tls *tls)
 {
-    static const struct {
-        uint32_t flags;
-        const char *fault;
-    } faults[] = {
-        { MBEDTLS_X509_BADCERT_NOT_TRUSTED,
-          "is not signed by a trusted root (SSL_CERT_FILE names the roots)" },
-        { MBEDTLS_X509_BADCERT_CN_MISMATCH, "is for another host name" },
-        { MBEDTLS_X509_BADCERT_EXPIRED, "has expired" },
-        { MBEDTLS_X509_BADCERT_FUTURE, "is not valid yet" },
-        { UINT32_MAX, "has a key, a hash or a usage that is not acceptable" },
-    };
-    uint32_t flags = mbedtls_ssl_get_verify_result(&tls->ssl);
-    const char *lead = "its certificate";
+    unsigned long error = tls->library_error;
+    bool is_about_tls = !error || ERR_GET_LIB(error) == ERR_LIB_SSL;
+    const char *ours = is_about_tls ? describe_failure(ERR_GET_REASON(error)) : NULL;
+    const char *theirs = ERR_reason_error_string(error);
 
-    if (flags == 0 || flags == UINT32_MAX) {
-        text_printf(out, "the TLS handshake failed (mbedTLS error -0x%04x)",
-                    (unsigned)-tls->last_error);
+    if (roots_explain(out, tls->ssl))
         return;
-    }
-    for (size_t i = 0; i < COUNT_OF(faults); i++) {
-        if (flags & faults[i].flags) {
-            text_printf(out, "%s %s", lead, faults[i].fault);
-            flags &= ~faults[i].flags;
-            lead = ", and";
-        }
-    }
+    if (tls->system_error)
+        text_printf(out, "TLS failed: %s", strerror(tls->system_error));
+    else if (ours)
+        text_puts(out, ours);
+    else
+        text_printf(out, "TLS failed: %s", theirs ? theirs : "OpenSSL gives no reason");
 }

@@ -46,8 +46,7 @@ static void take_note(const struct note *note)
 
 static void start(struct helper *helper)
 {
-    static const char *const resolver_files[] = { "/etc/hosts", "/etc/resolv.conf",
-                                                  "/etc/nsswitch.conf", "/dev/urandom" };
+    AUTO_STRINGS struct strings folders = { 0 };
     const struct broker_config *config = config_of(helper);
 
     broker = broker_new(helper->loop, config, &helper->counters->broker, HELPER_CHANNEL);
@@ -57,8 +56,9 @@ static void start(struct helper *helper)
         !(sock_diag_open() && sock_diag_sees_listener(config->listener)))
         log_error("run modprobe tcp_diag on the host, or use a kernel with CONFIG_INET_DIAG",
                   "the broker cannot ask the kernel which app is calling, so it refuses them all");
-    for (size_t i = 0; i < COUNT_OF(resolver_files); i++)
-        helper_allow_path(helper, resolver_files[i], FS_READ_FILE);
+    resolver_folders(&folders);
+    for (size_t i = 0; i < folders.count; i++)
+        helper_allow_path(helper, folders.items[i], FS_READ_FILE);
     helper_listen(helper, config->listener, adopt_egress, helper);
     if (config->github_listener >= 0)
         helper_listen(helper, config->github_listener, adopt_github, helper);

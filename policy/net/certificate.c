@@ -1,118 +1,129 @@
 #include "policy/net/certificate.h"
 
-#include <mbedtls/oid.h>
-#include <mbedtls/x509_crt.h>
-#include <psa/crypto.h>
-#include <sys/random.h>
-#include <time.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
 
-#define AUTHORITY_NAME  "CN=Berth Local MITM CA"
-#define NO_EXPIRY       "99991231235959" /* RFC 5280, 4.1.2.5 */
+#define AUTHORITY_NAME  "Berth Local MITM CA"
+#define NO_EXPIRY       "99991231235959Z" /* RFC 5280, 4.1.2.5 */
 #define LEAF_LIFETIME   (30 * DAY)
 #define COMMON_NAME_MAX 64
-#define ENCODED_MAX     2048
+#define SERIAL_BITS     127
 
-int tls_random(void *unused, unsigned char *bytes, size_t length)
+EVP_PKEY *certificate_make_key(void)
 {
-    (void)unused;
-    return getrandom(bytes, length, 0) == (ssize_t)length ? 0 : PSA_ERROR_INSUFFICIENT_ENTROPY;
+    return EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256");
 }
 
-psa_status_t mbedtls_psa_external_get_random(mbedtls_psa_external_random_context_t *context,
-                                             uint8_t *bytes, size_t length, size_t *filled)
+static bool set_name(X509_NAME *name, const char *common_name)
 {
-    *filled = length;
-    return tls_random(context, bytes, length);
+    return X509_NAME_add_entry_by_NID(name, NID_commonName, MBSTRING_UTF8,
+                                      (const uint8_t *)common_name, -1, -1, 0);
 }
 
-bool certificate_make_key(mbedtls_pk_context *key)
+static bool set_serial(X509 *certificate)
 {
-    mbedtls_pk_free(key);
-    return mbedtls_pk_setup(key, mbedtls_pk_info_from_type(MBEDTLS_PK_ECKEY)) == 0 &&
-           mbedtls_ecp_gen_key(MBEDTLS_ECP_DP_SECP256R1, mbedtls_pk_ec(*key), tls_random, NULL) ==
-               0;
+    BIGNUM *serial = BN_new();
+    bool done = serial && BN_rand(serial, SERIAL_BITS, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) &&
+                BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(certificate));
+
+    BN_free(serial);
+    return done;
 }
 
-static void format_time(char out[16], time_t when)
+/* `value` is written as in OpenSSL's configuration files. */
+static bool extend(X509 *certificate, int kind, const char *value)
 {
-    struct tm parts;
+    X509_EXTENSION *extension = X509V3_EXT_nconf_nid(NULL, NULL, kind, value);
+    bool done = extension && X509_add_ext(certificate, extension, -1);
 
-    strftime(out, 16, "%Y%m%d%H%M%S", gmtime_r(&when, &parts));
+    X509_EXTENSION_free(extension);
+    return done;
 }
 
-/* Strict verifiers want key identifiers and a key usage on both ends of the chain. */
-static bool describe(mbedtls_x509write_cert *certificate, mbedtls_pk_context *subject_key,
-                     mbedtls_pk_context *issuer_key, const char *subject)
+/* The hash of the public key, as in RFC 5280, 4.2.1.2. */
+static ASN1_OCTET_STRING *key_identifier(EVP_PKEY *key)
 {
-    bool is_authority = subject_key == issuer_key;
-    char from[16], until[16] = NO_EXPIRY;
-    unsigned char serial[16] = { 0x40 }; /* positive, with no leading zero */
+    ASN1_OCTET_STRING *identifier = ASN1_OCTET_STRING_new();
+    uint8_t *point = NULL, hash[SHA_DIGEST_LENGTH];
+    size_t length = EVP_PKEY_get1_encoded_public_key(key, &point);
+    bool done = identifier && length && EVP_Digest(point, length, hash, NULL, EVP_sha1(), NULL) &&
+                ASN1_OCTET_STRING_set(identifier, hash, sizeof(hash));
 
-    format_time(from, time(NULL) - DAY);
-    if (!is_authority)
-        format_time(until, time(NULL) + LEAF_LIFETIME);
-    mbedtls_x509write_crt_init(certificate);
-    mbedtls_x509write_crt_set_md_alg(certificate, MBEDTLS_MD_SHA256);
-    mbedtls_x509write_crt_set_subject_key(certificate, subject_key);
-    mbedtls_x509write_crt_set_issuer_key(certificate, issuer_key);
-    return tls_random(NULL, serial + 1, sizeof(serial) - 1) == 0 &&
-           mbedtls_x509write_crt_set_subject_name(certificate, subject) == 0 &&
-           mbedtls_x509write_crt_set_issuer_name(certificate, AUTHORITY_NAME) == 0 &&
-           mbedtls_x509write_crt_set_serial_raw(certificate, serial, sizeof(serial)) == 0 &&
-           mbedtls_x509write_crt_set_validity(certificate, from, until) == 0 &&
-           mbedtls_x509write_crt_set_basic_constraints(certificate, is_authority,
-                                                       is_authority ? 0 : -1) == 0 &&
-           mbedtls_x509write_crt_set_key_usage(
-               certificate, is_authority ? MBEDTLS_X509_KU_KEY_CERT_SIGN | MBEDTLS_X509_KU_CRL_SIGN
-                                         : MBEDTLS_X509_KU_DIGITAL_SIGNATURE) == 0 &&
-           mbedtls_x509write_crt_set_subject_key_identifier(certificate) == 0 &&
-           mbedtls_x509write_crt_set_authority_key_identifier(certificate) == 0;
+    OPENSSL_free(point);
+    if (done)
+        return identifier;
+    ASN1_OCTET_STRING_free(identifier);
+    return NULL;
+}
+
+/* Strict verifiers want these, and a key usage, on both ends of the chain. */
+static bool identify_keys(X509 *certificate, EVP_PKEY *key, EVP_PKEY *issuer_key)
+{
+    ASN1_OCTET_STRING *subject = key_identifier(key);
+    AUTHORITY_KEYID issuer = { .keyid = key_identifier(issuer_key) };
+    bool done = subject && issuer.keyid &&
+                X509_add1_ext_i2d(certificate, NID_subject_key_identifier, subject, 0, 0) == 1 &&
+                X509_add1_ext_i2d(certificate, NID_authority_key_identifier, &issuer, 0, 0) == 1;
+
+    ASN1_OCTET_STRING_free(subject);
+    ASN1_OCTET_STRING_free(issuer.keyid);
+    return done;
+}
+
+static bool describe(X509 *certificate, const char *subject, EVP_PKEY *key, EVP_PKEY *issuer_key)
+{
+    return X509_set_version(certificate, X509_VERSION_3) && set_serial(certificate) &&
+           set_name(X509_get_subject_name(certificate), subject) &&
+           set_name(X509_get_issuer_name(certificate), AUTHORITY_NAME) &&
+           X509_gmtime_adj(X509_getm_notBefore(certificate), -DAY) &&
+           X509_set_pubkey(certificate, key) && identify_keys(certificate, key, issuer_key);
+}
+
+static char *copy_pem(BIO *memory)
+{
+    char *data;
+    long length = BIO_get_mem_data(memory, &data);
+
+    return xstrndup(data, (size_t)length);
 }
 
 bool authority_create(char **key, char **certificate)
 {
-    mbedtls_x509write_cert description = { 0 };
-    mbedtls_pk_context pair = { 0 };
+    EVP_PKEY *pair = certificate_make_key();
+    X509 *root = X509_new();
+    BIO *key_pem = BIO_new(BIO_s_mem()), *root_pem = BIO_new(BIO_s_mem());
+    bool made = pair && root && key_pem && root_pem && describe(root, AUTHORITY_NAME, pair, pair) &&
+                ASN1_TIME_set_string_X509(X509_getm_notAfter(root), NO_EXPIRY) &&
+                extend(root, NID_basic_constraints, "critical,CA:TRUE,pathlen:0") &&
+                extend(root, NID_key_usage, "critical,keyCertSign,cRLSign") &&
+                X509_sign(root, pair, EVP_sha256()) > 0 && PEM_write_bio_X509(root_pem, root) &&
+                PEM_write_bio_PrivateKey(key_pem, pair, NULL, NULL, 0, NULL, NULL);
 
-    *key = xalloc(ENCODED_MAX);
-    *certificate = xalloc(ENCODED_MAX);
-    bool made = certificate_make_key(&pair) &&
-                describe(&description, &pair, &pair, AUTHORITY_NAME) &&
-                mbedtls_x509write_crt_pem(&description, (uint8_t *)*certificate, ENCODED_MAX,
-                                          tls_random, NULL) == 0 &&
-                mbedtls_pk_write_key_pem(&pair, (uint8_t *)*key, ENCODED_MAX) == 0;
-    mbedtls_x509write_crt_free(&description);
-    mbedtls_pk_free(&pair);
+    if (made) {
+        *key = copy_pem(key_pem);
+        *certificate = copy_pem(root_pem);
+    }
+    BIO_free(root_pem);
+    BIO_free(key_pem);
+    X509_free(root);
+    EVP_PKEY_free(pair);
     return made;
 }
 
-bool certificate_sign(struct text *der, const struct host *host, mbedtls_pk_context *key,
-                      mbedtls_pk_context *authority_key)
+X509 *certificate_sign(const struct host *host, EVP_PKEY *key, EVP_PKEY *authority_key)
 {
-    AUTO_FREE char *subject =
-        xformat("CN=%s", strlen(host->name) <= COMMON_NAME_MAX ? host->name : "inspected host");
-    mbedtls_asn1_sequence usage = { .buf = { MBEDTLS_ASN1_OID,
-                                             MBEDTLS_OID_SIZE(MBEDTLS_OID_SERVER_AUTH),
-                                             (uint8_t *)MBEDTLS_OID_SERVER_AUTH } };
-    mbedtls_x509_san_list names = { .node.type = MBEDTLS_X509_SAN_DNS_NAME };
-    mbedtls_x509_buf *name = &names.node.san.unstructured_name;
-    mbedtls_x509write_cert description;
-    uint8_t encoded[ENCODED_MAX];
-    int length = -1;
+    const char *subject = strlen(host->name) <= COMMON_NAME_MAX ? host->name : "inspected host";
+    /* A parsed host has no comma, which would start a second name. */
+    AUTO_FREE char *name = xformat("%s:%s", host->is_address ? "IP" : "DNS", host->name);
+    X509 *leaf = X509_new();
 
-    *name = (mbedtls_x509_buf){ .len = strlen(host->name), .p = (uint8_t *)host->name };
-    if (host->is_address) {
-        names.node.type = MBEDTLS_X509_SAN_IP_ADDRESS;
-        name->len = address_is_ipv4(&host->address) ? 4 : 16;
-        name->p = (uint8_t *)host->address.bytes + 16 - name->len;
-    }
-    if (describe(&description, key, authority_key, subject) &&
-        mbedtls_x509write_crt_set_ext_key_usage(&description, &usage) == 0 &&
-        mbedtls_x509write_crt_set_subject_alternative_name(&description, &names) == 0)
-        length =
-            mbedtls_x509write_crt_der(&description, encoded, sizeof(encoded), tls_random, NULL);
-    mbedtls_x509write_crt_free(&description);
-    if (length > 0)
-        text_add(der, encoded + sizeof(encoded) - length, (size_t)length);
-    return length > 0;
+    if (leaf && describe(leaf, subject, key, authority_key) &&
+        X509_gmtime_adj(X509_getm_notAfter(leaf), LEAF_LIFETIME) &&
+        extend(leaf, NID_basic_constraints, "CA:FALSE") &&
+        extend(leaf, NID_key_usage, "critical,digitalSignature") &&
+        extend(leaf, NID_ext_key_usage, "serverAuth") && extend(leaf, NID_subject_alt_name, name) &&
+        X509_sign(leaf, authority_key, EVP_sha256()) > 0)
+        return leaf;
+    X509_free(leaf);
+    return NULL;
 }

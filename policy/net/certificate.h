@@ -1,16 +1,17 @@
-/* Keys and certificates for inspected hosts. No state is kept, and false means failure. */
+/* Keys and certificates for inspected hosts. No state is kept. The caller frees every result, and
+ * NULL or false means that memory or random numbers ran out. */
 #pragma once
 
-#include <mbedtls/pk.h>
+#include <openssl/types.h>
 
 #include "policy/net/host.h"
 
 #define DAY ((time_t)24 * 3600)
 
-/* A new certificate authority. Both results are PEM, for the caller to free. */
+/* A new certificate authority. Both results are PEM. */
 bool authority_create(char **key, char **certificate);
 
-bool certificate_make_key(mbedtls_pk_context *key);
-bool certificate_sign(struct text *der, const struct host *host, mbedtls_pk_context *key,
-                      mbedtls_pk_context *authority_key);
-int tls_random(void *unused, unsigned char *bytes, size_t length);
+EVP_PKEY *certificate_make_key(void);
+
+/* For a server that is `host` and holds `key`. It is valid for 30 days. */
+X509 *certificate_sign(const struct host *host, EVP_PKEY *key, EVP_PKEY *authority_key);

@@ -1,24 +1,27 @@
 #include "policy/util/base64.h"
 
-#include <mbedtls/base64.h>
+#include <openssl/evp.h>
 
 void base64_encode(struct text *out, const struct text *plain)
 {
-    size_t size = plain->length * 4 / 3 + 8;
-    AUTO_FREE uint8_t *encoded = xalloc(size);
+    AUTO_FREE uint8_t *encoded = xalloc(plain->length * 4 / 3 + 8);
+    int length = EVP_EncodeBlock(encoded, (const uint8_t *)text_string(plain), (int)plain->length);
 
-    if (mbedtls_base64_encode(encoded, size, &size, (const uint8_t *)text_string(plain),
-                              plain->length) == 0)
-        text_add(out, encoded, size);
+    text_add(out, encoded, (size_t)length);
 }
 
+/* OpenSSL takes "=" for a digit wherever it stands, and counts the padding in its result. */
 bool base64_decode(struct text *out, const char *encoded)
 {
-    size_t size = strlen(encoded);
-    AUTO_FREE uint8_t *plain = xalloc(size);
+    size_t digits = strspn(encoded, UPPERCASE LOWERCASE DIGITS "+/");
+    size_t padding = strspn(encoded + digits, "=");
 
-    if (mbedtls_base64_decode(plain, size, &size, (const uint8_t *)encoded, strlen(encoded)) != 0)
+    if (padding > 2 || encoded[digits + padding])
         return false;
-    text_add(out, plain, size);
+    AUTO_FREE uint8_t *plain = xalloc(digits + padding);
+    int length = EVP_DecodeBlock(plain, (const uint8_t *)encoded, (int)(digits + padding));
+    if (length < 0)
+        return false;
+    text_add(out, plain, (size_t)length - padding);
     return true;
 }

@@ -56,9 +56,9 @@ def idle():
         time.sleep(WATCHING)
         woken = {name: [wake_ups(pids) - before[name]] for name, pids in groups.items()}
         memory = {name: [pss(pids)] for name, pids in groups.items()}
-    yield Line("Idle PSS of init, bus and broker", "MB", memory, at_most=1.5e6)
+    yield Line("Idle PSS of init, bus and broker", "MB", memory, at_most=2e6)
     yield Line(f"Idle for {WATCHING} s", "wake-ups", woken, at_most=0)
-    yield Line("The binary", "kB", {"agent-init": [BINARY.stat().st_size]}, at_most=1e6)
+    yield Line("The binary", "MB", {"agent-init": [BINARY.stat().st_size]}, at_most=5e6)
 
 
 def with_capabilities(box, count):

@@ -31,10 +31,10 @@ def test_it_needs_no_loader_and_no_library():
     assert "(NEEDED)" in readelf("-d", "/bin/sh") and "(NEEDED)" not in readelf("-d")
 
 
-def test_it_is_stripped_and_under_a_megabyte():
+def test_it_is_stripped_and_under_five_megabytes():
     sections = readelf("-S")
     assert ".text" in sections and ".symtab" not in sections and ".debug" not in sections
-    assert BINARY.stat().st_size < 1_000_000
+    assert BINARY.stat().st_size < 5_000_000
 
 
 def test_it_is_position_independent_with_no_writable_code_and_no_executable_stack():

@@ -21,6 +21,7 @@ INSTALLED = {
     "share/bash-completion/completions/agent-init",
     "share/doc/agent-init/copyright",
     "share/doc/agent-init/docs/install.md",
+    "share/doc/agent-init/libraries.sha256",
     "share/man/man1/agent-init.1",
 }
 
@@ -32,11 +33,12 @@ def checkout(box):
     parts = ["Makefile", "LICENSE", "bus", "docker", "docs", "init", "policy", "scripts"]
     parts += ["build/agent-init", "build/release"]
     subprocess.run(["cp", "-a", "--parents", *parts, copy], cwd=REPO, check=True)
-    sources = "/home/builder/.cache/agent-init/sources"
+    fetched = (REPO / "build/sources").resolve()
+    sources = f"/home/builder/.cache/agent-init/{fetched.name}"
     box.link("/checkout/build/sources", sources)
     box.mkdir("/home/builder", owner=USER)
     subprocess.run(["chown", "-hR", f"{USER}:{USER}", copy], check=True)
-    box.binds = [f"{(REPO / 'build/sources').resolve()}:{sources}:ro"]
+    box.binds = [f"{fetched}:{sources}:ro"]
     return copy
 
 
@@ -71,10 +73,12 @@ def test_make_builds_as_an_ordinary_user_and_writes_only_in_build(box, checkout)
 
 
 def test_make_names_every_package_that_is_missing(box, checkout):
-    for program in ("find", "make", "nproc", "uname"):
+    for program in ("cksum", "find", "make", "nproc", "uname"):
         box.link(f"/few/{program}", shutil.which(program))
     bare = BUILDER | {"env": {"PATH": "/few", "HOME": "/home/new"}}
-    box.plain("make", **bare).refused("apt-get install gcc protobuf-c-compiler dpkg-dev.", code=2)
+    box.plain("make", **bare).refused(
+        "apt-get install gcc protobuf-c-compiler dpkg-dev perl.", code=2
+    )
 
 
 def test_sudo_make_install_builds_nothing_and_its_example_runs(box, checkout):
@@ -122,7 +126,7 @@ def test_the_tarball_has_the_licence_of_everything_in_the_binary(box, checkout):
     version = box.plain("/checkout/build/agent-init", "--version").ok().out
     linked = set(re.findall(r"^  (\S+) ", version, re.MULTILINE))
     assert own.strip() == (REPO / "LICENSE").read_text().strip()
-    assert licences.keys() == linked | {"musl", "sys/queue.h"}
+    assert licences.keys() == linked | {"sys/queue.h"} and {"musl", "openssl"} <= linked
     assert all(
         re.search(r"Permission is hereby|Redistribution|Apache", t) for t in licences.values()
     )

@@ -7,36 +7,61 @@ import threading
 
 from .network import Network
 
+A, AAAA = 1, 28
+SERVFAIL, NXDOMAIN, REFUSED = 2, 3, 5
+UDP_MAX = 512
+
 
 class NameServer:
-    """`records` maps a name to its addresses; `asked` lists the name of each query for IPv4."""
+    """`records` maps a name to its addresses, or to an error code.
 
-    def __init__(self, box, records, ttl=0):
-        self.records, self.ttl, self.asked = records, ttl, []
-        self._socket = box.network.outside.bind(53, Network.OUTSIDE, socket.SOCK_DGRAM)
-        box.write("/etc/hosts", "")
-        settings = f"nameserver {Network.OUTSIDE}\nsearch corp.test\noptions ndots:5\n"
-        box.write("/etc/resolv.conf", settings)
+    `asked` lists the name of each query for IPv4, and `asked_by_tcp` those that came by TCP.
+    Queries of the kinds in `dropped` get no answer, and none gets one while `is_open` is clear.
+    """
+
+    def __init__(self, box, records, ttl=0, address=Network.OUTSIDE):
+        self.records, self.ttl, self.asked, self.asked_by_tcp = records, ttl, [], []
+        self.dropped, self.is_open = set(), threading.Event()
+        self.is_open.set()
+        self._socket = box.network.outside.bind(53, address, socket.SOCK_DGRAM)
+        box.network.outside.serve(53, self._serve_stream, address)
+        self.settings = f"nameserver {address}\nsearch corp.test\noptions ndots:5\n"
+        if address == Network.OUTSIDE:
+            box.write("/etc/hosts", "")
+            box.write("/etc/resolv.conf", self.settings)
         threading.Thread(target=self._serve, daemon=True).start()
 
     def _serve(self):
         with contextlib.suppress(OSError):
-            while (received := self._socket.recvfrom(512))[0]:
-                self._socket.sendto(self._answer(received[0]), received[1])
+            while (received := self._socket.recvfrom(UDP_MAX))[0]:
+                if answer := self._answer(received[0], by_tcp=False):
+                    self._socket.sendto(answer, received[1])
 
-    def _answer(self, query):
+    def _serve_stream(self, connection):
+        with connection.makefile("rb") as reader:
+            while length := reader.read(2):
+                if answer := self._answer(reader.read(int.from_bytes(length)), by_tcp=True):
+                    connection.sendall(len(answer).to_bytes(2) + answer)
+
+    def _answer(self, query, by_tcp):
         labels, at = [], 12
         while length := query[at]:
             labels.append(query[at + 1 : at + 1 + length].decode())
             at += 1 + length
-        name, kind = ".".join(labels), query[at + 2]
-        self.asked += [name] * (kind == 1)
-        family = socket.AF_INET if kind == 1 else socket.AF_INET6
-        found = [a for a in self.records.get(name, []) if (":" in a) == (kind != 1)]
-        answer = query[:2] + struct.pack(
-            "!5H", 0x8180 if name in self.records else 0x8183, 1, len(found), 0, 0
-        )
-        answer += query[12 : at + 5]
-        for address in (socket.inet_pton(family, each) for each in found):
-            answer += struct.pack("!3HIH", 0xC00C, kind, 1, self.ttl, len(address)) + address
-        return answer
+        name, kind = ".".join(labels), int.from_bytes(query[at + 1 : at + 3])
+        self.asked += [name] * (kind == A)
+        self.asked_by_tcp += [name] * (kind == A and by_tcp)
+        if kind in self.dropped or not self.is_open.wait(60):
+            return None
+
+        known = self.records.get(name, NXDOMAIN)
+        code, addresses = (known, []) if isinstance(known, int) else (0, known)
+        family = socket.AF_INET if kind == A else socket.AF_INET6
+        found = [
+            socket.inet_pton(family, a) for a in addresses if kind == (AAAA if ":" in a else A)
+        ]
+        question = query[12 : at + 5]
+        body = b"".join(struct.pack("!3HIH", 0xC00C, kind, 1, self.ttl, len(a)) + a for a in found)
+        if not by_tcp and 12 + len(question) + len(body) > UDP_MAX:
+            return query[:2] + struct.pack("!5H", 0x8380, 1, 0, 0, 0) + question
+        return query[:2] + struct.pack("!5H", 0x8180 | code, 1, len(found), 0, 0) + question + body
