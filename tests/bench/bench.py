@@ -8,9 +8,10 @@ from pathlib import Path
 
 import rows_bus
 import rows_egress
+import rows_inspection
 import rows_size
 import rows_start
-from stage import PEERS
+from stage import CACHE, PEERS
 from table import HEADING
 
 from harness import ABI
@@ -25,6 +26,7 @@ ROWS = {
         rows_bus.latency,
         rows_egress.throughput,
         rows_egress.tunnels,
+        rows_inspection.inspection,
         rows_start.work,
         rows_size.scale,
     )
@@ -35,6 +37,8 @@ def describe_machine():
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = dict(line.split() for line in (PEERS / "versions").read_text().splitlines())
     peers = [f"{name} {versions[name]}" for name in (PEERS / "names").read_text().split()]
+    (mitmproxy,) = (CACHE / "python/mitmproxy").glob("lib/*/*/mitmproxy-*.dist-info")
+    peers.append(mitmproxy.stem.replace("-", " "))
     congestion = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
     return (
         f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else os.uname().machine}; "

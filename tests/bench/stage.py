@@ -12,7 +12,8 @@ from pathlib import Path
 from harness import BINARY, MOCK_RANGE, REPO, Box, Network, Running
 from harness.process import children_of
 
-PEERS = Path(os.environ["AGENT_INIT_CACHE"]) / "peers"
+CACHE = Path(os.environ["AGENT_INIT_CACHE"])
+PEERS = CACHE / "peers"
 AGENT_INIT = "/usr/local/bin/agent-init"
 BUS = "/tmp/berth-context-bus.sock"
 BROKER = "127.0.0.1:8090"
@@ -69,9 +70,13 @@ class Stage(Box):
         self.hosts(ORIGIN_NAME)
         for side in (self.network.inside, self.network.outside):
             side.within(lambda: Path("/proc/sys/net/ipv4/tcp_max_tw_buckets").write_text("0"))
-        argv = [REPO / "scripts/throwaway", "-n", self.network.outside.path, self.root]
-        self._started.append(Running([*argv, "origin", ORIGIN_ADDRESS], self.env, 0))
-        self._started[-1].wait_for("listening")
+        self.start_outside("origin", ORIGIN_ADDRESS).wait_for("listening")
+
+    def start_outside(self, *command):
+        binds = [word for bind in self.binds for word in ("-b", bind)]
+        argv = [REPO / "scripts/throwaway", *binds, "-n", self.network.outside.path, self.root]
+        self._started.append(Running([*argv, *command], self.env, 0))
+        return self._started[-1]
 
     def close(self):
         """A peer that has changed its uid no longer dies with its parent."""
