@@ -149,7 +149,8 @@ static int choose_protocol(SSL *ssl, const uint8_t **chosen, uint8_t *length, co
 static bool configure(SSL_CTX *context, BIO_METHOD *transport)
 {
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET);
-    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+    /* Not SSL_MODE_RELEASE_BUFFERS: musl would map and unmap them for every batch. */
+    SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
     return SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) &&
