@@ -6,7 +6,7 @@ LIBRARY_INCLUDES = $(addprefix -isystem $(SOURCES)/,libyaml/include cjson protob
 # These change the libraries' headers too, so our code is compiled with them.
 LIBRARY_DEFINES = -DCARES_STATICLIB -DNGHTTP2_STATICLIB -DEV_COMPAT3=0 \
 	$(foreach watcher,PERIODIC STAT IDLE FORK CLEANUP CHILD ASYNC EMBED SIGNAL,-DEV_$(watcher)_ENABLE=0)
-LIBRARY_SETTINGS = scripts/libraries.mk scripts/toolchain.mk $(SOURCES)/versions
+LIBRARY_SETTINGS = scripts/libraries.mk scripts/toolchain.mk scripts/openssl.ld $(SOURCES)/versions
 
 LIBRARY_FILES = \
 	$(addprefix libyaml/src/,api.c parser.c reader.c scanner.c) \

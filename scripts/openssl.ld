@@ -1,0 +1,11 @@
+/* Gathers OpenSSL's tables of pointers, for init/os/openssl_tables.c. */
+SECTIONS
+{
+    .data.rel.ro.openssl : {
+        openssl_tables_start = .;
+        *libssl.a:(.data.rel.ro*)
+        *libcrypto.a:(.data.rel.ro*)
+        openssl_tables_end = .;
+    }
+}
+INSERT BEFORE .data.rel.ro;
