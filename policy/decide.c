@@ -189,3 +189,32 @@ bool policy_inspects(const struct policy *policy)
     return policy_guards_github(policy) ||
            (policy->sandbox.credential_count && policy_needs_broker(policy));
 }
+
+/* Ports that the policy does not mention all fare alike, so one of them stands for the rest. */
+struct verdict decide_name(const struct policy *policy, const struct host *host)
+{
+    struct verdict best = { .effect = EFFECT_DENY };
+    CLEANUP(ports_free) struct ports ports = { 0 };
+    struct host tried = *host;
+    uint16_t other = 1;
+
+    ports_add(&ports, 80);
+    ports_add(&ports, 443);
+    EACH_CAPABILITY (capability, policy)
+        if (capability->right.host.port > 0)
+            ports_add(&ports, (uint16_t)capability->right.host.port);
+    for (size_t i = 0; i < policy->sandbox.rule_count; i++)
+        if (policy->sandbox.rules[i].host.port > 0)
+            ports_add(&ports, (uint16_t)policy->sandbox.rules[i].host.port);
+    while (other < UINT16_MAX && ports_has(&ports, other))
+        other++;
+    ports_add(&ports, other);
+    for (size_t i = 0; i < ports.count && best.effect != EFFECT_ALLOW; i++) {
+        tried.port = ports.items[i];
+        struct verdict verdict = decide_host(policy, &tried);
+
+        if (verdict.effect != EFFECT_DENY || !best.grant)
+            best = verdict;
+    }
+    return best;
+}

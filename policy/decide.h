@@ -11,6 +11,9 @@ struct verdict {
 
 struct verdict decide_host(const struct policy *policy, const struct host *host);
 
+/* The most lenient verdict on any port of the host: whether its name may be looked up. */
+struct verdict decide_name(const struct policy *policy, const struct host *host);
+
 /* Whether a granted host may resolve to this address. */
 bool decide_address(const struct policy *policy, const struct address *address);
 

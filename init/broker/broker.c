@@ -1,21 +1,27 @@
 #include "init/broker/broker.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "init/broker/dns_lobby.h"
 #include "init/broker/record.h"
-
-#define CONNECTIONS_MAX 2048
+#include "init/ipc/direct.h"
 
 struct broker *broker_new(struct ev_loop *loop, const struct broker_config *config,
-                          struct broker_counters *counters, int channel)
+                          struct broker_counters *counters, struct address_pool *pools, int channel)
 {
     struct broker *broker = xalloc(sizeof(*broker));
 
     broker->loop = loop;
     broker->counters = counters;
     broker->apps = xalloc(config->common.app_count * sizeof(*broker->apps));
+    for (size_t i = 0; pools && i < config->common.app_count; i++)
+        broker->apps[i].pool = &pools[i];
+    range_parse(config->direct.pool_range ? config->direct.pool_range : DEFAULT_ADDRESS_POOL,
+                &broker->pool_range);
+    TAILQ_INIT(&broker->visitors);
     counters->connections = 0;
     questions_init(broker, channel);
     broker_configure(broker, config);
@@ -41,6 +47,7 @@ void broker_configure(struct broker *broker, const struct broker_config *config)
 
 void broker_free(struct broker *broker)
 {
+    dns_lobby_clear(broker);
     connections_abort(broker);
     ev_io_stop(broker->loop, &broker->channel);
     upstream_free(&broker->upstream);
@@ -55,7 +62,7 @@ static void turn_away(struct broker *broker, int fd, const struct app *app, unsi
 {
     struct message reply = { 0 };
     AUTO_TEXT struct text out = { 0 };
-    char request[4096];
+    uint8_t request[4096];
 
     record_refusal(broker, app, reason);
     message_compose(&reply, status, "text/plain", reason);
@@ -63,8 +70,12 @@ static void turn_away(struct broker *broker, int fd, const struct app *app, unsi
     http1_write_reply(&out, &reply.head, FRAMING_LENGTH, true);
     text_puts(&out, reason);
     message_free(&reply);
-    recv(fd, request, sizeof(request), 0); /* Left unread, it would turn the close into a reset. */
-    send(fd, out.data, out.length, MSG_NOSIGNAL);
+
+    /* Left unread, the request would turn the close into a reset. */
+    if (recv(fd, request, sizeof(request), 0) > 0 && request[0] == DIRECT_MARK)
+        send(fd, &(uint8_t){ status == 403 ? EACCES : EMFILE }, 1, MSG_NOSIGNAL);
+    else
+        send(fd, out.data, out.length, MSG_NOSIGNAL);
     close(fd);
 }
 
@@ -78,6 +89,11 @@ void broker_accept(struct broker *broker, int fd, int app, enum broker_port port
                   "this app is at the limit of 2048 connections; close some");
     else
         connection_start(&broker->apps[app], fd, port);
+}
+
+void broker_accept_dns(struct broker *broker, int fd)
+{
+    dns_lobby_admit(broker, fd);
 }
 
 void broker_take_note(struct broker *broker, const struct note *note)

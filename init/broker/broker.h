@@ -4,12 +4,16 @@
 #include "init/broker/connection.h"
 
 /* Notes for init go to `channel`. The broker borrows the configuration until it is given another,
- * which must list the same apps. */
+ * which must list the same apps. It borrows `pools` too, one for each app; NULL turns direct
+ * connections off. */
 struct broker *broker_new(struct ev_loop *loop, const struct broker_config *config,
-                          struct broker_counters *counters, int channel);
+                          struct broker_counters *counters, struct address_pool *pools,
+                          int channel);
 void broker_configure(struct broker *broker, const struct broker_config *config);
 void broker_free(struct broker *broker); /* Open connections end with a reset. */
 
 /* Takes over a non-blocking socket. `app` indexes the configuration's, or is -1 for a stranger. */
 void broker_accept(struct broker *broker, int fd, int app, enum broker_port port);
+void broker_accept_dns(struct broker *broker,
+                       int fd); /* SOCK_SEQPACKET; the app's token comes first */
 void broker_take_note(struct broker *broker, const struct note *note);

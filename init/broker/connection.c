@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "init/broker/dns_server.h"
 #include "init/broker/hello.h"
 #include "init/broker/http1_server.h"
 #include "init/broker/record.h"
@@ -23,6 +24,7 @@ enum phase {
     PHASE_HEAD,
     PHASE_EXCHANGE,
     PHASE_CONNECTING,
+    PHASE_DNS,
     PHASE_CLOSING, /* Our last words go out, and what the client still sends is dropped. */
     PHASE_TUNNEL,
     PHASE_CLOSED,
@@ -34,11 +36,13 @@ struct connection {
     struct client client;
     enum broker_port port;
     const struct front_end *front_end;
-    unsigned preamble_step;
+    struct preamble preamble;
+    bool is_answered; /* It has been told that its tunnel is open. */
     enum phase phase;
     ev_timer timer;
     struct request *request;
     struct http1_server http1;
+    struct dns_server dns;
     bool ends_unannounced; /* as the origin did */
 };
 
@@ -60,7 +64,8 @@ static enum phase open_connection(struct connection *connection)
     if (stream->in.length == 0 || !stream_flush(stream))
         return PHASE_OPENING;
     if (!client->is_inspected) {
-        connection->front_end = front_end_for(connection->port, (uint8_t)stream->in.data[0]);
+        connection->front_end =
+            front_end_for(client->app, connection->port, (uint8_t)stream->in.data[0]);
         return connection->front_end->read_preamble ? PHASE_PREAMBLE : PHASE_IDLE;
     }
     if (stream->in.data[0] != TLS_HANDSHAKE)
@@ -71,13 +76,15 @@ static enum phase open_connection(struct connection *connection)
 
 static enum phase read_preamble(struct connection *connection)
 {
-    connection->request->is_tunnel = true;
-    enum preamble preamble =
-        connection->front_end->read_preamble(connection->request, &connection->preamble_step);
+    static const enum phase next[] = {
+        [PREAMBLE_INCOMPLETE] = PHASE_PREAMBLE,
+        [PREAMBLE_READ] = PHASE_CONNECTING,
+        [PREAMBLE_REJECTED] = PHASE_CLOSING,
+        [PREAMBLE_DNS] = PHASE_DNS,
+    };
 
-    if (preamble == PREAMBLE_INCOMPLETE)
-        return PHASE_PREAMBLE;
-    return preamble == PREAMBLE_READ ? PHASE_CONNECTING : PHASE_CLOSING;
+    connection->request->is_tunnel = true;
+    return next[connection->front_end->read_preamble(connection->request, &connection->preamble)];
 }
 
 static enum phase shake_hands(struct connection *connection)
@@ -135,6 +142,13 @@ static enum phase relay_exchange(struct connection *connection)
     return abort_connection(connection);
 }
 
+static void answer_tunnel(struct connection *connection)
+{
+    if (!connection->is_answered)
+        connection->front_end->answer_tunnel(connection->request, &connection->client.stream.out);
+    connection->is_answered = true;
+}
+
 static enum phase await_tunnel(struct connection *connection)
 {
     struct request *request = connection->request;
@@ -143,7 +157,9 @@ static enum phase await_tunnel(struct connection *connection)
     request_advance(request);
     if (request->phase == REQUEST_ASKING || request->phase == REQUEST_DIALING)
         return PHASE_CONNECTING;
-    connection->front_end->answer_tunnel(request, &client->stream.out);
+    if (request->phase == REQUEST_ANSWERED && connection->is_answered)
+        return abort_connection(connection);
+    answer_tunnel(connection);
     client->host = request->host;
     if (request->phase == REQUEST_ANSWERED)
         return PHASE_CLOSING;
@@ -152,6 +168,15 @@ static enum phase await_tunnel(struct connection *connection)
     connection->front_end = connection->front_end->inside;
     client->is_inspected = true;
     return PHASE_OPENING;
+}
+
+/* It outlasts a client that has left, so that lookups in flight still count against the app. */
+static enum phase serve_dns(struct connection *connection)
+{
+    struct stream *stream = &connection->client.stream;
+
+    dns_server_advance(&connection->dns, connection->client.app, stream);
+    return stream->ending && connection->dns.pending_count == 0 ? PHASE_CLOSING : PHASE_DNS;
 }
 
 /* Closing with input unread would send a reset, which can destroy the reply on its way. */
@@ -181,6 +206,7 @@ static const struct {
     [PHASE_HEAD] = { read_head, HEAD_PATIENCE, true, true },
     [PHASE_EXCHANGE] = { relay_exchange, 0, true, false },
     [PHASE_CONNECTING] = { await_tunnel, 0, true, false },
+    [PHASE_DNS] = { serve_dns, 0, false, false },
     [PHASE_CLOSING] = { close_gently, CLOSING_PATIENCE, false, false },
     [PHASE_TUNNEL] = { NULL, 0, true, false },
     [PHASE_CLOSED] = { NULL, 0, false, false },
@@ -202,7 +228,8 @@ static void drop_request(struct connection *connection)
 static void enter(struct connection *connection, enum phase phase)
 {
     connection->phase = phase;
-    set_timer(connection, phases[phase].patience);
+    set_timer(connection,
+              phase == PHASE_CONNECTING ? connection->preamble.patience : phases[phase].patience);
     if (!phases[phase].has_request)
         drop_request(connection);
     else if (!connection->request)
@@ -215,6 +242,7 @@ static void connection_free(struct connection *connection)
 
     enter(connection, PHASE_CLOSED);
     origin_pool_clear(&client->origins);
+    dns_server_free(&connection->dns, client->app);
     stream_close(&client->stream);
     client->app->connection_count--;
     client->app->broker->counters->connections--;
@@ -283,6 +311,15 @@ static bool client_has_left(const struct connection *connection)
            (phases[connection->phase].awaits_client || request_is(connection, REQUEST_ASKING));
 }
 
+static bool wants_input(const struct connection *connection)
+{
+    size_t unparsed = connection->client.stream.in.length;
+
+    if (connection->phase == PHASE_DNS)
+        return dns_server_wants_input(&connection->dns, unparsed);
+    return unparsed < BUFFERED_MAX && !request_is(connection, REQUEST_DIALING);
+}
+
 static void advance(struct connection *connection)
 {
     struct stream *stream = &connection->client.stream;
@@ -310,8 +347,7 @@ static void advance(struct connection *connection)
     } else {
         if (stream->ending && !ev_is_active(&connection->timer))
             set_timer(connection, PROBE_INTERVAL);
-        stream_watch(stream,
-                     stream->in.length < BUFFERED_MAX && !request_is(connection, REQUEST_DIALING));
+        stream_watch(stream, wants_input(connection));
     }
 }
 
@@ -335,7 +371,11 @@ static void on_timer(struct ev_loop *loop, ev_timer *watcher, int events)
     struct stream *stream = &connection->client.stream;
 
     (void)loop, (void)events;
-    if (phases[connection->phase].patience == 0 || stream->out.length > 0) {
+    if (connection->phase == PHASE_CONNECTING && connection->preamble.patience > 0 &&
+        !connection->is_answered) {
+        answer_tunnel(connection);
+        set_timer(connection, 0);
+    } else if (phases[connection->phase].patience == 0 || stream->out.length > 0) {
         if (!socket_peer_has_gone(stream->io.fd))
             return;
         enter(connection, abort_connection(connection));
@@ -363,7 +403,8 @@ void connection_start(struct app *app, int fd, enum broker_port port)
     stream_attach(stream, fd);
     ev_init(&connection->timer, on_timer);
     connection->timer.data = connection;
-    enter(connection, PHASE_OPENING);
+    connection->dns.has_packets = port == PORT_DNS;
+    enter(connection, port == PORT_DNS ? PHASE_DNS : PHASE_OPENING);
     on_ready(stream->loop, &stream->io, EV_READ); /* The request is usually there already. */
 }
 

@@ -3,6 +3,8 @@
 
 #include "init/broker/front_end.h"
 
+#define CONNECTIONS_MAX 2048 /* for each app; its caller keeps to this */
+
 /* Takes over the socket, which is non-blocking. The connection frees itself when it ends. */
 void connection_start(struct app *app, int fd, enum broker_port port);
 

@@ -9,7 +9,6 @@
 #include "init/os/sockets.h"
 #include "policy/decide.h"
 
-#define RESOLVE_PATIENCE 5.0
 #define CONNECT_PATIENCE 10.0
 #define STAGGER          0.25 /* before the next address is tried beside a silent one (RFC 8305) */
 #define KEEPALIVE_IDLE   120
@@ -50,7 +49,6 @@ struct dial *dial_start(const struct route *route, const char *proxy_credentials
         text_printf(&dial->authorization, "Proxy-Authorization: Basic %s\r\n", proxy_credentials);
     stream_init(&dial->stream, client->loop, on_ready, client);
     dial->lookup = lookup_start(client->loop, next_hop(dial), &client->io);
-    restart_timer(dial, &dial->deadline, RESOLVE_PATIENCE);
     return dial;
 }
 
@@ -61,6 +59,8 @@ static PRINTF(2, 3) enum dial_status fail(struct dial *dial, const char *format,
     va_start(args, format);
     text_vprintf(&dial->fault, format, args);
     va_end(args);
+    if (!dial->error)
+        dial->error = EHOSTUNREACH;
     return DIAL_FAILED;
 }
 
@@ -83,11 +83,14 @@ static enum dial_status check_answers(struct dial *dial, const struct policy *po
     if (route->is_chained && find_local_address(&route->host, &dial->address) &&
         !decide_address(policy, &dial->address))
         return DIAL_BLOCKED;
-    if (!dial->lookup->done && ev_is_active(&dial->deadline))
+    if (!dial->lookup->done)
         return DIAL_WAITING;
-    if (answers->count == 0)
-        return route->is_chained ? fail(dial, "the upstream proxy's name does not resolve")
-                                 : DIAL_UNRESOLVED;
+    if (dial->lookup->failure && route->is_chained)
+        return fail(dial, "the upstream proxy's name does not resolve: %s", dial->lookup->failure);
+    if (dial->lookup->failure) {
+        text_puts(&dial->fault, dial->lookup->failure);
+        return DIAL_UNRESOLVED;
+    }
     dial->address = answers->addresses[0];
     for (size_t i = 0; i < answers->count; i++)
         if (route->is_chained || route->is_trusted ||
@@ -110,7 +113,7 @@ static void start_attempt(struct dial *dial)
     ev_io *attempt = &dial->attempts[dial->started++];
 
     if (fd < 0 || (connect(fd, (struct sockaddr *)&peer, size) < 0 && errno != EINPROGRESS)) {
-        dial->last_error = dial->last_error ? dial->last_error : errno;
+        dial->error = dial->error ? dial->error : errno;
         close_fd(&fd);
     }
     ev_io_init(attempt, on_ready, fd, EV_WRITE);
@@ -142,7 +145,7 @@ static int poll_attempt(struct dial *dial, ev_io *attempt)
     /* A server may accept, speak and reset before we look. That still was a connection. */
     if (recv(attempt->fd, &(char){ 0 }, 1, MSG_PEEK) > 0)
         return 1;
-    dial->last_error = errno;
+    dial->error = errno;
     ev_io_stop(dial->stream.loop, attempt);
     close_fd(&attempt->fd);
     return -1;
@@ -189,7 +192,7 @@ static enum dial_status connect_to_any(struct dial *dial)
             return DIAL_WAITING;
         if (!has_more)
             return fail(dial, "%s%s", dial->route.is_chained ? "the upstream proxy: " : "",
-                        strerror(dial->last_error));
+                        strerror(dial->error));
         start_attempt(dial);
         if (dial->started < dial->lookup->answers.count)
             restart_timer(dial, &dial->stagger, STAGGER);
@@ -243,8 +246,10 @@ enum dial_status dial_advance(struct dial *dial, const struct policy *policy)
         status = await_upstream(dial);
     if (dial->step == STEP_TLS && dial->route.secure)
         status = shake_hands(dial);
-    if (status == DIAL_WAITING && !ev_is_active(&dial->deadline))
+    if (status == DIAL_WAITING && !ev_is_active(&dial->deadline)) {
+        dial->error = ETIMEDOUT;
         return fail(dial, "no answer within %g s", CONNECT_PATIENCE);
+    }
     if (status == DIAL_WAITING)
         stream_watch(&dial->stream, true);
     return status;

@@ -27,7 +27,8 @@ struct route {
 struct dial {
     struct route route;
     struct address address; /* the one blocked, or connected to */
-    struct text fault;      /* for DIAL_FAILED */
+    struct text fault;      /* for DIAL_UNRESOLVED and DIAL_FAILED */
+    int error;              /* the same, as an errno */
     struct stream stream;   /* for the caller to take, at DIAL_CONNECTED */
 
     struct stream *client;
@@ -40,7 +41,6 @@ struct dial {
     struct lookup *lookup;
     ev_io attempts[ANSWERS_MAX];
     size_t started;
-    int last_error;
     ev_timer stagger, deadline;
     struct text authorization;
     struct http1 parser;

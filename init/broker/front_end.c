@@ -1,7 +1,12 @@
 #include "init/broker/front_end.h"
 
+#include <arpa/inet.h>
+#include <errno.h>
+
 #include "init/broker/record.h"
+#include "init/broker/resolver_files.h"
 #include "init/broker/socks.h"
+#include "init/ipc/direct.h"
 #include "init/ipc/remote_boot.h"
 #include "policy/decide.h"
 #include "policy/net/target.h"
@@ -126,13 +131,13 @@ static void answer_connect(struct request *request, struct text *out)
     text_puts(out, reply->body.data);
 }
 
-static enum preamble read_socks(struct request *request, unsigned *step)
+static enum preamble_outcome read_socks(struct request *request, struct preamble *state)
 {
     struct stream *stream = &request->client->stream;
     const uint8_t *bytes = (const uint8_t *)text_string(&stream->in);
     struct app *app = request->client->app;
     enum socks_code code = SOCKS_FAILED;
-    bool is_greeting = *step == 0, acceptable = false;
+    bool is_greeting = !state->is_greeted, acceptable = false;
     size_t used = is_greeting
                       ? socks_parse_greeting(bytes, stream->in.length, &acceptable)
                       : socks_parse_request(bytes, stream->in.length, &request->host, &code);
@@ -140,7 +145,7 @@ static enum preamble read_socks(struct request *request, unsigned *step)
     if (used == 0)
         return PREAMBLE_INCOMPLETE;
     text_drop(&stream->in, used);
-    ++*step;
+    state->is_greeted = true;
     if (is_greeting) {
         socks_write_choice(&stream->out, acceptable);
         return acceptable ? PREAMBLE_INCOMPLETE : PREAMBLE_REJECTED;
@@ -164,15 +169,86 @@ static void answer_socks(struct request *request, struct text *out)
                                            : SOCKS_UNREACHABLE);
 }
 
+/* /etc/hosts may give an address several names. The best is one that passes, and the next one that
+ * is granted, since a rule then denies it. */
+static void name_by_hosts_file(const struct policy *policy, struct host *host)
+{
+    AUTO_STRINGS struct strings names = { 0 };
+    bool is_granted = decide_host(policy, host).grant, is_named = false;
+    struct address address = host->address;
+    struct host named;
+
+    resolver_names_of(&address, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        if (host_parse_name(&named, names.items[i], strlen(names.items[i])))
+            continue;
+        named.port = host->port;
+        struct verdict verdict = decide_host(policy, &named);
+        if (verdict.grant || (!is_granted && !is_named))
+            *host = named;
+        if (verdict.effect != EFFECT_DENY)
+            return;
+        is_named = true;
+    }
+}
+
+/* Rules and credentials bind names, so an address goes by its name unless it is itself granted. */
+static void name_address(const struct app *app, struct host *host)
+{
+    const char *name = address_pool_name(app->pool, &app->broker->pool_range, &host->address);
+    const struct capability *grant = decide_host(app->policy, host).grant;
+    uint16_t port = host->port;
+
+    if (name)
+        host_parse_name(host, name, strlen(name));
+    else if (!grant || !streq(grant->right.host.glob, host->name))
+        name_by_hosts_file(app->policy, host);
+    host->port = port;
+}
+
+static void answer_direct(struct request *request, struct text *out)
+{
+    text_add(out, &(uint8_t){ (uint8_t)request->error }, 1);
+}
+
+static enum preamble_outcome read_direct(struct request *request, struct preamble *state)
+{
+    struct stream *stream = &request->client->stream;
+    struct direct_preamble preamble;
+    char spelled[INET_ADDRSTRLEN];
+
+    if (stream->in.length < sizeof(preamble))
+        return PREAMBLE_INCOMPLETE;
+    memcpy(&preamble, stream->in.data, sizeof(preamble));
+    text_drop(&stream->in, sizeof(preamble));
+    inet_ntop(AF_INET, &preamble.address, spelled, sizeof(spelled));
+    host_parse_name(&request->host, spelled, strlen(spelled));
+    request->host.port = ntohs(preamble.port);
+    request->error = request->host.port ? 0 : ECONNREFUSED;
+    if (request->error || request->host.port == DNS_PORT) {
+        answer_direct(request, &stream->out);
+        return request->error ? PREAMBLE_REJECTED : PREAMBLE_DNS;
+    }
+    state->patience = preamble.is_blocking ? DIRECT_BLOCKING_PATIENCE : DIRECT_PATIENCE;
+    request->client->is_direct = true;
+    name_address(request->client->app, &request->host);
+    request_start(request);
+    return PREAMBLE_READ;
+}
+
 static const struct front_end inside = { .route = route_inside };
 static const struct front_end inside_github = { .route = route_inside_github };
 static const struct front_end proxy = { NULL, route_proxy, answer_connect, &inside };
 static const struct front_end github = { NULL, route_github, answer_connect, &inside_github };
 static const struct front_end socks = { read_socks, NULL, answer_socks, &inside };
+static const struct front_end direct = { read_direct, NULL, answer_direct, &inside };
 
-const struct front_end *front_end_for(enum broker_port port, uint8_t first_byte)
+const struct front_end *front_end_for(const struct app *app, enum broker_port port,
+                                      uint8_t first_byte)
 {
     if (port == PORT_GITHUB)
         return &github;
+    if (first_byte == DIRECT_MARK && app->pool)
+        return &direct;
     return first_byte == SOCKS_VERSION ? &socks : &proxy;
 }

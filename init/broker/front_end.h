@@ -6,18 +6,26 @@
 enum broker_port {
     PORT_EGRESS,
     PORT_GITHUB,
+    PORT_DNS, /* a packet a query, and no front end */
 };
 
-enum preamble {
+enum preamble_outcome {
     PREAMBLE_INCOMPLETE,
     PREAMBLE_READ,     /* The request is started, or refused. */
     PREAMBLE_REJECTED, /* The client has been told, and there is no request. */
+    PREAMBLE_DNS,      /* It has been told that it is connected to a name server. */
+};
+
+/* A front end's own state. It starts as zero. */
+struct preamble {
+    bool is_greeted;
+    double patience; /* After this long, if set, the client is told that its tunnel is open. */
 };
 
 /* A front end has one of the first two operations. */
 struct front_end {
-    /* Reads a tunnel's target from the client's stream. `step` starts at 0, and is its to keep. */
-    enum preamble (*read_preamble)(struct request *request, unsigned *step);
+    /* Reads a tunnel's target from the client's stream. */
+    enum preamble_outcome (*read_preamble)(struct request *request, struct preamble *state);
 
     /* Finds the target in an HTTP request's head, and starts or refuses the request. */
     void (*route)(struct request *request);
@@ -28,4 +36,5 @@ struct front_end {
     const struct front_end *inside; /* for what comes out of an inspected tunnel */
 };
 
-const struct front_end *front_end_for(enum broker_port port, uint8_t first_byte);
+const struct front_end *front_end_for(const struct app *app, enum broker_port port,
+                                      uint8_t first_byte);

@@ -39,6 +39,62 @@ void record_host_denied(const struct app *app, const struct host *host, const ch
     app->broker->counters->denied++;
 }
 
+void record_host_missing(const struct app *app, const struct host *host, const char *capability)
+{
+    bool is_local =
+        streq(host->name, "localhost") || (host->is_address && address_is_loopback(&host->address));
+    AUTO_FREE char *reason = is_local
+                                 ? xformat("it is not granted; add %s and network:private:%s, or "
+                                           "for the app's own server network:localhost:*",
+                                           capability, host->is_address ? host->name : "127.0.0.1")
+                                 : xformat("it is not granted; add %s", capability);
+
+    record_host_denied(app, host, reason);
+}
+
+static void record_lookup(const struct app *app, const char *name, const struct host *host,
+                          const char *reason)
+{
+    struct event event;
+    struct json *json = audit_begin_from(&event, BROKER_NAME, name, app->policy->name);
+
+    json_string(json, "host", host->name);
+    json_string(json, "reason", reason);
+    audit_end(&event);
+}
+
+void record_lookup_denied(const struct app *app, const struct host *host, const struct rule *rule)
+{
+    struct host on_the_web = *host;
+    AUTO_TEXT struct text reason = { 0 };
+
+    on_the_web.port = 443;
+    AUTO_FREE char *capability = capability_for_host(&on_the_web);
+    if (rule)
+        rule_explain(&reason, rule);
+    else
+        text_printf(&reason, "it is not granted; add %s, with :PORT unless that is 80 or 443",
+                    capability);
+    record_lookup(app, "lookup_denied", host, reason.data);
+    record_missing(app, capability);
+    record_trace(app, host, reason.data);
+    app->broker->counters->denied++;
+}
+
+void record_lookup_failed(const struct app *app, const struct host *host, const char *failure)
+{
+    record_lookup(app, "lookup_failed", host, failure);
+}
+
+/* Berth's readers expect a navigate_ event for each connection. */
+void record_unresolved_host(const struct app *app, const struct host *host, const char *failure)
+{
+    AUTO_FREE char *reason = xformat("it does not resolve: %s", failure);
+
+    record_host_denied(app, host, reason);
+    record_lookup_failed(app, host, failure);
+}
+
 void record_blocked_address(const struct app *app, const struct host *host, const char *address)
 {
     struct event event;

@@ -8,6 +8,8 @@
 /* A `reason` or `denial` may be NULL. */
 void record_host_allowed(const struct app *app, const struct host *host, bool is_chained);
 void record_host_denied(const struct app *app, const struct host *host, const char *reason);
+void record_host_missing(const struct app *app, const struct host *host, const char *capability);
+void record_unresolved_host(const struct app *app, const struct host *host, const char *failure);
 void record_blocked_address(const struct app *app, const struct host *host, const char *address);
 void record_dedicated_host(const struct app *app, const struct host *host);
 void record_request(const struct app *app, const struct host *host, const struct head *head,
@@ -15,6 +17,10 @@ void record_request(const struct app *app, const struct host *host, const struct
 void record_github_request(const struct app *app, const struct egress_query *query,
                            const struct egress_verdict *verdict);
 void record_github_connect_denied(const struct app *app, const struct host *host);
+
+/* Of a name that the app looked up. `rule` is NULL if the name is not granted. */
+void record_lookup_denied(const struct app *app, const struct host *host, const struct rule *rule);
+void record_lookup_failed(const struct app *app, const struct host *host, const char *failure);
 
 /* Of a connection that names no host. `app` may be NULL. */
 void record_refusal(struct broker *broker, const struct app *app, const char *reason);

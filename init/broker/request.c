@@ -1,5 +1,6 @@
 #include "init/broker/request.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "init/broker/record.h"
@@ -58,8 +59,10 @@ void request_free(struct request *request)
 
 void request_answer(struct request *request, unsigned status, const char *type, const char *body)
 {
-    if (status == 403)
+    if (status == 403) {
+        request->error = EACCES;
         record_trace(app_of(request), &request->host, request->refusal ? request->refusal : body);
+    }
     enter(request, REQUEST_ANSWERED);
     message_compose(&request->exchange.reply, status, type, body);
     request->exchange.upload_is_over = true;
@@ -106,7 +109,10 @@ static void deny_host(struct request *request, const char *reason)
 {
     AUTO_FREE char *capability = capability_for_host(&request->host);
 
-    record_host_denied(app_of(request), &request->host, reason);
+    if (!reason && request->client->is_direct)
+        record_host_missing(app_of(request), &request->host, capability);
+    else
+        record_host_denied(app_of(request), &request->host, reason);
     record_missing(app_of(request), capability);
     if (reason)
         request_refuse(request, 403, "%s: %s", request->host.name, reason);
@@ -224,8 +230,7 @@ static struct route choose_route(const struct request *request)
 
     if (is_github && mock && !host_parse(&route.host, mock, strlen(mock), 443))
         route.is_trusted = !streq(route.host.name, GITHUB_HOST);
-    route.is_chained = broker->has_upstream && !route.is_trusted &&
-                       !upstream_is_bypassed(broker->config->egress.bypass, &route.host);
+    route.is_chained = !route.is_trusted && goes_upstream(broker, &route.host);
     return route;
 }
 
@@ -378,10 +383,15 @@ static void advance_dial(struct request *request)
         deny_address(request, dial->address);
         break;
     case DIAL_UNRESOLVED:
-        record_host_denied(app_of(request), host, NULL);
-        request_refuse(request, 502, "%s does not resolve", host->name);
+        record_unresolved_host(app_of(request), host, dial->fault.data);
+        request->error = EHOSTUNREACH;
+        if (dial->lookup->is_unknown_name)
+            request_refuse(request, 502, "%s does not resolve", host->name);
+        else
+            request_refuse(request, 502, "%s does not resolve: %s", host->name, dial->fault.data);
         break;
     case DIAL_FAILED:
+        request->error = dial->error;
         request_refuse(request, 502, "cannot reach %s: %s", host->name, text_string(&dial->fault));
         break;
     }

@@ -14,6 +14,7 @@ struct client {
     struct host host;  /* of its tunnel, once it has one */
     bool is_inspected; /* Its requests come out of that tunnel. */
     bool host_is_logged;
+    bool is_direct; /* It hears only an errno, so the log must give the fix. */
 };
 
 enum request_phase {
@@ -35,6 +36,7 @@ struct request {
 
     enum request_phase phase;
     char *refusal; /* in one line that is safe to show; or NULL */
+    int error;     /* the refusal of a tunnel, as an errno */
     struct question *question;
     struct dial *dial;
     struct origin *origin;

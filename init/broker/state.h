@@ -7,6 +7,7 @@
 #include <ev.h>
 #include <sys/queue.h>
 
+#include "init/broker/address_pool.h"
 #include "init/ipc/broker_config.h"
 #include "init/ipc/channel.h"
 #include "policy/net/upstream.h"
@@ -16,7 +17,8 @@ struct app {
     size_t index;
     const struct policy *policy;
     const struct strings *values, *stand_ins; /* one of each for each credential */
-    size_t connection_count;
+    struct address_pool *pool;                /* NULL if there are no direct connections */
+    size_t connection_count, lookup_count;
 };
 
 struct broker {
@@ -24,13 +26,21 @@ struct broker {
     struct broker_counters *counters;
     struct app *apps;
     LIST_HEAD(, connection) connections;
+    TAILQ_HEAD(, visitor) visitors;
+    size_t visitor_count;
 
     const struct broker_config *config;
     struct upstream upstream;
     bool has_upstream;
+    struct range pool_range;
 
     ev_io channel; /* to init; watched while a question has yet to be sent */
     TAILQ_HEAD(, question) questions;
     uint32_t questions_asked;
     struct strings traced, used; /* what has been reported once, and is not again */
 };
+
+static inline bool goes_upstream(const struct broker *broker, const struct host *host)
+{
+    return broker->has_upstream && !upstream_is_bypassed(broker->config->egress.bypass, host);
+}

@@ -1,8 +1,12 @@
 #include "init/helpers/broker.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "init/broker/authority.h"
 #include "init/broker/broker.h"
 #include "init/log/log.h"
+#include "init/log/refuse.h"
 #include "init/os/sock_diag.h"
 
 static struct broker *broker;
@@ -34,6 +38,24 @@ static void adopt_github(void *helper, int fd)
     broker_accept(broker, fd, identify(helper, fd), PORT_GITHUB);
 }
 
+static void adopt_dns(void *unused, int fd)
+{
+    (void)unused;
+    broker_accept_dns(broker, fd);
+}
+
+/* Only the pages that hold names take memory. */
+static struct address_pool *map_pools(const struct broker_config *config)
+{
+    size_t size = config->common.app_count * sizeof(struct address_pool);
+    AUTO_CLOSE int file = config->direct.pool_file;
+
+    must(ftruncate(file, (off_t)size), "make room for the addresses of names");
+    void *pools = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    must(pools == MAP_FAILED ? -1 : 0, "map the addresses of names");
+    return pools;
+}
+
 static void reconfigure(struct helper *helper)
 {
     broker_configure(broker, config_of(helper));
@@ -49,7 +71,8 @@ static void start(struct helper *helper)
     AUTO_STRINGS struct strings folders = { 0 };
     const struct broker_config *config = config_of(helper);
 
-    broker = broker_new(helper->loop, config, &helper->counters->broker, HELPER_CHANNEL);
+    broker = broker_new(helper->loop, config, &helper->counters->broker,
+                        config->direct.is_on ? map_pools(config) : NULL, HELPER_CHANNEL);
     tls_trust(config->egress.roots_path, config->egress.github_roots_path);
     authority_adopt(config->ca_key);
     if (config->identifies_callers &&
@@ -62,6 +85,8 @@ static void start(struct helper *helper)
     helper_listen(helper, config->listener, adopt_egress, helper);
     if (config->github_listener >= 0)
         helper_listen(helper, config->github_listener, adopt_github, helper);
+    if (config->direct.is_on && config->direct.dns_listener >= 0)
+        helper_listen(helper, config->direct.dns_listener, adopt_dns, NULL);
 }
 
 const struct helper_ops broker_helper = {

@@ -9,6 +9,17 @@ static void code_credentials(struct codec *codec, void *value)
     codec_require(codec, "standIns", credentials->stand_ins.count == credentials->values.count);
 }
 
+static void code_direct(struct codec *codec, void *value)
+{
+    struct direct_config *direct = value;
+
+    codec_bool(codec, "isOn", &direct->is_on);
+    CODEC_FD(codec, "poolFile", direct->pool_file);
+    codec_optional(codec, "poolRange", &direct->pool_range);
+    CODEC_FD(codec, "dnsListener", direct->dns_listener);
+    codec_strings(codec, "tokens", &direct->tokens);
+}
+
 void broker_config_coder(struct codec *codec, void *value)
 {
     struct broker_config *config = value;
@@ -32,4 +43,6 @@ void broker_config_coder(struct codec *codec, void *value)
     codec_bool(codec, "notesDenied", &config->notes_denied);
     codec_bool(codec, "notesUsed", &config->notes_used);
     codec_bool(codec, "tracesDenials", &config->traces_denials);
+    codec_map(codec, "direct", code_direct, &config->direct);
+    codec_require(codec, "direct", config->direct.tokens.count <= config->common.app_count);
 }

@@ -16,6 +16,15 @@ struct egress {
     char *roots_path, *github_roots_path;
 };
 
+/* Direct connections and the apps' lookups. Zero is off. */
+struct direct_config {
+    bool is_on;
+    int pool_file;         /* a memory file, empty at first, that outlasts each broker */
+    char *pool_range;      /* of IPv4; NULL for the usual */
+    int dns_listener;      /* SOCK_SEQPACKET, or -1 */
+    struct strings tokens; /* for that listener, one for each app */
+};
+
 struct broker_config {
     struct helper_config common;
     int listener, github_listener;       /* The second may be -1. */
@@ -25,6 +34,7 @@ struct broker_config {
     char *ca_key, *ca_certificate; /* NULL if nothing is inspected */
     bool serves_containers;        /* --serve-egress */
     bool identifies_callers, can_ask, notes_denied, notes_used, traces_denials;
+    struct direct_config direct;
 };
 
 coder broker_config_coder;

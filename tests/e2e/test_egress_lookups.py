@@ -119,7 +119,6 @@ def test_an_answer_too_long_for_udp_is_fetched_by_tcp(box, lab):
     assert set(names.asked_by_tcp) == {API}
 
 
-@pytest.mark.xfail(strict=True, reason="the log line does not carry the reason yet")
 @pytest.mark.parametrize(
     ("record", "reason"),
     [

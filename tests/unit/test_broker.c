@@ -1,16 +1,20 @@
 /* The broker with no process around it: the test is the app, the origin and init, on one loop. */
+#include <arpa/inet.h>
+#include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "init/broker/broker.h"
+#include "init/ipc/direct.h"
 #include "init/os/sockets.h"
 #include "policy/manifest.h"
 #include "tests/unit/unit.h"
 
 #define TURNS_MAX 20000 /* of a millisecond each, when nothing happens */
 #define GRANTS    "'network:host:127.0.0.1:*', 'network:private:127.0.0.1'"
+#define TOKEN     "the app's"
 #define NO_BODY   "HTTP/1.1 204 No Content\r\n\r\n"
 
 static struct rig {
@@ -20,6 +24,7 @@ static struct rig {
     struct helper_app app;
     struct app_credentials credentials;
     struct broker_config config;
+    struct address_pool *pool;
     int init[2], listener;
     uint16_t port;
 } rig;
@@ -48,12 +53,14 @@ static int set_up(void **state)
                         .config = { .common = { .apps = &rig.app, .app_count = 1 },
                                     .credentials = &rig.credentials,
                                     .can_ask = true } };
+    rig.pool = xalloc(sizeof(*rig.pool));
+    strings_add(&rig.config.direct.tokens, TOKEN);
     address_parse("127.0.0.1", &loopback);
     rig.listener = tcp_listen(&loopback, &rig.port, NULL);
     assert_true(rig.listener >= 0);
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, rig.init), 0);
     set_policy(GRANTS, "");
-    rig.broker = broker_new(rig.loop, &rig.config, &rig.counters, rig.init[1]);
+    rig.broker = broker_new(rig.loop, &rig.config, &rig.counters, rig.pool, rig.init[1]);
     return 0;
 }
 
@@ -66,6 +73,8 @@ static int tear_down(void **state)
     assert_false(ev_run(rig.loop, EVRUN_NOWAIT));
     ev_loop_destroy(rig.loop);
     policy_free(rig.app.policy);
+    strings_free(&rig.config.direct.tokens);
+    free(rig.pool);
     close(rig.init[0]);
     close(rig.init[1]);
     close(rig.listener);
@@ -207,6 +216,112 @@ static void a_client_that_leaves_withdraws_its_question(void **state)
     assert_true(note.kind == NOTE_WITHDRAW && note.ticket == ticket);
 }
 
+/* A query for the address of "localhost", and where the answer has its code and its address. */
+#define QUERY       "\1\2\1\0\0\1\0\0\0\0\0\0\11localhost\0\0\1\0\1"
+#define CODE_OFFSET 3
+#define NXDOMAIN    3
+
+static int connect_to_name_server(const char *token)
+{
+    int ends[2];
+
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), 0);
+    broker_accept_dns(rig.broker, ends[1]);
+    dprintf(ends[0], "%s", token);
+    return ends[0];
+}
+
+/* 0 if there is no such name. */
+static in_addr_t look_up_localhost(void)
+{
+    AUTO_CLOSE int server = connect_to_name_server(TOKEN);
+    uint8_t reply[512];
+    in_addr_t address = 0;
+
+    assert_int_equal(write(server, QUERY, sizeof(QUERY) - 1), sizeof(QUERY) - 1);
+    run_until_readable(server);
+    ssize_t length = read(server, reply, sizeof(reply));
+    assert_true(length >= (ssize_t)sizeof(QUERY) - 1);
+    if ((reply[CODE_OFFSET] & 0xf) != NXDOMAIN)
+        memcpy(&address, reply + length - sizeof(address), sizeof(address));
+    return address;
+}
+
+static int connect_directly(in_addr_t address, uint16_t port, uint8_t error)
+{
+    struct direct_preamble preamble = { DIRECT_MARK, true, htons(port), { address } };
+    int app = connect_app();
+
+    assert_int_equal(write(app, &preamble, sizeof(preamble)), sizeof(preamble));
+    expect_bytes(app, (char *)&error, 1);
+    return app;
+}
+
+static void a_granted_name_gets_an_address_that_a_later_broker_still_knows(void **state)
+{
+    (void)state;
+    assert_int_equal(look_up_localhost(), 0);
+    set_policy("'network:host:localhost:*', 'network:private:127.0.0.1'", "");
+    in_addr_t address = look_up_localhost();
+    assert_int_equal(address, inet_addr("198.19.255.254"));
+
+    broker_free(rig.broker);
+    rig.broker = broker_new(rig.loop, &rig.config, &rig.counters, rig.pool, rig.init[1]);
+    AUTO_CLOSE int app = connect_directly(address, rig.port, 0), origin = accept_origin();
+    dprintf(origin, "hello");
+    expect(app, "hello");
+    assert_int_equal(look_up_localhost(), address);
+    close(connect_directly(inet_addr("198.19.255.253"), rig.port, EACCES));
+}
+
+static void a_name_may_be_looked_up_if_any_port_of_it_is_open(void **state)
+{
+    static const struct {
+        const char *grant, *rules;
+        bool resolves;
+    } cases[] = {
+        { "'network:host:localhost:5432'", "", true },
+        { "'network:host:localhost:5432'", "{effect: deny, host: 'localhost:5432'}", false },
+        { "'network:host:*:*'", "{effect: deny, host: localhost}", false },
+        { "'network:host:*:*'", "{effect: deny, host: '*:80'}, {effect: deny, host: '*:443'}",
+          true },
+        { "'network:host:*:*'", "{effect: deny, host: '*'}, {effect: allow, host: '*:22'}", true },
+        { "'network:host:*'", "{effect: deny, host: '*'}, {effect: allow, host: '*:22'}", false },
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        set_policy(cases[i].grant, cases[i].rules);
+        if ((look_up_localhost() != 0) != cases[i].resolves)
+            fail_msg("%s with [%s]", cases[i].grant, cases[i].rules);
+    }
+}
+
+static void the_name_server_hangs_up_on_a_wrong_token(void **state)
+{
+    AUTO_CLOSE int server = connect_to_name_server(TOKEN "?");
+
+    (void)state;
+    run_until_readable(server);
+    assert_int_equal(read(server, &(char){ 0 }, 1), 0);
+}
+
+static void a_pool_gives_each_address_once_and_then_no_more(void **state)
+{
+    struct address first, second, again;
+    struct range range;
+
+    (void)state;
+    assert_true(range_parse("10.0.0.0/30", &range));
+    assert_true(address_pool_assign(rig.pool, &range, "a", &first));
+    assert_true(address_pool_assign(rig.pool, &range, "b", &second));
+    assert_false(address_pool_assign(rig.pool, &range, "c", &again));
+    assert_true(address_pool_assign(rig.pool, &range, "a", &again));
+    assert_memory_equal(&first, &again, sizeof(again));
+    assert_string_equal(address_pool_name(rig.pool, &range, &second), "b");
+    assert_null(address_pool_name(rig.pool, &range, &range.first));
+}
+
 #define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -217,6 +332,10 @@ int main(void)
         RIGGED(a_new_configuration_binds_the_next_request_and_spares_the_current),
         RIGGED(a_question_outlives_the_configuration_that_raised_it),
         RIGGED(a_client_that_leaves_withdraws_its_question),
+        RIGGED(a_granted_name_gets_an_address_that_a_later_broker_still_knows),
+        RIGGED(a_name_may_be_looked_up_if_any_port_of_it_is_open),
+        RIGGED(the_name_server_hangs_up_on_a_wrong_token),
+        RIGGED(a_pool_gives_each_address_once_and_then_no_more),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
