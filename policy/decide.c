@@ -1,40 +1,12 @@
 #include "policy/decide.h"
 
-#include "policy/net/target.h"
-
 #define SSH_PORT 22
 
 struct question {
     enum subject subject;
     const struct host *host;
-    const char *method;
-    const char *text; /* a topic, a command line, or a request's target */
-    enum target_form form;
+    const char *text; /* a topic or a command line */
 };
-
-static bool path_matches(const char *pattern, const char *target)
-{
-    AUTO_FREE char *glob = xstrndup(pattern, strcspn(pattern, "?"));
-    AUTO_FREE char *path = xstrndup(target, strcspn(target, "?"));
-
-    return glob_match(glob, path);
-}
-
-/* A rule sees the query only if its pattern has one, and no * reaches from the path into it. */
-static bool target_matches(const char *pattern, const struct question *question)
-{
-    AUTO_TEXT struct text read = { 0 };
-
-    /* Both are read the same way, unless what that drops from a pattern would widen it. */
-    bool widens =
-        question->form == TARGET_LENIENT && (strchr(pattern, ';') || ends_with(pattern, "*/"));
-    if (question->form != TARGET_CANONICAL &&
-        target_normalise(&read, pattern, widens ? TARGET_DECODED : question->form))
-        pattern = read.data;
-    const char *query = strchr(pattern, '?');
-    return path_matches(pattern, question->text) &&
-           (!query || glob_match(query, strchrnul(question->text, '?')));
-}
 
 static bool rule_matches(const struct rule *rule, const struct question *question)
 {
@@ -42,10 +14,7 @@ static bool rule_matches(const struct rule *rule, const struct question *questio
         return false;
     if (!question->host)
         return glob_match(rule->pattern, question->text);
-    if (!host_pattern_covers(&rule->host, question->host))
-        return false;
-    return !question->method ||
-           (glob_match(rule->method, question->method) && target_matches(rule->path, question));
+    return host_pattern_covers(&rule->host, question->host);
 }
 
 static struct verdict last_match(const struct policy *policy, const struct question *question)
@@ -102,51 +71,6 @@ bool decide_address(const struct policy *policy, const struct address *address)
 struct verdict decide_subject(const struct policy *policy, enum subject subject, const char *text)
 {
     return last_match(policy, &(struct question){ .subject = subject, .text = text });
-}
-
-static struct verdict match_as_read(const struct policy *policy, struct question question,
-                                    enum target_form form)
-{
-    AUTO_TEXT struct text read = { 0 };
-
-    if (!target_normalise(&read, question.text, form))
-        return (struct verdict){ .effect = EFFECT_DENY };
-    question.text = read.data;
-    question.form = form;
-    return last_match(policy, &question);
-}
-
-static struct verdict stricter(struct verdict first, struct verdict second)
-{
-    return first.effect == EFFECT_DENY || second.effect == EFFECT_ALLOW ||
-                   second.effect == first.effect
-               ? first
-               : second;
-}
-
-static bool loses_only_final_slash(const char *target)
-{
-    AUTO_TEXT struct text lenient = { 0 };
-    size_t length = strcspn(target, "?") - 1;
-
-    return target[length] == '/' && target_normalise(&lenient, target, TARGET_LENIENT) &&
-           strcspn(lenient.data, "?") == length && strncmp(target, lenient.data, length) == 0;
-}
-
-/* Origins differ in how they read a path, so the strictest reading decides. */
-struct verdict decide_request(const struct policy *policy, const char *method,
-                              const struct host *host, const char *target)
-{
-    struct question question = { SUBJECT_REQUEST, host, method, target, TARGET_CANONICAL };
-    struct verdict as_sent = last_match(policy, &question);
-    struct verdict lenient = match_as_read(policy, question, TARGET_LENIENT);
-    struct verdict strict = stricter(as_sent, match_as_read(policy, question, TARGET_DECODED));
-
-    /* With its final slash back, "/public/" must not fall to a blanket denial as "/public". */
-    if (as_sent.rule && lenient.rule && as_sent.rule > lenient.rule &&
-        loses_only_final_slash(target))
-        return strict;
-    return stricter(strict, lenient);
 }
 
 bool host_has_request_rules(const struct policy *policy, const struct host *host)

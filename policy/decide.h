@@ -20,10 +20,6 @@ bool decide_address(const struct policy *policy, const struct address *address);
 /* For exec_command, publish and subscribe, which need no grant. */
 struct verdict decide_subject(const struct policy *policy, enum subject subject, const char *text);
 
-/* `target` is in TARGET_CANONICAL form. One with no TARGET_LENIENT form is denied by no rule. */
-struct verdict decide_request(const struct policy *policy, const char *method,
-                              const struct host *host, const char *target);
-
 bool host_is_github(const struct policy *policy, const struct host *host);
 bool host_has_request_rules(const struct policy *policy, const struct host *host);
 bool credential_is_for(const struct credential *credential, const struct host *host);

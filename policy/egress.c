@@ -2,10 +2,10 @@
 
 #include "policy/decide.h"
 #include "policy/github.h"
-#include "policy/net/target.h"
+#include "policy/request_rules.h"
 
 #define TARGET_UNCLEAR                                                                             \
-    "the path has a bad escape, climbs past the root, or hides a .. or a slash that servers read " \
+    "the path has a bad escape, climbs past the root, or has a .. or a slash that servers read "   \
     "differently, so no rule can judge it"
 
 static void deny(struct egress_verdict *verdict, enum egress_cause cause, const char *fault)
@@ -16,17 +16,6 @@ static void deny(struct egress_verdict *verdict, enum egress_cause cause, const 
     verdict->rule = NULL;
     if (!fault)
         verdict->grant = NULL;
-}
-
-static bool normalise(struct text *target, enum target_form form)
-{
-    AUTO_TEXT struct text normal = { 0 };
-
-    if (!target_normalise(&normal, text_string(target), form))
-        return false;
-    text_cut(target, 0);
-    text_puts(target, normal.data);
-    return true;
 }
 
 static void check_host(struct egress_verdict *verdict, const struct policy *policy,
@@ -72,12 +61,13 @@ static void check_github(struct egress_verdict *verdict, const struct policy *po
         deny(verdict, EGRESS_GITHUB_IN_CLEAR, NULL);
         return;
     }
-    if (!normalise(&verdict->target, TARGET_GITHUB) ||
-        !github_route(&verdict->github_scope, query->method, verdict->target.data)) {
+    if (!github_normalise(&verdict->github_target, query->target) ||
+        !github_route(&verdict->github_scope, query->method, verdict->github_target.data)) {
         deny(verdict, EGRESS_GITHUB_NO_ROUTE, NULL);
         return;
     }
-    text_puts(&verdict->github_target, verdict->target.data);
+    text_cut(&verdict->target, 0);
+    text_puts(&verdict->target, verdict->github_target.data);
     verdict->grant = policy_find_match(policy, verdict->github_scope.data);
     if (!verdict->grant)
         deny(verdict, EGRESS_GITHUB_NO_SCOPE, NULL);
@@ -89,12 +79,10 @@ static void check_github(struct egress_verdict *verdict, const struct policy *po
 static void check_rules(struct egress_verdict *verdict, const struct policy *policy,
                         const struct egress_query *query)
 {
-    struct verdict request = { .effect = EFFECT_DENY };
-
     if (!host_has_request_rules(policy, query->host))
         return;
-    if (normalise(&verdict->target, TARGET_CANONICAL))
-        request = decide_request(policy, query->method, query->host, verdict->target.data);
+    struct verdict request =
+        decide_request(policy, query->method, query->host, text_string(&verdict->target));
     if (!request.rule && request.effect == EFFECT_DENY) {
         deny(verdict, EGRESS_UNSAFE_REQUEST, TARGET_UNCLEAR);
     } else if (request.rule && (request.effect != EFFECT_ALLOW || verdict->effect != EFFECT_ASK)) {

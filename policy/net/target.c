@@ -4,9 +4,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "policy/util/lists.h"
-
-#define UNRESERVED UPPERCASE LOWERCASE DIGITS "-._~"
 #define DELIMITERS "!$&'()*+,;=:@"
 
 /* Returns the byte at *at, decoded if it is an escape, and moves past it. -1 for a bad escape. */
@@ -34,88 +31,107 @@ bool percent_decode(struct text *out, const char *bytes, size_t length)
     return true;
 }
 
-static bool decodes_slashes(enum target_form form)
+void percent_encode(struct text *out, const char *bytes, size_t length, const char *kept)
 {
-    return form == TARGET_DECODED || form == TARGET_LENIENT;
+    for (const char *at = bytes; at < bytes + length; at++) {
+        if (*at && (isalnum((uint8_t)*at) || strchr("-._~", *at) || strchr(kept, *at)))
+            text_add(out, at, 1);
+        else
+            text_printf(out, "%%%02X", (uint8_t)*at);
+    }
 }
 
-/* Gives each byte one spelling. */
-static bool respell(struct text *out, const char *at, const char *end, enum target_form form,
-                    bool in_query)
+static bool respell_path(struct text *out, const char *at, const char *end, unsigned habits)
 {
     bool in_parameter = false;
 
     while (at < end) {
-        bool escaped = *at == '%';
+        bool keeps_meaning = *at != '%' || habits & TARGET_DECODES;
 
-        in_parameter = !in_query && *at != '/' && (in_parameter || *at == ';');
+        in_parameter = *at != '/' && (in_parameter || *at == ';');
+        int byte = next_byte(&at, end);
+        if (byte < ' ')
+            return false;
+        if (byte == '\\' && keeps_meaning && habits & (TARGET_DECODES | TARGET_BACKSLASH))
+            byte = '/';
+        if (byte == '/' && keeps_meaning && in_parameter && habits & TARGET_TRIMS)
+            return false;
+        percent_encode(out, &(char){ (char)byte }, 1, keeps_meaning ? DELIMITERS "/" : "");
+    }
+    return true;
+}
+
+static bool respell_query(struct text *out, const char *at, const char *end, unsigned habits)
+{
+    while (at < end) {
+        const char *kept = *at != '%'                ? DELIMITERS "/?\"<>[\\]^`{|}"
+                           : habits & TARGET_DECODES ? DELIMITERS "/"
+                                                     : "";
         int byte = next_byte(&at, end);
 
-        if (byte < 0 || (byte < 0x20 && !in_query))
+        if (byte < 0)
             return false;
-        if (decodes_slashes(form) && byte == '\\')
-            byte = '/';
-        if (form == TARGET_LENIENT && in_parameter && byte == '/')
-            return false;
-        bool keeps_meaning = !escaped || decodes_slashes(form);
-        if (byte && (strchr(UNRESERVED, byte) || (keeps_meaning && strchr(DELIMITERS "/", byte)) ||
-                     (!escaped && in_query && byte > 0x20 && byte < 0x7f)))
-            text_add(out, &(char){ (char)byte }, 1);
-        else
-            text_printf(out, "%%%02X", (unsigned)byte);
+        percent_encode(out, &(char){ byte == '\\' && habits & TARGET_DECODES ? '/' : (char)byte },
+                       1, kept);
     }
     return true;
 }
 
-static bool add_segment(struct text *out, size_t root, char *segment, enum target_form form)
+/* `segment` starts with its slash. */
+static bool add_segment(struct text *path, const char *segment, unsigned habits)
 {
-    AUTO_TEXT struct text decoded = { 0 };
+    size_t length = 1 + strcspn(segment + 1, habits & TARGET_TRIMS ? "/;" : "/");
+    bool is_dots = length > 1 && length <= 3 && strncmp(segment, "/..", length) == 0;
+    bool vanishes = is_dots ? habits & TARGET_RESOLVES : length == 1 && habits & TARGET_MERGES;
 
-    if (form == TARGET_LENIENT)
-        segment[strcspn(segment, ";")] = '\0';
-    if (!percent_decode(&decoded, segment, strlen(segment)))
-        return false;
-    const char *meaning = text_string(&decoded);
-    if (strlen(meaning) != decoded.length || (form == TARGET_GITHUB && strpbrk(meaning, "/\\")))
-        return false;
-    if (streq(meaning, "..")) {
-        if (out->length == root || decodes_slashes(form))
+    if (vanishes && length == 3) {
+        if (path->length == 0)
             return false;
-        text_cut(out, (size_t)((char *)memrchr(out->data, '/', out->length) - out->data));
-    } else if (*meaning && !streq(meaning, ".")) {
-        text_printf(out, "/%s", segment);
+        text_cut(path, (size_t)((char *)memrchr(path->data, '/', path->length) - path->data));
     }
+    if (!vanishes)
+        text_add(path, segment, length);
+    else if (!strchr(segment + 1, '/'))
+        text_puts(path, "/");
     return true;
 }
 
-bool target_normalise(struct text *out, const char *target, enum target_form form)
+bool target_normalise(struct text *out, const char *target, unsigned habits)
 {
-    const char *query = target + strcspn(target, "?#"), *end = strchrnul(query, '#');
-    AUTO_STRINGS struct strings segments = { 0 };
-    AUTO_TEXT struct text path = { 0 };
-    size_t root = out->length;
+    const char *query = target + strcspn(target, "?#");
+    AUTO_TEXT struct text spelled = { 0 }, path = { 0 };
 
-    if (target[0] != '/')
+    if (target[0] != '/' || !respell_path(&spelled, target, query, habits))
         return false;
-    if (form == TARGET_GITHUB)
-        text_add(&path, target, (size_t)(query - target));
-    else if (!respell(&path, target, query, form, false))
-        return false;
-    strings_split(&segments, text_string(&path), "/");
-    for (size_t i = 0; i < segments.count; i++)
-        if (!add_segment(out, root, segments.items[i], form))
+    const char *at = text_string(&spelled);
+    if (habits & TARGET_HAS_HOST && starts_with(at, "//"))
+        at = strchrnul(at + strspn(at, "/"), '/');
+    for (; *at; at = strchrnul(at + 1, '/'))
+        if (!add_segment(&path, at, habits))
             return false;
+    if (habits & TARGET_TRIMS && ends_with(text_string(&path), "/"))
+        text_cut(&path, path.length - 1);
+    text_puts(out, path.length ? path.data : "/");
+    return respell_query(out, query, strchrnul(query, '#'), habits);
+}
 
-    bool names_folder = ends_with(text_string(&path), "/") || ends_with(text_string(&path), "/.") ||
-                        ends_with(text_string(&path), "/..");
-    if (out->length == root ||
-        (names_folder && (form == TARGET_CANONICAL || form == TARGET_DECODED)))
-        text_puts(out, "/");
-    if (form == TARGET_GITHUB) {
-        text_add(out, query, (size_t)(end - query));
+bool target_is_clear(const char *target)
+{
+    static const char *const shifts[] = { "//", ";", "\\", "%2f", "%3b", "%5c" };
+    AUTO_FREE char *path = xstrndup(target, strcspn(target, "?#"));
+    AUTO_TEXT struct text exposed = { 0 };
+
+    if (!target_normalise(&exposed, path, TARGET_DECODES | TARGET_TRIMS))
+        return false;
+    text_puts(&exposed, "/");
+    if (!strstr(exposed.data, "/../"))
         return true;
-    }
-    return respell(out, query, end, form, true);
+    for (size_t i = 0; i < COUNT_OF(shifts); i++)
+        if (strcasestr(path, shifts[i]))
+            return false;
+
+    /* Some servers resolve only the dots that are not escaped. */
+    return !strcasestr(path, "%2e") || !strstr(path, "/.");
 }
 
 const char *url_parse(const char *url, struct host *host, bool *secure, struct text *target)

@@ -61,9 +61,11 @@ def test_a_request_is_shown_as_it_will_be_sent_and_each_is_asked_about(lab):
     assert client.request("/").status == 200
     for flag, status in (("--approve", 200), ("--reject", 403)):
         client.ask("/a/../pay?to=%1b", method="POST", body="100")
-        assert answer(lab, flag) == f"POST {API}/pay?to=%1B"
+        assert answer(lab, flag) == f"POST {API}/a/../pay?to=%1b"
         assert client.reply().status == status
-    assert [(each.target, each.body) for each in origin.requests[1:]] == [("/pay?to=%1B", b"100")]
+    assert [(each.target, each.body) for each in origin.requests[1:]] == [
+        ("/a/../pay?to=%1b", b"100")
+    ]
     assert "too long to show" in client.request("/" + "x" * 3000, method="POST").text
 
 

@@ -77,6 +77,31 @@ def test_request_rules_narrow_a_scope(lab):
     assert [client.request(path).status for path in paths] == [200, 403, 403]
 
 
+def test_githubs_own_links_and_escaped_slashes_need_the_same_scopes(lab):
+    origin = lab.tls_origin()
+    scopes = {
+        "/repositories/13/issues?page=2": "issues",
+        "/organizations/9/repos?page=2": "orgs:repos",
+        "/organizations/9/team/5/members": "orgs:teams",
+        "/user/583/repos": "users:repos",
+        "/repos/o/r/git/ref/heads%2Ffix%2F1": "git",
+        "/repos/o/r/labels/area%2Fcli": "labels",
+    }
+    client = lab.boot(*(f"github:read:{each}" for each in scopes.values())).tls(GITHUB)
+    assert [client.request(path).status for path in scopes] == [200] * len(scopes)
+    for path in ("/repositories/13/keys", "/user/repos", "/repos/o/r/labels/..%2Fkeys"):
+        assert client.request(path).status == 403, path
+    assert [request.target for request in origin.requests] == list(scopes)
+
+
+def test_a_rule_about_one_repository_holds_for_its_number(lab):
+    lab.tls_origin()
+    rules = [{"effect": "deny", "request": f"* {GITHUB}/repos/o/secret/contents/*"}]
+    client = lab.boot("github:read:*", rules=rules).tls(GITHUB)
+    paths = ("/repos/o/r/contents/a", "/repositories/13/issues", "/repositories/13/contents/a")
+    assert [client.request(path).status for path in paths] == [200, 200, 403]
+
+
 def test_without_a_github_capability_it_is_a_host_like_any_other(lab):
     lab.tls_origin()
     assert lab.boot(f"network:host:{GITHUB}").tls(GITHUB).request("/graphql").status == 200

@@ -123,15 +123,18 @@ def test_the_last_matching_request_rule_wins_and_gives_its_message(lab):
     assert lab.event("request_denied")["method"] == "POST"
 
 
-def test_the_path_that_was_matched_is_the_path_that_is_sent(lab):
+def test_every_reading_of_a_path_is_judged_and_the_original_is_sent(lab):
     origin = lab.tls_origin(echo)
     client = lab.boot(GRANT, rules=[{"effect": "deny", "request": f"* {API}/admin/*"}]).tls()
     for path in ("//admin/x", "/a/../admin/x", "/%61dmin/x", "/a/%2e%2E/admin/x", "/admin%2fx"):
         assert client.request(path).status == 403, path
     for path in ("/admin;a/x", "/a/..;/admin/x", "/admin\\x", "/../x", "/%zz", "/%00"):
         assert client.request(path).status == 403, path
+    for path in ("/admin/../x", "//host/admin/x", "/./admin/x", "/a//../admin/x"):
+        assert client.request(path).status == 403, path
     assert origin.requests == []
-    assert echoed(client.request("/admin/..//%61/./b%2fc?q=%2f#x"))["target"] == "/a/b%2Fc?q=%2F"
+    for path in ("/b/logs//2026/a.txt", "//%61/./b%2fc/?q=%2f&%7e", "/a/../b", "/a|b/%c3%a9;v=1"):
+        assert echoed(client.request(f"{path}#x", method="PUT"))["target"] == path
 
 
 def test_a_path_that_mixes_the_habits_of_servers_gets_past_no_rule(lab):

@@ -1,7 +1,7 @@
 /* The one matcher behind sandbox.rules, and what the grants say about hosts and addresses. */
 #include "policy/decide.h"
 #include "policy/manifest.h"
-#include "policy/net/target.h"
+#include "policy/request_rules.h"
 #include "tests/unit/unit.h"
 
 static struct policy *policy_with(const char *capabilities, const char *sandbox)
@@ -28,10 +28,12 @@ static const struct host *host(const char *authority)
 
 static enum effect request(const struct policy *policy, const char *method, const char *target)
 {
-    AUTO_TEXT struct text canonical = { 0 };
+    return decide_request(policy, method, host("a.test"), target).effect;
+}
 
-    assert_true(target_normalise(&canonical, target, TARGET_CANONICAL));
-    return decide_request(policy, method, host("a.test"), canonical.data).effect;
+static enum effect github(const struct policy *policy, const char *method, const char *target)
+{
+    return decide_request(policy, method, host(GITHUB_HOST), target).effect;
 }
 
 static bool dials(const struct policy *policy, const char *authority)
@@ -65,9 +67,11 @@ static void a_rule_binds_only_its_own_subject(void **state)
 
 static void a_denied_path_is_denied_however_an_origin_may_read_it(void **state)
 {
-    static const char *const denied[] = { "/keys",   "/keys/",   "/keys?a",
-                                          "/keys;a", "/%6beys",  "/a%2F..%2Fkeys",
-                                          "/u/@me",  "/u/%40me", "/a%2F..%2F.." };
+    static const char *const denied[] = {
+        "/keys",       "/keys/",       "/keys?a",      "/keys;a", "/%6beys", "/a%2F..%2Fkeys",
+        "/u/@me",      "/u/%40me",     "/a%2F..%2F..", "//keys",  "/./keys", "/a/../keys",
+        "//host/keys", "/\\host/keys", "/;a/keys",     "/u\\@me"
+    };
     AUTO_POLICY struct policy *policy =
         policy_with("", "rules: [{effect: deny, request: 'P* a.test/keys'},"
                         "{effect: deny, request: '* a.test/u/%40me'}]");
@@ -95,8 +99,57 @@ static void an_allowed_path_opens_no_other(void **state)
     assert_int_equal(request(policy, "GET", "/find"), EFFECT_DENY);
     assert_int_equal(request(policy, "GET", "/public/..%2Fadmin"), EFFECT_DENY);
     assert_int_equal(request(policy, "GET", "/admin/a.test/public/"), EFFECT_DENY);
+    assert_int_equal(request(policy, "GET", "/public//a/./b"), EFFECT_ALLOW);
+    assert_int_equal(request(policy, "GET", "/public/a/../b"), EFFECT_ALLOW);
+    assert_int_equal(request(policy, "GET", "/public/../admin"), EFFECT_DENY);
+    assert_int_equal(request(policy, "GET", "/admin/../public/a"), EFFECT_DENY);
+    assert_int_equal(request(policy, "GET", "//public/a"), EFFECT_DENY);
     assert_int_equal(request(policy, "GET", "/admin?.css"), EFFECT_DENY);
     assert_int_equal(request(policy, "GET", "/admin;.css"), EFFECT_DENY);
+}
+
+static void a_pattern_with_two_slashes_covers_both_spellings(void **state)
+{
+    AUTO_POLICY struct policy *policy = policy_with(
+        "", "rules: [{effect: deny, request: '*'}, {effect: allow, request: 'PUT a.test/a//b/*'}]");
+
+    (void)state;
+    assert_int_equal(request(policy, "PUT", "/a//b/c"), EFFECT_ALLOW);
+    assert_int_equal(request(policy, "PUT", "/a/b/c"), EFFECT_ALLOW);
+    assert_int_equal(request(policy, "PUT", "/a///b/c"), EFFECT_DENY);
+}
+
+static void a_number_gets_round_no_rule_about_a_name_on_github(void **state)
+{
+    AUTO_POLICY struct policy *policy =
+        policy_with("'github:read:*'", "rules: [{effect: deny, request: 'DELETE */repos/*'},"
+                                       "{effect: deny, request: '* */repos/o/secret/contents/*'},"
+                                       "{effect: ask, request: '* */repos/*/*/keys'},"
+                                       "{effect: deny, request: '* */orgs/o/teams/admins*'},"
+                                       "{effect: allow, request: 'GET */repositories/7/*'}]");
+
+    (void)state;
+    assert_int_equal(github(policy, "GET", "/repositories/13/issues?page=2"), EFFECT_ALLOW);
+    assert_int_equal(github(policy, "DELETE", "/repositories/13"), EFFECT_DENY);
+    assert_int_equal(github(policy, "GET", "/repositories/13/contents/a"), EFFECT_DENY);
+    assert_int_equal(github(policy, "GET", "/repositories/13/%63ontents/a"), EFFECT_DENY);
+    assert_int_equal(github(policy, "GET", "/repositories/13/keys"), EFFECT_ASK);
+    assert_int_equal(github(policy, "GET", "/repositories/7/contents/a"), EFFECT_ALLOW);
+    assert_int_equal(github(policy, "GET", "/organizations/9/team/5/repos"), EFFECT_DENY);
+    assert_int_equal(github(policy, "GET", "/organizations/9/repos"), EFFECT_ALLOW);
+}
+
+static void a_number_is_opened_only_by_a_rule_that_covers_every_name(void **state)
+{
+    AUTO_POLICY struct policy *policy =
+        policy_with("'github:read:*'", "rules: [{effect: deny, request: '*'},"
+                                       "{effect: allow, request: '* */repos/o/r/*'},"
+                                       "{effect: ask, request: '* */repos/o/other/*'},"
+                                       "{effect: allow, request: 'GET */users/*/repos'}]");
+
+    (void)state;
+    assert_int_equal(github(policy, "GET", "/repositories/13/issues"), EFFECT_DENY);
+    assert_int_equal(github(policy, "GET", "/user/583/repos"), EFFECT_ALLOW);
 }
 
 static void a_private_range_never_opens_a_forbidden_address(void **state)
@@ -134,6 +187,9 @@ int main(void)
         cmocka_unit_test(a_rule_binds_only_its_own_subject),
         cmocka_unit_test(a_denied_path_is_denied_however_an_origin_may_read_it),
         cmocka_unit_test(an_allowed_path_opens_no_other),
+        cmocka_unit_test(a_pattern_with_two_slashes_covers_both_spellings),
+        cmocka_unit_test(a_number_gets_round_no_rule_about_a_name_on_github),
+        cmocka_unit_test(a_number_is_opened_only_by_a_rule_that_covers_every_name),
         cmocka_unit_test(a_private_range_never_opens_a_forbidden_address),
         cmocka_unit_test(only_named_hosts_are_inspected),
     };

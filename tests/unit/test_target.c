@@ -9,12 +9,12 @@ static void assert_outcome(bool succeeded, const struct text *out, const char *c
         fail_msg("%s became %s", pair[0], succeeded ? out->data : "a refusal");
 }
 
-static void assert_forms(enum target_form form, const char *const pairs[][2], size_t count)
+static void assert_forms(unsigned habits, const char *const pairs[][2], size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         AUTO_TEXT struct text out = { 0 };
 
-        assert_outcome(target_normalise(&out, pairs[i][0], form), &out, pairs[i]);
+        assert_outcome(target_normalise(&out, pairs[i][0], habits), &out, pairs[i]);
     }
 }
 
@@ -42,20 +42,44 @@ static void the_canonical_form_keeps_the_meaning(void **state)
     assert_forms(TARGET_CANONICAL, pairs, COUNT_OF(pairs));
 }
 
-static void the_lenient_form_reads_as_a_careless_origin_does(void **state)
+static void each_habit_reads_the_path_its_own_way(void **state)
 {
-    static const char *const pairs[][2] = {
-        { "/a/", "/a" },
-        { "/a%2Fb%5Cc", "/a/b/c" },
-        { "/a;x=1/b%3By", "/a/b" },
-        { "/a/..;/b", NULL },
-        { "/a%2F..%2Fb", NULL },
-        { "/a;x%2Fb", NULL },
-        { "/a;x/b%2Fc", "/a/b/c" },
+    static const char path[] = "//h/a//.;p/./b%2fc\\d%5C%65;q/";
+    static const struct {
+        unsigned habits;
+        const char *read;
+    } cases[] = {
+        { 0, "//h/a//.;p/./b%2Fc%5Cd%5Ce;q/" },
+        { TARGET_MERGES, "/h/a/.;p/./b%2Fc%5Cd%5Ce;q/" },
+        { TARGET_RESOLVES, "//h/a//.;p/b%2Fc%5Cd%5Ce;q/" },
+        { TARGET_DECODES, "//h/a//.;p/./b/c/d/e;q/" },
+        { TARGET_BACKSLASH, "//h/a//.;p/./b%2Fc/d%5Ce;q/" },
+        { TARGET_TRIMS, "//h/a//././b%2Fc%5Cd%5Ce" },
+        { TARGET_HAS_HOST, "/a//.;p/./b%2Fc%5Cd%5Ce;q/" },
+        { TARGET_ALL_HABITS, "/a/b/c/d/e" },
     };
 
     (void)state;
-    assert_forms(TARGET_LENIENT, pairs, COUNT_OF(pairs));
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_forms(cases[i].habits, (const char *const[][2]){ { path, cases[i].read } }, 1);
+}
+
+static void a_path_is_unclear_if_the_order_of_habits_matters(void **state)
+{
+    static const char *const clear[] = { "/a/../b", "/a/%2e%2E/b", "/a//b;c/d%2F.e", "/a/..b//c",
+                                         "/a/..?//" };
+    static const char *const unclear[] = {
+        "/a//../b",   "/a/..;/b",       "/a%2F..%2Fb", "/a%2Fb/../c", "/a\\b/..",
+        "/a/;b/../c", "/a/%2e%2e/../b", "/a;x%2Fb",    "/%zz",        "*"
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(clear); i++)
+        if (!target_is_clear(clear[i]))
+            fail_msg("%s is unclear", clear[i]);
+    for (size_t i = 0; i < COUNT_OF(unclear); i++)
+        if (target_is_clear(unclear[i]))
+            fail_msg("%s is clear", unclear[i]);
 }
 
 static void githubs_form_keeps_the_spelling(void **state)
@@ -63,14 +87,20 @@ static void githubs_form_keeps_the_spelling(void **state)
     static const char *const pairs[][2] = {
         { "//repos/./%6f/r/?q=%2f/..", "/repos/%6f/r?q=%2f/.." },
         { "/repos/o/r/issues/%2e%2e/keys", "/repos/o/r/keys" },
+        { "/repos/o/r/git/ref/heads%2fa", "/repos/o/r/git/ref/heads%2fa" },
         { "/repos/o/r/issues%2F..", NULL },
+        { "/repos/o/r/labels/..%2Fkeys", NULL },
         { "/repos/o/r/issues%5c", NULL },
         { "/%zz", NULL },
         { "/user/../..", NULL },
     };
 
     (void)state;
-    assert_forms(TARGET_GITHUB, pairs, COUNT_OF(pairs));
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        AUTO_TEXT struct text out = { 0 };
+
+        assert_outcome(github_normalise(&out, pairs[i][0]), &out, pairs[i]);
+    }
 }
 
 static void each_github_route_has_its_scope(void **state)
@@ -87,6 +117,19 @@ static void each_github_route_has_its_scope(void **state)
         { "/gists/1/star", "github:read:gists" },
         { "/notifications", "github:read:notifications" },
         { "/search/code", "github:read:search:code" },
+        { "/repositories/13", "github:read:repos" },
+        { "/repositories/13/issues?page=2", "github:read:issues" },
+        { "/user/583?a", "github:read:users" },
+        { "/user/583/repos", "github:read:users:repos" },
+        { "/organizations/9", "github:read:orgs" },
+        { "/organizations/9/repos", "github:read:orgs:repos" },
+        { "/organizations/9/team/5/members", "github:read:orgs:teams" },
+        { "/repos/o/r/labels/area%2Fcli", "github:read:labels" },
+        { "/repos/o%2Fr/keys/issues", NULL },
+        { "/repos/o/r/%2Fkeys", NULL },
+        { "/repositories/13%2Fkeys/issues", NULL },
+        { "/repositories/o/issues", NULL },
+        { "/repositories", NULL },
         { "/search/code/x", NULL },
         { "/search", NULL },
         { "/repos/o", NULL },
@@ -109,7 +152,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_canonical_form_keeps_the_meaning),
-        cmocka_unit_test(the_lenient_form_reads_as_a_careless_origin_does),
+        cmocka_unit_test(each_habit_reads_the_path_its_own_way),
+        cmocka_unit_test(a_path_is_unclear_if_the_order_of_habits_matters),
         cmocka_unit_test(githubs_form_keeps_the_spelling),
         cmocka_unit_test(each_github_route_has_its_scope),
     };
