@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "policy/kinds.h"
 #include "policy/util/file.h"
 #include "policy/util/node_json.h"
 

@@ -1,5 +1,6 @@
 /* Services files: one without errors has all that starting its daemons relies on. */
 #include "policy/daemons.h"
+#include "policy/util/file.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_services(const uint8_t *data, size_t size)
