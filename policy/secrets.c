@@ -1,7 +1,5 @@
 #include "policy/secrets.h"
 
-#include <ctype.h>
-
 #define BLANKS " \t"
 
 struct scanner {
@@ -151,23 +149,4 @@ void secrets_parse(const struct text *source, struct strings *out, struct diags 
         diag_error(diags, scanner.line, "", "%s", scanner.fault);
         diag_fix(diags, "%s", scanner.fix);
     }
-}
-
-bool name_looks_secret(const char *name)
-{
-    static const char *const patterns[] = {
-        "*SECRET*",  "*TOKEN*",  "*PASSWORD*",   "*PASSWD*",      "*PASSPHRASE*",  "*CREDENTIAL*",
-        "*API_KEY*", "*APIKEY*", "*ACCESS_KEY*", "*PRIVATE_KEY*", "*SESSION_KEY*", "*AUTH*",
-        "*_KEY",     "*_PAT",    "*_PASS",       "MYSQL_PWD",
-    };
-    AUTO_FREE char *upper = xstrdup(name);
-
-    for (char *c = upper; *c; c++)
-        *c = (char)toupper((uint8_t)*c);
-    if (starts_with(upper, "GIT_AUTHOR_"))
-        return false;
-    for (size_t i = 0; i < COUNT_OF(patterns); i++)
-        if (glob_match(patterns[i], upper))
-            return true;
-    return false;
 }

@@ -5,6 +5,3 @@
 
 /* Adds "NAME=value" entries to `out`. A diagnostic gives the line and never any of its text. */
 void secrets_parse(const struct text *source, struct strings *out, struct diags *diags);
-
-/* Whether a variable's name suggests that it holds a secret. */
-bool name_looks_secret(const char *name);

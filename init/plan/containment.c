@@ -8,35 +8,8 @@
 #include "init/os/memory.h"
 #include "policy/compile.h"
 #include "policy/lint.h"
-#include "policy/secrets.h"
+#include "policy/redact.h"
 #include "policy/util/file.h"
-
-static bool holds_secret(const char *entry)
-{
-    AUTO_FREE char *name = xstrndup(entry, strcspn(entry, "="));
-    const char *scheme_end = strstr(entry, "://");
-
-    if (scheme_end) {
-        AUTO_FREE char *authority = xstrndup(scheme_end + 3, strcspn(scheme_end + 3, "/"));
-
-        /* A user name alone is often a token, except in ssh://git@host. */
-        if (glob_match(glob_match("*=*http*://*", entry) ? "*@*" : "*:*@*", authority))
-            return true;
-    }
-    return name_looks_secret(name);
-}
-
-static void inherit_environment(const struct plan *plan, struct app *app)
-{
-    for (size_t i = 0; i < plan->env.count; i++) {
-        const char *entry = plan->env.items[i];
-        AUTO_FREE char *name = xstrndup(entry, strcspn(entry, "="));
-
-        if (plan->kind != RUN_CONTAINED || !holds_secret(entry) ||
-            strings_has(&plan->settings->keep_env, name))
-            strings_add(&app->env, entry);
-    }
-}
 
 void plan_containment(struct plan *plan)
 {
@@ -67,7 +40,10 @@ void plan_containment(struct plan *plan)
         identity_current(), folder);
     plan->site.egress_port = plan->site.github_port = 0; /* Many commands can run at once. */
     boundary_plan_network(&app->boundary, &plan->site);
-    inherit_environment(plan, app);
+    if (plan->kind == RUN_CONTAINED)
+        redact_environment(&app->env, &plan->env, &settings->keep_env);
+    else
+        strings_add_all(&app->env, &plan->env);
 }
 
 void plan_private_folder(struct plan *plan)

@@ -15,7 +15,7 @@
 #include "init/plan/daemons.h"
 #include "init/supervisor/services.h"
 #include "init/supervisor/signals.h"
-#include "policy/secrets.h"
+#include "policy/redact.h"
 
 #define POLL_MICROSECONDS 5000
 
