@@ -15,6 +15,8 @@ enum mechanism {
     MECHANISM_SOCKET,     /* connecting to a daemon's */
     MECHANISM_APP_SOCKET, /* connecting to the app that the scope names */
     MECHANISM_GROUP,
+    MECHANISM_DEBUG, /* These two are groups of system calls. */
+    MECHANISM_IPC,
     MECHANISM_HOST, /* These three are routes of the broker. */
     MECHANISM_RANGE,
     MECHANISM_GITHUB,

@@ -4,6 +4,7 @@
 #include "policy/kind_filesystem.h"
 #include "policy/kind_host.h"
 #include "policy/kind_port.h"
+#include "policy/kind_system.h"
 #include "policy/util/schema.h"
 
 #define WORD_CHARACTERS LOWERCASE DIGITS "_-"
@@ -27,6 +28,8 @@ static const struct row {
     { "github:write:", &kind_github, false },
     { "terminal:attach:", &kind_terminal, false },
     { "app:invoke:", &kind_invoke, false },
+    { "system:debug:", &kind_debug, false },
+    { "system:ipc:", &kind_ipc, false },
     { "terminal:", &kind_terminal, false },
     { "browser:", &kind_browser, true },
     { "github:", &kind_github_other, true },

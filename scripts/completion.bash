@@ -6,9 +6,9 @@ _agent_init() {
         --doctor --status --rpc --publish --subscribe --pending --approve --reject --serve-egress
         --help --version --policy --manifest --allow --hide --user --env --best-effort --grace
         --timeout --max-output --spill --services --audit-log --trace-denials --app -o --strict
-        --always --quiet --json'
+        --always --quiet --json --with --show --cache --keep-groups'
     local kinds='filesystem:read: filesystem:write: network:host: network:connect: network:bind:
-        network:private: network:localhost:'
+        network:private: network:localhost: system:debug: system:ipc:'
     local words word previous offer before
 
     # Bash splits COMP_WORDS at colons, which every capability has.
@@ -23,6 +23,7 @@ _agent_init() {
     else
         case $previous in
         --containment) offer=(-W 'read-only workspace-write danger-full-access') ;;
+        --with) offer=(-W 'git ssh-agent') ;;
         --env) offer=(-e) ;;
         --allow | --why)
             compopt -o nospace 2>/dev/null

@@ -31,6 +31,7 @@ const struct mode modes[MODE_COUNT] = {
 
 enum option_id {
     OPTION_POLICY, OPTION_MANIFEST, OPTION_ALLOW, OPTION_HIDE, OPTION_USER, OPTION_ENV,
+    OPTION_WITH, OPTION_SHOW, OPTION_CACHE, OPTION_KEEP_GROUPS,
     OPTION_BEST_EFFORT, OPTION_GRACE, OPTION_TIMEOUT, OPTION_MAX_OUTPUT, OPTION_SPILL,
     OPTION_SERVICES, OPTION_AUDIT_LOG, OPTION_TRACE, OPTION_APP, OPTION_OUTPUT, OPTION_STRICT,
     OPTION_ALWAYS, OPTION_QUIET, OPTION_JSON, OPTION_COUNT,
@@ -50,7 +51,11 @@ const struct option options[OPTION_COUNT + 1] = {
     [OPTION_ALLOW] = { "--allow", "CAPABILITY", CONFINES | IN(CHECK) | IN(SERVE_EGRESS), "Grant more; any absolute path; repeatable" },
     [OPTION_HIDE] = { "--hide", "PATH", CONFINES, "Make a file or folder unreadable; repeatable" },
     [OPTION_USER] = { "--user", "UID[:GID]", IN(BOOT) | EXPLAINS, "Run a single app as this user, not as 10000" },
-    [OPTION_ENV] = { "--env", "NAME", IN(CONTAINMENT) | EXPLAINS, "Let a secret-looking variable in; repeatable" },
+    [OPTION_ENV] = { "--env", "NAME[=VALUE]", CONFINES | IN(EXEC), "Set a variable, or leave one as it is; repeatable" },
+    [OPTION_WITH] = { "--with", "NAME", IN(CONTAINMENT) | EXPLAINS, "Grant what git or ssh-agent needs; repeatable" },
+    [OPTION_SHOW] = { "--show", "PATH", IN(CONTAINMENT) | EXPLAINS, "Do not hide this credential store; repeatable" },
+    [OPTION_CACHE] = { "--cache", "DIR", IN(CONTAINMENT) | EXPLAINS, "Keep the tools' caches here for the next run" },
+    [OPTION_KEEP_GROUPS] = { "--keep-groups", NULL, IN(BOOT) | EXPLAINS, "Let the apps keep the container's extra groups" },
     [OPTION_BEST_EFFORT] = { "--best-effort", NULL, CONFINES | IN(SERVE_EGRESS), "Run on a weaker kernel, and print what is lost" },
     [OPTION_GRACE] = { "--grace", "TIME", RUNS, "From TERM to KILL (8s)" },
     [OPTION_TIMEOUT] = { "--timeout", "TIME", RUNS, "End the run after this long, with exit 124" },
@@ -109,6 +114,27 @@ static void read_user(struct invocation *out, const char *value)
               "--user %s would give the app root's files", value);
 }
 
+static void read_variable(struct invocation *out, const char *value)
+{
+    AUTO_FREE char *name = xstrndup(value, strcspn(value, "="));
+
+    if (!is_variable_name(name))
+        fault(out, "write NAME or NAME=VALUE", "--env takes the name of a variable");
+    strings_add(&out->settings.keep_env, name);
+    if (strchr(value, '='))
+        strings_add(&out->settings.set_env, value);
+}
+
+static void read_with(struct invocation *out, const char *value)
+{
+    if (streq(value, "git"))
+        out->settings.with_git = true;
+    else if (streq(value, "ssh-agent"))
+        out->settings.with_agent = true;
+    else
+        fault(out, "use git or ssh-agent", "--with does not know \"%s\"", value);
+}
+
 static void apply(struct invocation *out, enum option_id id, const char *value)
 {
     struct settings *settings = &out->settings;
@@ -118,16 +144,18 @@ static void apply(struct invocation *out, enum option_id id, const char *value)
         [OPTION_SPILL] = &settings->spill_path,
         [OPTION_SERVICES] = &settings->services_path,
         [OPTION_AUDIT_LOG] = &settings->audit_path,
+        [OPTION_CACHE] = &settings->cache_path,
         [OPTION_APP] = &out->app,
         [OPTION_OUTPUT] = &out->output,
     };
     struct strings *const lists[OPTION_COUNT] = {
         [OPTION_ALLOW] = &settings->allow,
         [OPTION_HIDE] = &settings->hide,
-        [OPTION_ENV] = &settings->keep_env,
+        [OPTION_SHOW] = &settings->show,
     };
     bool *const switches[OPTION_COUNT] = {
         [OPTION_BEST_EFFORT] = &settings->best_effort,
+        [OPTION_KEEP_GROUPS] = &settings->keep_groups,
         [OPTION_TRACE] = &settings->trace,
         [OPTION_QUIET] = &settings->quiet,
         [OPTION_JSON] = &settings->json,
@@ -151,9 +179,10 @@ static void apply(struct invocation *out, enum option_id id, const char *value)
     else if (id == OPTION_MAX_OUTPUT && !parse_number(value, INT64_MAX, &settings->max_output))
         fault(out, "write a number of bytes, like 65536", "--max-output \"%s\" is not a number",
               value);
-    else if (id == OPTION_ENV && !is_variable_name(value))
-        fault(out, "give just the name, and set the value in the environment",
-              "--env takes the name of a variable");
+    else if (id == OPTION_ENV)
+        read_variable(out, value);
+    else if (id == OPTION_WITH)
+        read_with(out, value);
 }
 
 /* `attached` is what followed an = in the flag's own word, until it is used. */
@@ -264,9 +293,11 @@ static void check_combination(const struct parser *parser)
             fault(out, "remove it", "%s does not apply to %s", options[id].flag, name);
         else if (contained && !(options[id].modes & IN(CONTAINMENT)))
             fault(out, "remove it", "%s does not apply to --containment", options[id].flag);
-        else if (!contained && id == OPTION_ENV)
-            fault(out, "remove it", "--env applies only to --containment");
+        else if (!contained && options[id].modes == (IN(CONTAINMENT) | EXPLAINS))
+            fault(out, "remove it", "%s applies only to --containment", options[id].flag);
     }
+    if (!contained && out->settings.keep_env.count > out->settings.set_env.count)
+        fault(out, "write NAME=VALUE", "without a value, --env applies only to --containment");
     if (out->settings.containment == CONTAIN_NOTHING && out->settings.hide.count)
         fault(out, "use workspace-write", "danger-full-access cannot hide anything");
     if ((1u << out->mode & (WRAPS | IN(LEARN))) && out->settings.command.count == 0)

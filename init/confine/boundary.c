@@ -139,8 +139,11 @@ const struct grant *boundary_find(const struct boundary *boundary, const char *r
 
 const struct hidden *boundary_find_hidden(const struct boundary *boundary, const char *real)
 {
+    const struct grant *shown = boundary_find(boundary, real, ACCESS_SHOWN);
+
     for (size_t i = 0; i < boundary->hidden_count; i++)
-        if (hiding_holds(boundary->hidden[i].how) && path_within(real, boundary->hidden[i].path))
+        if (hiding_holds(boundary->hidden[i].how) && path_within(real, boundary->hidden[i].path) &&
+            !(shown && path_within(shown->real, boundary->hidden[i].path)))
             return &boundary->hidden[i];
     return NULL;
 }

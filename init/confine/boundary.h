@@ -3,6 +3,7 @@
 #pragma once
 
 #include "init/confine/fence.h"
+#include "init/confine/private.h"
 #include "init/confine/resolve.h"
 #include "init/os/identity.h"
 #include "policy/policy.h"
@@ -26,6 +27,8 @@ enum access {
     ACCESS_SOCKET = 4,
     ACCESS_EXECUTE = 8,
     ACCESS_SHARED_MEMORY = 16, /* reading, and writing plain files */
+    ACCESS_PRIVATE = 32,       /* reading and writing a place of its own, which is mounted there */
+    ACCESS_SHOWN = 64,         /* reading, although a hidden path lies at or above it */
 };
 
 struct grant {
@@ -55,6 +58,7 @@ struct hidden {
     char *path; /* without links */
     enum hiding how;
     char *witness; /* a file there that the confined process proves it cannot read */
+    bool is_store; /* Nobody asked for it: it is one of the usual ones. */
 };
 
 struct boundary {
@@ -69,6 +73,8 @@ struct boundary {
     struct strings writable; /* the real paths of the write grants */
     struct hidden *hidden;
     size_t hidden_count;
+    struct strings exposed; /* files in the stores that have other names, which are not hidden */
+    struct private_places private;
 
     enum network_class network;
     struct ports connect_ports;

@@ -95,6 +95,10 @@ static uint64_t rights_of(const struct boundary *boundary, const struct grant *g
         return FS_EXECUTE;
     case ACCESS_SHARED_MEMORY:
         return FS_READ | FS_WRITE_FILE | FS_MAKE_REG | FS_REMOVE_FILE | FS_TRUNCATE;
+    case ACCESS_PRIVATE:
+        return 0; /* Its rule is made when it is mounted. */
+    case ACCESS_SHOWN:
+        return FS_READ_FILE;
     }
     return 0;
 }

@@ -65,6 +65,12 @@ static const char *answer_capability(struct answer *answer, const struct sandbox
             return "does not name one app";
         answer_invoke(answer, view, request);
         return NULL;
+    case MECHANISM_DEBUG:
+    case MECHANISM_IPC:
+        if (request->void_scope)
+            return "takes only the scope *";
+        answer_declared(answer, view, request->text);
+        return NULL;
     default:
         if (!request->kind->fixed &&
             (starts_with(request->text, "filesystem:") || starts_with(request->text, "network:")))

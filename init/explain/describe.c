@@ -37,6 +37,9 @@ static const char *tier_of(const struct boundary *boundary, const struct capabil
         return kernel_if(boundary->network != NETWORK_OPEN && holds_network(boundary));
     case MECHANISM_APP_SOCKET:
         return kernel_if(boundary->identity.is_own || boundary->abi >= ABI_PATHNAME_SOCKETS);
+    case MECHANISM_DEBUG:
+    case MECHANISM_IPC:
+        return "kernel";
     case MECHANISM_HOST:
     case MECHANISM_RANGE:
     case MECHANISM_GITHUB:

@@ -13,7 +13,10 @@
 /* What the operator asked for. */
 struct settings {
     const char *policy_path, *manifest_path, *services_path, *audit_path, *spill_path;
-    struct strings allow, hide, keep_env, command;
+    struct strings allow, hide, show, command;
+    struct strings keep_env, set_env; /* each name that --env gives; those with a value */
+    const char *cache_path;
+    bool with_git, with_agent, keep_groups;
     enum containment containment;
     bool has_user;
     uid_t uid;
