@@ -5,12 +5,15 @@
 #include "init/helpers/relay.h"
 #include "init/helpers/tracer.h"
 #include "init/log/refuse.h"
+#include "init/os/openssl_tables.h"
 
 void helper_main(const char *name)
 {
     static const struct helper_ops *const helpers[] = { &bus_helper, &broker_helper,
                                                         &relay_helper };
 
+    if (!streq(name, helper_types[HELPER_BROKER].name))
+        openssl_tables_drop();
     if (streq(name, TRACER_NAME))
         tracer_run();
     for (size_t i = 0; i < COUNT_OF(helpers); i++)

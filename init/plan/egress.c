@@ -75,18 +75,23 @@ static void plan_github(struct plan *plan)
     plan->egress.github = text_take(&authority);
 }
 
-static char *find_roots(const struct strings *env)
+const char *system_roots_path(void)
 {
     static const char *const usual[] = { "/etc/ssl/certs/ca-certificates.crt",
                                          "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem" };
-    const char *given = env_get(env, "SSL_CERT_FILE");
 
-    if (given)
-        return path_absolute(given);
     for (size_t i = 0; i < COUNT_OF(usual); i++)
         if (access(usual[i], F_OK) == 0)
-            return xstrdup(usual[i]);
+            return usual[i];
     return NULL;
+}
+
+static char *find_roots(const struct strings *env)
+{
+    const char *given = env_get(env, "SSL_CERT_FILE");
+    const char *path = given ? given : system_roots_path();
+
+    return path ? path_absolute(path) : NULL;
 }
 
 void plan_egress(struct plan *plan)

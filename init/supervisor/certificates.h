@@ -3,4 +3,5 @@
 
 #include "init/plan/runtime.h"
 
+/* Writes the files, lets each inspected app read them, and sets its variables. May refuse(). */
 void certificates_publish(struct runtime *runtime);

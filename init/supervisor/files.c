@@ -17,8 +17,8 @@ static bool is_current(const char *path, const struct text *contents, gid_t grou
 
     return fd >= 0 && fstat(fd, &status) == 0 && status.st_mode == (S_IFREG | 0640) &&
            status.st_uid == geteuid() && status.st_gid == group &&
-           fd_read_all(fd, contents->length, &old) == 0 &&
-           streq(text_string(&old), text_string(contents));
+           fd_read_all(fd, contents->length, &old) == 0 && old.length == contents->length &&
+           memcmp(text_string(&old), text_string(contents), old.length) == 0;
 }
 
 /* Nobody reads these before the apps start, so they need not be replaced atomically. */
