@@ -43,14 +43,16 @@ void percent_encode(struct text *out, const char *bytes, size_t length, const ch
 
 static bool respell_path(struct text *out, const char *at, const char *end, unsigned habits)
 {
-    bool in_parameter = false;
+    bool in_parameter = false, in_escaped_parameter = false;
 
     while (at < end) {
         bool keeps_meaning = *at != '%' || habits & TARGET_DECODES;
 
         in_parameter = *at != '/' && (in_parameter || *at == ';');
+        in_escaped_parameter =
+            *at != '/' && (in_escaped_parameter || strncasecmp(at, "%3b", 3) == 0);
         int byte = next_byte(&at, end);
-        if (byte < ' ')
+        if (byte < ' ' || (byte == '\\' && in_escaped_parameter && habits & TARGET_TRIMS))
             return false;
         if (byte == '\\' && keeps_meaning && habits & (TARGET_DECODES | TARGET_BACKSLASH))
             byte = '/';

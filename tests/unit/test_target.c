@@ -68,10 +68,10 @@ static void a_path_is_unclear_if_the_order_of_habits_matters(void **state)
 {
     static const char *const clear[] = { "/a/../b", "/a/%2e%2E/b", "/a//b;c/d%2F.e", "/a/..b//c",
                                          "/a/..?//" };
-    static const char *const unclear[] = {
-        "/a//../b",   "/a/..;/b",       "/a%2F..%2Fb", "/a%2Fb/../c", "/a\\b/..",
-        "/a/;b/../c", "/a/%2e%2e/../b", "/a;x%2Fb",    "/%zz",        "*"
-    };
+    static const char *const unclear[] = { "/a//../b",       "/a/..;/b", "/a%2F..%2Fb",
+                                           "/a%2Fb/../c",    "/a\\b/..", "/a/;b/../c",
+                                           "/a/%2e%2e/../b", "/a;x%2Fb", "/a%3Bx%5Cb",
+                                           "/%zz",           "*" };
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(clear); i++)
