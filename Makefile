@@ -76,7 +76,7 @@ $(GENERATED)/%.o: $(GENERATED)/%.c $(LIBRARY_SETTINGS) | $(TOOLCHAIN)
 
 $(OUT)/filter-generator: $(GENERATOR) init/confine/filter_rules.h init/os/filter.h
 	@mkdir -p $(@D)
-	$(call step,CC)$(HOST_CC) -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) $< -lseccomp -o $@
+	$(call step,CC)$(HOST_CC) -std=gnu11 -D_GNU_SOURCE -DFOR_$(ARCH) -I. $(WARNINGS) $< -lseccomp -o $@
 
 $(GENERATED)/filters.h: $(OUT)/filter-generator
 	@mkdir -p $(@D)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "policy/net/target.h"
+#include "policy/protect_sets.h"
 #include "policy/util/file.h"
 #include "policy/util/schema.h"
 
@@ -16,11 +17,20 @@ const char *const subject_names[] = { [SUBJECT_HOST] = "host",
                                       [SUBJECT_SUBSCRIBE] = "subscribe",
                                       NULL };
 
-static const char *hidden_path_fault(const char *path)
+static const char *protected_path_fault(const char *path)
 {
-    if (strchr(path, '*'))
-        return "is a pattern";
-    return streq(path, "/") ? "is everything" : path_fault(path);
+    AUTO_FREE char *plain = xstrdup(path);
+
+    for (char *star = (char *)path_leaf(plain); (star = strchr(star, '*'));)
+        *star = 'x';
+    if (strchr(plain, '*'))
+        return "is a pattern before its last segment";
+    return streq(path, "/") ? "is everything" : path_fault(plain);
+}
+
+static const char *set_fault(const char *name)
+{
+    return protect_set_find(name) ? NULL : "is not a set";
 }
 
 static const char *program_fault(const char *program)
@@ -143,8 +153,8 @@ static int compare_credentials(const void *a, const void *b)
 
 void sandbox_read(struct sandbox *out, const struct node *block, struct diags *diags)
 {
-    static const char *const keys[] = { "hide",        "exec",  "subprocess", "ttl",
-                                        "credentials", "rules", NULL };
+    static const char *const keys[] = { "hide", "readonly",    "protect", "exec", "subprocess",
+                                        "ttl",  "credentials", "rules",   NULL };
     const struct node *subprocess = node_get(block, "subprocess");
     const struct node *credentials = node_get(block, "credentials");
     const struct node *rules = node_get(block, "rules");
@@ -154,9 +164,15 @@ void sandbox_read(struct sandbox *out, const struct node *block, struct diags *d
     reject_unknown_keys(block, keys, diags);
     warn_of_slips(block, diags);
     out->present = true;
-    expect_strings(node_get(block, "hide"), &out->hide, hidden_path_fault,
+    expect_strings(node_get(block, "hide"), &out->hide, protected_path_fault,
                    "give the full path of one file or folder, like /workspace/.env", diags);
     strings_sort_unique(&out->hide);
+    expect_strings(node_get(block, "readonly"), &out->readonly, protected_path_fault,
+                   "give the full path of one file or folder, like /workspace/Makefile", diags);
+    strings_sort_unique(&out->readonly);
+    expect_strings(node_get(block, "protect"), &out->protect, set_fault, "choose git, tools or env",
+                   diags);
+    strings_sort_unique(&out->protect);
     out->limits_exec = node_get(block, "exec");
     expect_strings(node_get(block, "exec"), &out->exec, program_fault,
                    "give a name on PATH or a full path, like python3 or /usr/bin/git", diags);
@@ -200,6 +216,10 @@ void sandbox_write(struct json *json, const char *key, const struct sandbox *san
     json_open_map(json, key);
     if (sandbox->hide.count)
         json_strings(json, "hide", &sandbox->hide);
+    if (sandbox->readonly.count)
+        json_strings(json, "readonly", &sandbox->readonly);
+    if (sandbox->protect.count)
+        json_strings(json, "protect", &sandbox->protect);
     if (sandbox->limits_exec)
         json_strings(json, "exec", &sandbox->exec);
     if (sandbox->forbids_subprocess)
@@ -227,6 +247,8 @@ void sandbox_write(struct json *json, const char *key, const struct sandbox *san
 void sandbox_free(struct sandbox *sandbox)
 {
     strings_free(&sandbox->hide);
+    strings_free(&sandbox->readonly);
+    strings_free(&sandbox->protect);
     strings_free(&sandbox->exec);
     for (size_t i = 0; i < sandbox->credential_count; i++) {
         struct credential *credential = &sandbox->credentials[i];

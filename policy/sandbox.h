@@ -49,7 +49,8 @@ struct credential {
 
 struct sandbox {
     bool present;
-    struct strings hide;
+    struct strings hide, readonly; /* The last segment of each may be a pattern. */
+    struct strings protect;        /* names of sets */
     bool limits_exec;
     struct strings exec;
     bool forbids_subprocess;

@@ -6,7 +6,8 @@ _agent_init() {
         --doctor --status --rpc --publish --subscribe --pending --approve --reject --serve-egress
         --help --version --policy --manifest --allow --hide --user --env --best-effort --grace
         --timeout --max-output --spill --services --audit-log --trace-denials --app -o --strict
-        --always --quiet --json --with --show --cache --keep-groups'
+        --always --quiet --json
+        --readonly --protect --changes --with --show --cache --keep-groups'
     local kinds='filesystem:read: filesystem:write: network:host: network:connect: network:bind:
         network:private: network:localhost: system:debug: system:ipc:'
     local words word previous offer before
@@ -22,6 +23,8 @@ _agent_init() {
         return
     else
         case $previous in
+        --protect) offer=(-W 'git tools env') ;;
+        --readonly | --changes) offer=(-f) ;;
         --containment) offer=(-W 'read-only workspace-write danger-full-access') ;;
         --with) offer=(-W 'git ssh-agent') ;;
         --env) offer=(-e) ;;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "init/os/env.h"
+#include "policy/protect_sets.h"
 
 #define USUAL_GRACE 8.0 /* inside Docker's 10 s */
 
@@ -30,7 +31,8 @@ const struct mode modes[MODE_COUNT] = {
 };
 
 enum option_id {
-    OPTION_POLICY, OPTION_MANIFEST, OPTION_ALLOW, OPTION_HIDE, OPTION_USER, OPTION_ENV,
+    OPTION_POLICY, OPTION_MANIFEST, OPTION_ALLOW, OPTION_HIDE,
+    OPTION_READONLY, OPTION_PROTECT, OPTION_CHANGES, OPTION_USER, OPTION_ENV,
     OPTION_WITH, OPTION_SHOW, OPTION_CACHE, OPTION_KEEP_GROUPS,
     OPTION_BEST_EFFORT, OPTION_GRACE, OPTION_TIMEOUT, OPTION_MAX_OUTPUT, OPTION_SPILL,
     OPTION_SERVICES, OPTION_AUDIT_LOG, OPTION_TRACE, OPTION_APP, OPTION_OUTPUT, OPTION_STRICT,
@@ -50,6 +52,9 @@ const struct option options[OPTION_COUNT + 1] = {
     [OPTION_MANIFEST] = { "--manifest", "FILE", HAS_FILES | IN(LEARN), "In place of berth.yml" },
     [OPTION_ALLOW] = { "--allow", "CAPABILITY", CONFINES | IN(CHECK) | IN(SERVE_EGRESS), "Grant more; any absolute path; repeatable" },
     [OPTION_HIDE] = { "--hide", "PATH", CONFINES, "Make a file or folder unreadable; repeatable" },
+    [OPTION_READONLY] = { "--readonly", "PATH", CONFINES, "Take a path out of the write grants; repeatable" },
+    [OPTION_PROTECT] = { "--protect", "SET", CONFINES, "Protect the paths of git, tools or env; repeatable" },
+    [OPTION_CHANGES] = { "--changes", "FILE", IN(BOOT) | IN(CONTAINMENT), "List what the run made, changed and removed" },
     [OPTION_USER] = { "--user", "UID[:GID]", IN(BOOT) | EXPLAINS, "Run a single app as this user, not as 10000" },
     [OPTION_ENV] = { "--env", "NAME[=VALUE]", CONFINES | IN(EXEC), "Set a variable, or leave one as it is; repeatable" },
     [OPTION_WITH] = { "--with", "NAME", IN(CONTAINMENT) | EXPLAINS, "Grant what git or ssh-agent needs; repeatable" },
@@ -141,6 +146,7 @@ static void apply(struct invocation *out, enum option_id id, const char *value)
     const char **const names[OPTION_COUNT] = {
         [OPTION_POLICY] = &settings->policy_path,
         [OPTION_MANIFEST] = &settings->manifest_path,
+        [OPTION_CHANGES] = &settings->changes_path,
         [OPTION_SPILL] = &settings->spill_path,
         [OPTION_SERVICES] = &settings->services_path,
         [OPTION_AUDIT_LOG] = &settings->audit_path,
@@ -149,8 +155,8 @@ static void apply(struct invocation *out, enum option_id id, const char *value)
         [OPTION_OUTPUT] = &out->output,
     };
     struct strings *const lists[OPTION_COUNT] = {
-        [OPTION_ALLOW] = &settings->allow,
-        [OPTION_HIDE] = &settings->hide,
+        [OPTION_ALLOW] = &settings->allow,     [OPTION_HIDE] = &settings->hide,
+        [OPTION_PROTECT] = &settings->protect, [OPTION_READONLY] = &settings->readonly,
         [OPTION_SHOW] = &settings->show,
     };
     bool *const switches[OPTION_COUNT] = {
@@ -278,6 +284,20 @@ static void read_flag(struct parser *parser, const char *word)
 }
 
 /* An option that did nothing would leave its user believing in a limit that is not there. */
+static void check_protection(struct invocation *out)
+{
+    const struct settings *settings = &out->settings;
+
+    if (settings->containment == CONTAIN_NOTHING &&
+        (settings->readonly.count || settings->protect.count || settings->changes_path))
+        fault(out, "use workspace-write",
+              "danger-full-access has no write grants to protect or list");
+    for (size_t i = 0; i < settings->protect.count; i++)
+        if (!protect_set_find(settings->protect.items[i]))
+            fault(out, "choose git, tools or env", "--protect \"%s\" is not a set",
+                  settings->protect.items[i]);
+}
+
 static void check_combination(const struct parser *parser)
 {
     struct invocation *out = parser->out;
@@ -300,6 +320,7 @@ static void check_combination(const struct parser *parser)
         fault(out, "write NAME=VALUE", "without a value, --env applies only to --containment");
     if (out->settings.containment == CONTAIN_NOTHING && out->settings.hide.count)
         fault(out, "use workspace-write", "danger-full-access cannot hide anything");
+    check_protection(out);
     if ((1u << out->mode & (WRAPS | IN(LEARN))) && out->settings.command.count == 0)
         fault(out, "add -- COMMAND", "%s needs a command", name);
     if (out->operands.count > mode->required &&

@@ -87,6 +87,16 @@ static void open_output(struct run *run)
     output_open(run->supervisor.loop, run->runtime.plan->settings, &trust);
 }
 
+static void inspect_before(struct run *run)
+{
+    inspection_begin(&run->inspection, &run->runtime);
+}
+
+static void inspect_after(struct run *run)
+{
+    inspection_end(&run->inspection, &run->supervisor);
+}
+
 static void supervise(struct run *run)
 {
     supervisor_run(&run->supervisor);
@@ -178,7 +188,9 @@ static const struct stage {
 
     /* Running */
     { ONE_OFF | EXEC,                 .run = open_output },
+    { BOOT | CONTAIN | EXEC,          .run = inspect_before },
     { ALL,                            .run = supervise },
+    { BOOT | CONTAIN | EXEC,          .run = inspect_after },
     { BOOT | SERVE,                   .run = announce_end },
     { ALL,                            .run = clean_up },
     /* clang-format on */

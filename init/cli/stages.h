@@ -2,6 +2,7 @@
 #pragma once
 
 #include "init/plan/secrets.h"
+#include "init/supervisor/inspection.h"
 #include "init/supervisor/listeners.h"
 #include "init/supervisor/supervisor.h"
 
@@ -12,6 +13,7 @@ struct run {
     struct runtime runtime;
     struct listeners listeners;
     struct supervisor supervisor;
+    struct inspection inspection;
     int keeper;
     bool has_operator;
 

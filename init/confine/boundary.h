@@ -7,6 +7,7 @@
 #include "init/confine/resolve.h"
 #include "init/os/identity.h"
 #include "policy/policy.h"
+#include "policy/protection.h"
 
 #define DNS_PORT 53
 
@@ -46,6 +47,7 @@ enum hiding {
     HIDDEN_BY_PRIVATE_MOUNT,
     HIDDEN_ABSENT,
     HIDDEN_NOT, /* under --best-effort only */
+    HIDDEN_BY_FILE_GUARD,
     HIDING_COUNT,
 };
 
@@ -73,6 +75,7 @@ struct boundary {
     struct strings writable; /* the real paths of the write grants */
     struct hidden *hidden;
     size_t hidden_count;
+    struct protection protection;
     struct strings exposed; /* files in the stores that have other names, which are not hidden */
     struct private_places private;
 

@@ -2,7 +2,7 @@
 
 #include "policy/policy_json.h"
 
-#define BOUNDARY_VERSION 1
+#define BOUNDARY_VERSION 2
 
 static void code_grant(struct codec *codec, void *value)
 {
@@ -28,7 +28,7 @@ void boundary_coder(struct codec *codec, void *value)
 {
     struct boundary *boundary = value;
 
-    codec_version(codec, BOUNDARY_VERSION);
+    int version = codec_version(codec, BOUNDARY_VERSION);
     codec_policy(codec, "policy", &boundary->policy);
     CODEC_NUMBER(codec, "containment", boundary->containment, 0, CONTAINMENT_COUNT - 1);
     codec_map(codec, "identity", identity_coder, &boundary->identity);
@@ -36,6 +36,8 @@ void boundary_coder(struct codec *codec, void *value)
     codec_string(codec, "folder", &boundary->folder);
     CODEC_LIST(codec, "grants", boundary->grants, boundary->grant_count, code_grant);
     CODEC_LIST(codec, "hidden", boundary->hidden, boundary->hidden_count, code_hidden);
+    if (version > 1)
+        codec_map(codec, "protection", protection_coder, &boundary->protection);
     CODEC_NUMBER(codec, "network", boundary->network, 0, NETWORK_CLASS_COUNT - 1);
     codec_ports(codec, "connect", &boundary->connect_ports);
     codec_ports(codec, "bind", &boundary->bind_ports);

@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/close_range.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "init/confine/guarantees.h"
 #include "init/confine/mounts.h"
+#include "init/confine/protect.h"
 #include "init/log/audit.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
@@ -39,9 +41,23 @@ static int seal(const struct confinement *confinement)
     return seal_descriptors();
 }
 
+static bool has_file_guard(const struct boundary *boundary)
+{
+    return boundary->protection.means == PROTECT_BY_GUARD;
+}
+
+int confine_with_guard(const struct confinement *confinement)
+{
+    int r = mounts_apply(confinement->boundary);
+
+    if (r == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        r = -errno;
+    return r < 0 ? r : landlock_enforce(&confinement->outer);
+}
+
 static int cover_hidden(const struct confinement *confinement)
 {
-    return mounts_apply(confinement->boundary);
+    return has_file_guard(confinement->boundary) ? 0 : mounts_apply(confinement->boundary);
 }
 
 static int drop_privileges(const struct confinement *confinement)
@@ -53,10 +69,8 @@ static int drop_privileges(const struct confinement *confinement)
 static int enter_folder(const struct confinement *confinement)
 {
     const struct boundary *boundary = confinement->boundary;
-    bool needed = confinement->starts_elsewhere;
+    bool needed = confinement->starts_elsewhere || mounts_are_needed(boundary);
 
-    for (size_t i = 0; i < boundary->hidden_count; i++)
-        needed |= boundary->hidden[i].how == HIDDEN_BY_PRIVATE_MOUNT;
     return needed && chdir(boundary->folder) < 0 ? -errno : 0;
 }
 
@@ -73,6 +87,15 @@ static int limit_processes(const struct confinement *confinement)
     return setrlimit(RLIMIT_NPROC, &limit) < 0 ? -errno : 0;
 }
 
+static int await_file_guard(const struct confinement *confinement)
+{
+    char byte;
+
+    if (!has_file_guard(confinement->boundary))
+        return 0;
+    return message_receive(confinement->file_guard, &byte, 1, NULL) == 1 ? 0 : -ESRCH;
+}
+
 static int enforce_landlock(const struct confinement *confinement)
 {
     return landlock_enforce(&confinement->ruleset);
@@ -83,14 +106,33 @@ static unsigned traps_of(const struct boundary *boundary)
     return boundary->guarded ? FILTER_BIT(TRAP_SOCKET) : 0;
 }
 
+bool confine_traps_reach_init(const struct boundary *boundary)
+{
+    return traps_of(boundary) != 0;
+}
+
+static unsigned file_traps_of(const struct boundary *boundary)
+{
+    if (!has_file_guard(boundary))
+        return 0;
+    return FILTER_BIT(TRAP_WRITES) |
+           (protection_hides(&boundary->protection) ? FILTER_BIT(TRAP_READS) : 0);
+}
+
 static int hand_over_guard(const struct confinement *confinement)
 {
-    unsigned traps = traps_of(confinement->boundary);
+    const struct boundary *boundary = confinement->boundary;
+    unsigned traps = traps_of(boundary) | file_traps_of(boundary);
 
     if (!traps)
         return 0;
     AUTO_CLOSE int listener = filter_load_traps(traps);
-    return listener < 0 ? listener : message_send(confinement->parent, "", 1, listener);
+    int r = listener < 0 ? listener : 0;
+    if (r == 0 && has_file_guard(boundary))
+        r = message_send(confinement->file_guard, "", 1, listener);
+    if (r == 0 && confine_traps_reach_init(boundary))
+        r = message_send(confinement->parent, "", 1, listener);
+    return r;
 }
 
 static int load_filters(const struct confinement *confinement)
@@ -103,6 +145,7 @@ static int load_filters(const struct confinement *confinement)
         [FILTER_TRUNCATE] = boundary->abi >= ABI_FILES && boundary->abi < ABI_TRUNCATE,
         [FILTER_UNIX] = boundary_denies_unix_sockets(boundary),
         [FILTER_FORK] = boundary->policy->sandbox.forbids_subprocess,
+        [FILTER_OPENAT2] = has_file_guard(boundary),
         [FILTER_MEMFD] = boundary->policy->sandbox.limits_exec,
     };
     int r = 0;
@@ -135,6 +178,11 @@ static int prove_hidden(const struct confinement *confinement)
     return 0;
 }
 
+static int prove_protected(const struct confinement *confinement)
+{
+    return protect_prove(&confinement->boundary->protection);
+}
+
 static void explain_folder(const struct boundary *boundary, int error)
 {
     refuse(xformat("let uid %u into it", boundary->identity.uid), "cannot enter %s: %s",
@@ -143,7 +191,10 @@ static void explain_folder(const struct boundary *boundary, int error)
 
 static void explain_guard(const struct boundary *boundary, int error)
 {
-    (void)boundary;
+    if (has_file_guard(boundary) && (error == EBUSY || error == EPERM))
+        refuse("protect the paths in the outer sandbox and none here, or run this outside it",
+               "cannot install the file guard: this process is nested inside another guard, and "
+               "the kernel allows only one");
     if (error == EBUSY || error == EPERM)
         refuse(GUARD_NESTING_FIX, "cannot install the socket guard: this process is nested inside "
                                   "another guard, and the kernel allows only one");
@@ -160,11 +211,13 @@ static const struct {
     { "enter the app's folder", enter_folder,
       explain_folder }, /* not as root: the app may have swapped it */
     { "limit the number of processes", limit_processes, NULL },
+    { "start the file guard", await_file_guard, NULL }, /* which adds the last rules */
     { "enforce the Landlock rules", enforce_landlock, NULL },
+    { "keep the hidden paths unreadable", prove_hidden, NULL },
+    { "keep the protected paths unwritable", prove_protected, NULL },
     { "install the socket guard", hand_over_guard,
       explain_guard }, /* before the filter that forbids guards */
     { "load the seccomp filters", load_filters, NULL },
-    { "keep the hidden paths unreadable", prove_hidden, NULL },
 };
 
 int confine(const struct confinement *confinement, size_t *failed_step)

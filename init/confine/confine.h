@@ -8,9 +8,18 @@
 struct confinement {
     const struct boundary *boundary;
     struct ruleset ruleset;
+    struct ruleset outer;  /* with a file guard: the one that it shares with the app */
+    int file_guard;        /* and a socket to it */
     int parent;            /* a socket, over which the guard's descriptor goes */
     bool starts_elsewhere; /* Our working folder is not the app's. */
 };
+
+/* The part that comes before the app is forked off its file guard. Returns 0 or a negative errno.
+ */
+int confine_with_guard(const struct confinement *confinement);
+
+/* Whether init gets the trapped calls. Otherwise a file guard does, or there are none. */
+bool confine_traps_reach_init(const struct boundary *boundary);
 
 /* Returns 0, or a negative errno with the step that failed. The caller must not go on then. */
 int confine(const struct confinement *confinement, size_t *failed_step);

@@ -54,7 +54,7 @@ static uint32_t action_of(const struct filter_rule *rule, bool allow_list)
 /* Returns how many instructions it printed. */
 static unsigned print_filter(enum filter filter, uint32_t architecture)
 {
-    bool allow_list = (1u << filter) & SERVICES;
+    bool allow_list = (1u << filter) & ALLOW_LISTS;
     scmp_filter_ctx context = seccomp_init(allow_list ? SCMP_ACT_ERRNO(EPERM) : SCMP_ACT_ALLOW);
     FILE *exported = tmpfile();
     unsigned count = 0;

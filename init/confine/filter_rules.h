@@ -9,6 +9,7 @@
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <signal.h>
 #include <stdint.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -51,6 +52,19 @@ struct filter_rule {
 #define IN(name) (1u << FILTER_##name)
 #define APPS     (IN(OFFLINE) | IN(GUARDED) | IN(DIRECT))
 #define SERVICES (IN(BUS) | IN(BROKER) | IN(RELAY))
+
+#define ALLOW_LISTS (SERVICES | IN(FILE_GUARD))
+
+/* The generator runs on the build's machine, and O_DIRECTORY is not the same on all. */
+#ifdef FOR_aarch64
+#define DIRECTORY_FLAG 0x4000
+#else
+#define DIRECTORY_FLAG 0x10000
+#endif
+
+#define TRAP_OPEN(filter, mask, value) \
+    { IN(filter), "open", 0, { MASKED(1, mask, value) } }, \
+    { IN(filter), "openat", 0, { MASKED(2, mask, value) } }
 
 #define NO_NAMESPACE(flag) { APPS, "clone unshare", EPERM, { HAS(0, flag) } }
 #define NO_FAMILY(family)  { APPS, "socket", EAFNOSUPPORT, { IS(0, family) } }
@@ -156,6 +170,29 @@ static const struct filter_rule filter_rules[] = {
 
     /* A program in a memfd has no path for sandbox.exec to judge. */
     { IN(MEMFD), "memfd_create", ENOSYS, ALWAYS },
+
+    /* For the file guard. A call that is missing here only fails where the guard would have made
+     * it. openat2 has its flags where no filter can see them. */
+    TRAP_OPEN(TRAP_WRITES, O_WRONLY, O_WRONLY), TRAP_OPEN(TRAP_WRITES, O_RDWR, O_RDWR),
+    TRAP_OPEN(TRAP_WRITES, O_CREAT, O_CREAT), TRAP_OPEN(TRAP_WRITES, O_TRUNC, O_TRUNC),
+    { IN(TRAP_WRITES), "creat truncate mkdir mkdirat mknod mknodat symlink symlinkat link linkat "
+                       "unlink unlinkat rmdir rename renameat renameat2 bind "
+                       "landlock_create_ruleset", 0, ALWAYS },
+    TRAP_OPEN(TRAP_READS, O_PATH | DIRECTORY_FLAG, 0),
+    { IN(TRAP_READS), "execve execveat", 0, ALWAYS },
+    { IN(OPENAT2), "openat2", ENOSYS, ALWAYS },
+
+    /* The guard itself starts no program, and has no socket but those that it was given. */
+    { IN(FILE_GUARD), "read write writev pread64 lseek close fcntl sendfile poll ppoll sendto sendmsg "
+                      "recvmsg open openat openat2 getdents64 readlink readlinkat access faccessat "
+                      "fstat lstat newfstatat statx fstatfs mkdirat mknodat symlinkat linkat unlinkat "
+                      "renameat renameat2 ftruncate chmod fchmod fchmodat fchown utimensat umask "
+                      "landlock_add_rule process_vm_readv prlimit64 fork wait4 set_tid_address "
+                      "setitimer rt_sigaction rt_sigprocmask rt_sigreturn restart_syscall getrandom "
+                      "clock_gettime gettimeofday brk munmap mremap madvise exit exit_group", 0, ALWAYS },
+    { IN(FILE_GUARD), "mmap mprotect", 0, { MASKED(2, PROT_EXEC, 0) } },
+    { IN(FILE_GUARD), "ioctl", 0, { MASKED(1, 0xff00, SECCOMP_IOC_MAGIC << 8) } },
+    { IN(FILE_GUARD), "clone", 0, { IS(0, SIGCHLD) } },
 
     /* Our services may make only these calls. Any other fails with EPERM. */
     { SERVICES, "read readv write writev close accept4 recvfrom recvmsg sendto sendmsg shutdown "

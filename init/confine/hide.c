@@ -14,6 +14,7 @@
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/mount_table.h"
+#include "init/os/sysctl.h"
 #include "policy/util/file.h"
 
 /* musl's nftw() silently skips what lies deeper than this, and no path can. */
@@ -44,8 +45,24 @@ static void refuse_if_shut_by_app(const struct identity *identity, const char *p
     if (lstat(path, &status) < 0 && !streq(path, "/"))
         refuse_if_shut_by_app(identity, parent);
     else if (status.st_uid == identity->uid)
-        refuse(xformat("chmod u+rx %s", path), "cannot look into %s for what has to be hidden",
-               path);
+        refuse(xformat("chmod u+rx %s", path),
+               "cannot look into %s for what has to be hidden or protected", path);
+}
+
+void hide_refuse_if_shut(const struct identity *identity, const char *path, int error)
+{
+    if (error != EACCES)
+        refuse("run agent-init --doctor", "cannot examine %s: %s", path, strerror(error));
+    refuse_if_shut_by_app(identity, path);
+}
+
+const char *hide_file_guard_fault(int abi)
+{
+    if (abi < ABI_REFER)
+        return "it takes Landlock ABI 2 (Linux 5.19)";
+    if (sysctl_number("kernel/yama/ptrace_scope") > 1)
+        return "kernel.yama.ptrace_scope is above 1, so the file guard cannot see the app's calls";
+    return access("/proc/self/exe", F_OK) < 0 ? "the file guard needs /proc" : NULL;
 }
 
 /* Any other error says nothing of what is there. */
@@ -144,9 +161,9 @@ static noreturn void refuse_unprotected(const struct boundary *boundary, const c
                 path);
     text_printf(&fix, "or move it out of %s", root);
     refuse(fix.data,
-           "cannot hide %s: it is inside the write grant %s, uid %u can read it, and "
-           "private mounts are not allowed here",
-           path, root, boundary->identity.uid);
+           "cannot hide %s: it is inside the write grant %s, uid %u can read it, private mounts "
+           "are not allowed here, and %s",
+           path, root, boundary->identity.uid, hide_file_guard_fault(boundary->abi));
 }
 
 static enum hiding choose(const struct boundary *boundary, const char *path,
@@ -172,12 +189,16 @@ static enum hiding choose(const struct boundary *boundary, const char *path,
     }
     if (!writable && boundary->abi >= ABI_FILES)
         return HIDDEN_BY_SIBLING_RULES;
+    if (protection_place(&boundary->protection, path).read.rule && writable)
+        return HIDDEN_BY_FILE_GUARD;
     if (shut)
         return HIDDEN_BY_PERMISSIONS;
     if (boundary->abi < ABI_FILES)
         return HIDDEN_NOT;
     if (origin != HIDE_CREDENTIALS && mounts_are_allowed())
         return HIDDEN_BY_PRIVATE_MOUNT;
+    if (origin != HIDE_CREDENTIALS && !hide_file_guard_fault(boundary->abi))
+        return HIDDEN_BY_FILE_GUARD;
     refuse_unprotected(boundary, path, status, origin);
 }
 
@@ -189,9 +210,11 @@ static enum hiding choose_for_missing(const struct boundary *boundary, const cha
         must_succeed(-error, "examine a hidden path");
     if (!boundary_find(boundary, path, ACCESS_WRITE))
         return boundary->abi >= ABI_FILES ? HIDDEN_BY_SIBLING_RULES : HIDDEN_NOT;
+    if (protection_place(&boundary->protection, path).read.rule)
+        return HIDDEN_BY_FILE_GUARD;
     if (error != ENOENT)
         refuse("make the folders above it searchable", "cannot hide %s: %s", path, strerror(error));
-    log_warning("create it before the boot, or stop hiding it",
+    log_warning("create it before the boot, or end its name with * to hide it when it appears",
                 "%s does not exist, so it is not hidden: a file made there later can be read",
                 path);
     return HIDDEN_ABSENT;

@@ -14,3 +14,9 @@ void hide_plan(struct boundary *boundary, const char *path, enum hide_origin ori
 
 /* Whether Landlock alone can hide this real path, so that asking for it refuses no run. */
 bool hide_is_free(const struct boundary *boundary, const char *path);
+
+/* We failed to look at `path`. Refuses, unless that is because another user's folder is shut. */
+void hide_refuse_if_shut(const struct identity *identity, const char *path, int error);
+
+/* Why no file guard can work on this machine, or NULL. */
+const char *hide_file_guard_fault(int abi);

@@ -4,11 +4,14 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "init/os/mount_table.h"
 #include "policy/util/file.h"
+
+#define MOUNT_READONLY 0x1 /* MOUNT_ATTR_RDONLY, which musl lacks */
 
 static int write_setting(const char *path, const char *value)
 {
@@ -84,20 +87,45 @@ static int cover(const char *path)
     return 0;
 }
 
+/* mount() would have to repeat each flag that the mount has already, and skips those below it. */
+static int make_readonly(const char *path)
+{
+    const uint64_t attributes[4] = { MOUNT_READONLY };
+
+    if (mount(path, path, NULL, MS_BIND | MS_REC, NULL) < 0 ||
+        syscall(SYS_mount_setattr, AT_FDCWD, path, AT_RECURSIVE | AT_SYMLINK_NOFOLLOW, attributes,
+                sizeof(attributes)) < 0)
+        return -errno;
+    return 0;
+}
+
+bool mounts_are_needed(const struct boundary *boundary)
+{
+    for (size_t i = 0; i < boundary->hidden_count; i++)
+        if (boundary->hidden[i].how == HIDDEN_BY_PRIVATE_MOUNT)
+            return true;
+    return boundary->protection.means == PROTECT_BY_MOUNTS;
+}
+
 int mounts_apply(const struct boundary *boundary)
 {
-    bool entered = false;
+    const struct protection *protection = &boundary->protection;
+    int r = mounts_are_needed(boundary) ? enter_namespace() : 0;
 
-    for (size_t i = 0; i < boundary->hidden_count; i++) {
-        const char *path = boundary->hidden[i].path;
-        int r = 0;
+    for (size_t i = 0; i < protection->rule_count && r == 0; i++) {
+        const char *path = protection->rules[i].path;
+        AUTO_FREE char *parent = path_parent(path);
 
-        if (boundary->hidden[i].how != HIDDEN_BY_PRIVATE_MOUNT)
-            continue;
-        if ((!entered && (r = enter_namespace()) < 0) || (r = pin_ancestors(boundary, path)) < 0 ||
-            (r = cover(path)) < 0)
-            return r;
-        entered = true;
+        if (protection->means == PROTECT_BY_MOUNTS && paths_cover(&protection->roots, parent) &&
+            (r = pin_ancestors(boundary, path)) == 0)
+            r = make_readonly(path);
     }
-    return 0;
+    for (size_t i = 0; i < boundary->hidden_count && r == 0; i++) {
+        const char *path = boundary->hidden[i].path;
+
+        if (boundary->hidden[i].how == HIDDEN_BY_PRIVATE_MOUNT &&
+            (r = pin_ancestors(boundary, path)) == 0)
+            r = cover(path);
+    }
+    return r;
 }

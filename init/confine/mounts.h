@@ -1,10 +1,11 @@
-/* Private mounts over hidden paths, where the system lets us have a mount namespace. Plain Docker
- * does not; a laptop with user namespaces does. */
+/* Private mounts over hidden and read-only paths, where the system lets us have a mount namespace.
+ * Plain Docker does not; a laptop with user namespaces does. */
 #pragma once
 
 #include "init/confine/boundary.h"
 
 bool mounts_are_allowed(void); /* found by trying, in a child */
+bool mounts_are_needed(const struct boundary *boundary);
 
 /* In the child, before it gives up its privileges. Returns 0 or a negative errno. */
 int mounts_apply(const struct boundary *boundary);

@@ -8,8 +8,11 @@
 #include "init/log/refuse.h"
 #include "policy/util/file.h"
 
+#define FS_MAKE_SOCKET 0x200u
+
 struct builder {
     const struct boundary *boundary;
+    const struct protection *protection; /* empty for the file guard */
     struct ruleset ruleset;
 };
 
@@ -41,6 +44,8 @@ static void list_entries(struct strings *names, const struct boundary *boundary,
         add_name_toward(names, path, boundary->folder);
         for (size_t i = 0; i < boundary->hidden_count; i++)
             add_name_toward(names, path, boundary->hidden[i].path);
+        for (size_t i = 0; i < boundary->writable.count; i++)
+            add_name_toward(names, path, boundary->writable.items[i]);
         strings_sort_unique(names);
         return;
     }
@@ -50,16 +55,27 @@ static void list_entries(struct strings *names, const struct boundary *boundary,
     closedir(folder);
 }
 
+/* Whether something hidden lies at, above or below the path. */
+static bool meets_hidden(const struct builder *builder, const char *path)
+{
+    struct bearing read = protection_place(builder->protection, path).read;
+
+    return read.rule || read.below || boundary_find_hidden_below(builder->boundary, path);
+}
+
 /* Rights only add up, so a folder that leads to a hidden path is granted entry by entry. A rule on
  * a link binds to the link itself, which gives nothing. */
 static void allow_reading(const struct builder *builder, int fd, const char *path)
 {
     const struct boundary *boundary = builder->boundary;
     const struct hidden *hidden = boundary_find_hidden(boundary, path);
+    struct placement place = protection_place(builder->protection, path);
 
-    if (hidden && hidden->how == HIDDEN_BY_SIBLING_RULES)
+    if ((hidden && hidden->how == HIDDEN_BY_SIBLING_RULES) || place.read.rule)
         return;
-    if (!boundary_find_hidden_below(boundary, path)) {
+    if (place.read.below && place.root)
+        return; /* The file guard goes on from here. */
+    if (!meets_hidden(builder, path)) {
         int r = landlock_allow_fd(&builder->ruleset, fd, FS_READ_FILE);
 
         check(r == -EBADFD ? 0 : r, path); /* such as a namespace file, which Landlock ignores */
@@ -103,6 +119,17 @@ static uint64_t rights_of(const struct boundary *boundary, const struct grant *g
     return 0;
 }
 
+/* The file guard adds the rules below a folder that leads to a protected path. It cannot bind a
+ * socket for the app, so that right stays. */
+static uint64_t withheld_at(const struct protection *protection, const char *real)
+{
+    struct bearing write = protection_place(protection, real).write;
+
+    if (write.rule)
+        return FS_WRITE;
+    return write.below && protection->means == PROTECT_BY_GUARD ? FS_WRITE & ~FS_MAKE_SOCKET : 0;
+}
+
 static void add_grant(const struct builder *builder, const char *real, uint64_t wanted)
 {
     const struct boundary *boundary = builder->boundary;
@@ -117,8 +144,9 @@ static void add_grant(const struct builder *builder, const char *real, uint64_t 
     if (r == -ENOENT || r == -EACCES || r == -ENOTDIR)
         return; /* It stays denied. */
     check(r, real);
-    if ((rights & FS_READ_FILE) && (boundary_find_hidden_below(boundary, walk.real) ||
-                                    boundary_find_hidden(boundary, walk.real))) {
+    rights &= ~withheld_at(builder->protection, walk.real);
+    if ((rights & FS_READ_FILE) &&
+        (meets_hidden(builder, walk.real) || boundary_find_hidden(boundary, walk.real))) {
         allow_reading(builder, walk.fd, walk.real);
         rights &= ~(uint64_t)FS_READ_FILE;
     }
@@ -154,10 +182,11 @@ static uint64_t handled_net(const struct boundary *boundary)
     return NET_BIND_TCP | NET_CONNECT_TCP | NET_BIND_UDP | NET_SEND_UDP;
 }
 
-struct ruleset ruleset_build(const struct boundary *boundary, const int stdio[3])
+static struct ruleset build(const struct boundary *boundary, const struct protection *protection,
+                            const int stdio[3])
 {
-    struct builder builder = { .boundary = boundary };
-    bool hides = boundary_find_hidden_below(boundary, "/");
+    struct builder builder = { .boundary = boundary, .protection = protection };
+    bool hides = meets_hidden(&builder, "/");
     uint64_t handled = FS_WRITE | FS_RESOLVE_UNIX;
 
     handled |= boundary_limits_reads(boundary) ? FS_READ : hides ? FS_READ_FILE : 0;
@@ -177,4 +206,29 @@ struct ruleset ruleset_build(const struct boundary *boundary, const int stdio[3]
         check(landlock_allow_port(&builder.ruleset, 0, NET_BIND_UDP), "DNS");
     }
     return builder.ruleset;
+}
+
+struct ruleset ruleset_build(const struct boundary *boundary, const int stdio[3])
+{
+    return build(boundary, &boundary->protection, stdio);
+}
+
+static void allow_path(const struct ruleset *ruleset, const char *path, uint64_t rights)
+{
+    AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
+
+    if (fd >= 0)
+        check(landlock_allow_fd(ruleset, fd, rights), path);
+}
+
+struct ruleset ruleset_build_for_guard(const struct boundary *boundary, const int stdio[3])
+{
+    struct ruleset ruleset = build(boundary, &(struct protection){ 0 }, stdio);
+
+    allow_path(&ruleset, "/proc", FS_READ);
+    allow_path(&ruleset, "/proc/self/exe", FS_READ_FILE | FS_EXECUTE);
+#ifdef SANITIZED /* That build has a loader and libraries. */
+    allow_path(&ruleset, "/usr", FS_READ_FILE | FS_EXECUTE);
+#endif
+    return ruleset;
 }

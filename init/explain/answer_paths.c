@@ -91,6 +91,20 @@ static bool is_hidden(struct answer *answer, const struct boundary *boundary, co
     return true;
 }
 
+static bool is_protected(struct answer *answer, const struct boundary *boundary, const char *real,
+                         enum access access)
+{
+    struct placement place = protection_place(&boundary->protection, real);
+    const struct path_rule *rule = access == ACCESS_READ ? place.read.rule : place.write.rule;
+
+    if (!rule)
+        return false;
+    answer_with(answer, EFFECT_DENY, "%s is %s (%s)", rule->path,
+                rule->hides ? "hidden" : "read-only", rule->origin);
+    text_printf(&answer->fix, "do it outside the sandbox, or drop \"%s\"", rule->origin);
+    return true;
+}
+
 static void consider_file(struct answer *answer, const struct sandbox_view *view, const char *path,
                           const char *real)
 {
@@ -160,7 +174,7 @@ void answer_path(struct answer *answer, const struct sandbox_view *view, const c
     }
     if (!streq(real, absolute))
         answer_note(answer, "%s leads to %s", path, real);
-    if (is_hidden(answer, boundary, real, access))
+    if (is_protected(answer, boundary, real, access) || is_hidden(answer, boundary, real, access))
         return;
     if (access == ACCESS_READ && !boundary_limits_reads(boundary)) {
         answer_with(answer, EFFECT_ALLOW, "reads are not confined");

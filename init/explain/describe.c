@@ -119,6 +119,7 @@ static void write_hidden(struct json *json, const struct boundary *boundary)
         [HIDDEN_BY_PERMISSIONS] = "file permissions",
         [HIDDEN_BY_OPERATOR_MOUNT] = "the operator's mount",
         [HIDDEN_BY_PRIVATE_MOUNT] = "a private mount",
+        [HIDDEN_BY_FILE_GUARD] = "the file guard",
     };
 
     json_open_list(json, "hidden");
@@ -126,6 +127,27 @@ static void write_hidden(struct json *json, const struct boundary *boundary)
         json_open_map(json, NULL);
         json_string(json, "path", boundary->hidden[i].path);
         json_string(json, "by", means[boundary->hidden[i].how]);
+        json_close(json);
+    }
+    json_close(json);
+}
+
+static void write_protected(struct json *json, const struct protection *protection)
+{
+    static const char *const means[PROTECTION_MEANS_COUNT] = {
+        [PROTECT_BY_LANDLOCK] = "Landlock",
+        [PROTECT_BY_MOUNTS] = "a private mount",
+        [PROTECT_BY_GUARD] = "the file guard",
+    };
+
+    json_open_list(json, "protected");
+    for (size_t i = 0; i < protection->rule_count; i++) {
+        json_open_map(json, NULL);
+        json_string(json, "path", protection->rules[i].path);
+        json_strings(json, "except", &protection->rules[i].exceptions);
+        json_bool(json, "hidden", protection->rules[i].hides);
+        json_string(json, "rule", protection->rules[i].origin);
+        json_string(json, "by", means[protection->means]);
         json_close(json);
     }
     json_close(json);
@@ -174,6 +196,7 @@ void describe_as_json(struct json *json, const struct sandbox_view *view)
     json_strings(json, "readPaths", &boundary->policy->read_paths);
     write_implicit(json, boundary);
     write_hidden(json, boundary);
+    write_protected(json, &boundary->protection);
     sandbox_write(json, "sandbox", &boundary->policy->sandbox);
     write_guarantees(json, boundary);
     json_string(json, "description", words.data);

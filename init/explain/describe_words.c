@@ -1,5 +1,7 @@
 #include "init/explain/describe_words.h"
 
+#include <unistd.h>
+
 #include <inttypes.h>
 
 #include "policy/util/file.h"
@@ -118,6 +120,28 @@ static void say_who(struct text *out, const struct sandbox_view *view)
     text_printf(out, " (uid %u, in %s).", boundary->identity.uid, boundary->folder);
 }
 
+/* A set has dozens of names, and most are not there. */
+static void say_protected(struct text *out, const struct protection *protection)
+{
+    struct strings paths = { 0 };
+    bool has_more = false;
+
+    for (size_t i = 0; i < protection->rule_count; i++) {
+        const struct path_rule *rule = &protection->rules[i];
+
+        if (rule->is_from_set && access(rule->path, F_OK) < 0)
+            has_more = true;
+        else
+            strings_add(&paths, rule->path);
+    }
+    add_sentence(out, "You cannot change, move or make", &paths, ".");
+    if (!has_more)
+        return;
+    strings_add_all(&paths, &protection->sets);
+    add_sentence(out, "You cannot make the other files that are protected for", &paths,
+                 ", which --describe --json lists.");
+}
+
 static void say_writes(struct text *out, const struct sandbox_view *view)
 {
     AUTO_FREE char *lead = xformat("You %s write only to", may(view, GUARANTEE_WRITES));
@@ -127,6 +151,7 @@ static void say_writes(struct text *out, const struct sandbox_view *view)
     if (view->boundary.containment != CONTAIN_BY_POLICY && !view->is_live)
         strings_add(&paths, "a private temporary folder ($TMPDIR)");
     add_sentence(out, lead, &paths, ", where file permissions allow.");
+    say_protected(out, &view->boundary.protection);
 }
 
 static void say_reads(struct text *out, const struct sandbox_view *view)

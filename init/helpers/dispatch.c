@@ -2,8 +2,10 @@
 
 #include "init/helpers/broker.h"
 #include "init/helpers/bus.h"
+#include "init/helpers/file_guard.h"
 #include "init/helpers/relay.h"
 #include "init/helpers/tracer.h"
+#include "init/ipc/file_guard_config.h"
 #include "init/log/refuse.h"
 #include "init/os/openssl_tables.h"
 
@@ -16,6 +18,8 @@ void helper_main(const char *name)
         openssl_tables_drop();
     if (streq(name, TRACER_NAME))
         tracer_run();
+    if (streq(name, FILE_GUARD_NAME))
+        file_guard_run();
     for (size_t i = 0; i < COUNT_OF(helpers); i++)
         if (streq(name, helper_types[helpers[i]->id].name))
             helper_run(helpers[i]);

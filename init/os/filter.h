@@ -11,17 +11,21 @@ enum filter {
     FILTER_UNIX,
     FILTER_FORK,
     FILTER_MEMFD,
+    FILTER_OPENAT2,
     /* Traps. */
     FILTER_TRAP_SOCKET,
+    FILTER_TRAP_WRITES,
+    FILTER_TRAP_READS,
     /* Allow lists. */
     FILTER_BUS,
     FILTER_BROKER,
     FILTER_RELAY,
+    FILTER_FILE_GUARD,
     FILTER_COUNT,
 };
 
 #define FILTER_BIT(name) (1u << FILTER_##name)
-#define FILTER_TRAPS     (FILTER_BIT(TRAP_SOCKET))
+#define FILTER_TRAPS     (FILTER_BIT(TRAP_WRITES) | FILTER_BIT(TRAP_READS) | FILTER_BIT(TRAP_SOCKET))
 
 int filter_load(enum filter filter); /* Returns 0 or a negative errno. */
 

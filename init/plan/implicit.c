@@ -7,6 +7,7 @@
 
 #include "init/confine/hide.h"
 #include "init/confine/programs.h"
+#include "init/confine/protect.h"
 #include "init/log/refuse.h"
 #include "init/os/env.h"
 #include "policy/util/file.h"
@@ -114,10 +115,8 @@ static const struct passwd *find_account(uid_t uid)
     return user;
 }
 
-static void hide_all(const struct plan *plan, struct boundary *boundary)
+static void hide_usual(const struct plan *plan, struct boundary *boundary)
 {
-    const struct strings *lists[] = { &boundary->policy->sandbox.hide, &plan->settings->hide };
-
     if (boundary->containment != CONTAIN_BY_POLICY) {
         const char *home = env_get(&plan->env, "HOME");
         const struct passwd *user = find_account(boundary->identity.uid);
@@ -130,13 +129,34 @@ static void hide_all(const struct plan *plan, struct boundary *boundary)
         if (hide_is_free(boundary, "/dev/pts"))
             hide_plan(boundary, "/dev/pts", HIDE_ASKED);
     }
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        for (size_t j = 0; j < lists[i]->count; j++) {
-            AUTO_FREE char *path = path_absolute(lists[i]->items[j]);
+}
 
-            hide_plan(boundary, path, HIDE_ASKED);
-        }
-    }
+static void add_absolute(struct strings *out, const char *path)
+{
+    if (path)
+        strings_adopt(out, path_absolute(path));
+}
+
+static void protect_all(const struct plan *plan, struct instance *instance)
+{
+    const struct sandbox *sandbox = &instance->boundary.policy->sandbox;
+    const struct settings *settings = plan->settings;
+    AUTO_STRINGS struct strings readonly = { 0 }, hide = { 0 }, sets = { 0 }, own_files = { 0 };
+
+    strings_add_all(&readonly, &sandbox->readonly);
+    for (size_t i = 0; i < settings->readonly.count; i++)
+        add_absolute(&readonly, settings->readonly.items[i]);
+    strings_add_all(&hide, &sandbox->hide);
+    for (size_t i = 0; i < settings->hide.count; i++)
+        add_absolute(&hide, settings->hide.items[i]);
+    strings_add_all(&sets, &sandbox->protect);
+    strings_add_all(&sets, &settings->protect);
+    if (settings->with_git)
+        strings_add(&sets, "git");
+    add_absolute(&own_files, instance->app->manifest_path);
+    add_absolute(&own_files, instance->app->policy_path);
+    protect_plan(&instance->boundary, &(struct protect_request){ readonly, hide, sets, own_files,
+                                                                 env_get(&plan->env, "HOME") });
 }
 
 static void grant_all(const struct plan *plan, struct instance *instance)
@@ -163,6 +183,7 @@ void implicit_grant(struct runtime *runtime)
     EACH_INSTANCE (instance, runtime) {
         refuse_for(instance->app->name);
         grant_all(runtime->plan, instance);
-        hide_all(runtime->plan, &instance->boundary);
+        hide_usual(runtime->plan, &instance->boundary);
+        protect_all(runtime->plan, instance);
     }
 }

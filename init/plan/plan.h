@@ -17,6 +17,8 @@ struct settings {
     struct strings keep_env, set_env; /* each name that --env gives; those with a value */
     const char *cache_path;
     bool with_git, with_agent, keep_groups;
+    struct strings readonly, protect;
+    const char *changes_path;
     enum containment containment;
     bool has_user;
     uid_t uid;

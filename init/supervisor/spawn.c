@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "init/confine/confine.h"
+#include "init/confine/git_advice.h"
 #include "init/confine/guard.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
@@ -23,6 +25,7 @@ struct launch {
     bool is_first;
     int stdio[3];
     struct confinement confinement;
+    pid_t init;
     int tracer; /* the child's socket to its tracer, or -1 */
 };
 
@@ -38,6 +41,11 @@ struct failure {
     int error;
     size_t step; /* of confining */
 };
+
+static bool has_file_guard(const struct launch *launch)
+{
+    return launch->confinement.boundary->protection.means == PROTECT_BY_GUARD;
+}
 
 static noreturn void fail(const struct launch *launch, struct failure failure)
 {
@@ -67,13 +75,14 @@ static noreturn void become_app(const struct launch *launch)
     const struct instance *instance = launch->child->instance;
     const struct app *app = instance->app;
     static char *no_variables[] = { NULL };
+    char **env = instance->env.count ? instance->env.items : no_variables;
     size_t step = 0;
 
     log_forked();
     refuse_then(NULL);
     if (take_place(launch) < 0)
         fail(launch, (struct failure){ FAILED_STDIO, errno, 0 });
-    if (launch->tracer >= 0 && !tracing_await(launch->tracer))
+    if (launch->tracer >= 0 && !tracing_await(launch->tracer, launch->init))
         fail(launch, (struct failure){ FAILED_TRACER, EPERM, 0 });
     if (app->boundary.containment != CONTAIN_NOTHING) {
         int r = confine(&launch->confinement, &step);
@@ -81,17 +90,19 @@ static noreturn void become_app(const struct launch *launch)
         if (r < 0)
             fail(launch, (struct failure){ FAILED_CONFINING, -r, step });
     }
-    if (launch->plan->kind == RUN_BOOT) {
-        /* After the change of uid, which clears it. */
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
-            fail(launch, (struct failure){ FAILED_TIE, errno, 0 });
+
+    /* After the change of uid, which clears it. */
+    if ((launch->plan->kind == RUN_BOOT || has_file_guard(launch)) &&
+        prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
+        fail(launch, (struct failure){ FAILED_TIE, errno, 0 });
+    if (launch->plan->kind == RUN_BOOT)
         confine_announce(&instance->boundary);
-    }
+    if (launch->plan->kind != RUN_EXEC)
+        git_advise(&instance->boundary, env);
     signals_reset();
     errno = ENOENT;
     if (app->program)
-        execve(app->program, app->command.items,
-               instance->env.count ? instance->env.items : no_variables);
+        execve(app->program, app->command.items, env);
     fail(launch, (struct failure){ FAILED_EXEC, errno, 0 });
 }
 
@@ -135,6 +146,16 @@ static noreturn void refuse_failure(const struct instance *instance, const struc
            strerror(failure->error));
 }
 
+/* The process makes trapped calls before its exec, and the exec may be one. */
+static void await_message(struct ev_loop *loop, struct traps *traps, int socket)
+{
+    struct pollfd ends[] = { { socket, POLLIN, 0 }, { traps->calls.fd, POLLIN, 0 } };
+
+    while (ev_is_active(&traps->calls) && !ends[0].revents)
+        if (poll(ends, COUNT_OF(ends), -1) > 0 && ends[1].revents)
+            ev_invoke(loop, &traps->calls, EV_READ);
+}
+
 static void await_exec(struct ev_loop *loop, struct child *child, int socket)
 {
     bool has_guard = false;
@@ -142,8 +163,9 @@ static void await_exec(struct ev_loop *loop, struct child *child, int socket)
     for (;;) {
         struct failure failure;
         int listener;
-        ssize_t n = message_receive(socket, &failure, sizeof(failure), &listener);
 
+        await_message(loop, &child->traps, socket);
+        ssize_t n = message_receive(socket, &failure, sizeof(failure), &listener);
         if (n == sizeof(failure))
             refuse_failure(child->instance, &failure);
         if (n == 0)
@@ -154,6 +176,8 @@ static void await_exec(struct ev_loop *loop, struct child *child, int socket)
                      "hear from the app's process");
         if (child->instance->boundary.guarded)
             guard_start(&child->traps, loop, &child->instance->boundary);
+        if (child->file_guard.pid)
+            traps_add(&child->traps, file_guard_pass, &child->file_guard);
         traps_start(&child->traps, loop, listener);
         has_guard = true;
     }
@@ -206,7 +230,12 @@ static void start(struct launch *launch)
         must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, trace), "make a socket pair");
     launch->confinement.parent = report[1];
     launch->tracer = trace[0];
-    child->pid = must(fork(), "start the app's process");
+    launch->init = getpid();
+    if (has_file_guard(launch))
+        child->pid = file_guard_fork(&child->file_guard, &launch->confinement,
+                                     child->instance->app->scratch, launch->plan->settings->quiet);
+    else
+        child->pid = must(fork(), "start the app's process");
     if (child->pid == 0) {
         close_fd(&trace[1]);
         become_app(launch);
@@ -214,6 +243,7 @@ static void start(struct launch *launch)
     close(report[1]);
     close_fd(&trace[0]);
     close_fd(&launch->confinement.ruleset.fd);
+    close_fd(&launch->confinement.outer.fd);
     if (traced)
         tracing_start(child->pid, trace[1], &child->instance->boundary,
                       launch->plan->kind == RUN_LEARN);
@@ -240,10 +270,13 @@ void spawn_apps(struct ev_loop *loop, const struct runtime *runtime, struct chil
         launch->confinement = (struct confinement){
             .boundary = boundary,
             .ruleset.fd = -1,
+            .outer.fd = -1,
             .starts_elsewhere = plan->multi_app || plan->kind == RUN_EXEC,
         };
         if (boundary->containment != CONTAIN_NOTHING)
             launch->confinement.ruleset = ruleset_build(boundary, launch->stdio);
+        if (has_file_guard(launch))
+            launch->confinement.outer = ruleset_build_for_guard(boundary, launch->stdio);
         if (!plan->apps[i].program)
             refuse_exec(&runtime->instances[i], ENOENT);
     }

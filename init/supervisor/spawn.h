@@ -1,8 +1,8 @@
 /* Forking an app, confining it, and learning whether its exec worked. */
 #pragma once
 
-#include "init/confine/traps.h"
 #include "init/plan/runtime.h"
+#include "init/supervisor/file_guard.h"
 
 struct child {
     const struct instance *instance;
@@ -10,6 +10,7 @@ struct child {
     int exit_code;
     bool expired; /* by sandbox.ttl */
     struct traps traps;
+    struct file_guard file_guard;
     ev_timer ttl;
 };
 

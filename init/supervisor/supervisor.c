@@ -9,6 +9,7 @@
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/loop.h"
+#include "init/os/openssl_tables.h"
 #include "init/supervisor/descendants.h"
 #include "init/supervisor/helpers.h"
 #include "init/supervisor/output.h"
@@ -84,15 +85,54 @@ static void on_app_exit(struct supervisor *supervisor, struct child *child, int 
     }
 }
 
+static void on_app_status(struct supervisor *supervisor, struct child *child, int status)
+{
+    if (!child->pid)
+        return;
+    if (!WIFSTOPPED(status))
+        on_app_exit(supervisor, child, status);
+    else if (child == supervisor->children && !supervisor->stopping)
+        terminal_on_stop(child->pid, WSTOPSIG(status));
+}
+
+static void hear_file_guard(struct supervisor *supervisor, struct child *child)
+{
+    int status;
+
+    while (file_guard_read(&child->file_guard, supervisor->loop, &status))
+        on_app_status(supervisor, child, status);
+}
+
+static void on_file_guard_exit(struct supervisor *supervisor, struct child *child, int status)
+{
+    file_guard_on_exit(&child->file_guard, status);
+    hear_file_guard(supervisor, child);
+    if (!child->pid)
+        return;
+    if (!supervisor->stopping && !child->expired)
+        log_warning(NULL, "the file guard ended with status %d, so \"%s\" is killed",
+                    exit_code_of(status), child->instance->app->name);
+
+    /* Either it is our child now, or the guard has reaped it and not lived to tell. */
+    if (waitid(P_PID, (id_t)child->pid, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT) == 0)
+        kill(child->pid, SIGKILL);
+    else
+        on_app_exit(supervisor, child, status);
+}
+
 static void on_exit_of(struct supervisor *supervisor, pid_t pid, int status)
 {
     for (size_t i = 0; i < supervisor->runtime->plan->app_count; i++) {
-        if (supervisor->children[i].pid != pid)
+        struct child *child = &supervisor->children[i];
+
+        if (child->pid == pid)
+            on_app_status(supervisor, child, status);
+        else if (child->file_guard.pid != pid)
             continue;
-        if (!WIFSTOPPED(status))
-            on_app_exit(supervisor, &supervisor->children[i], status);
-        else if (i == 0 && !supervisor->stopping)
-            terminal_on_stop(pid, WSTOPSIG(status));
+        else if (WIFSTOPPED(status))
+            kill(pid, SIGCONT);
+        else
+            on_file_guard_exit(supervisor, child, status);
         return;
     }
     if (!WIFSTOPPED(status))
@@ -116,6 +156,28 @@ static void reap(struct supervisor *supervisor)
     bool has_guests = getpid() == 1 && supervisor->sweeps == 0 && kill(-1, 0) == 0;
     if (!has_children && !has_guests)
         ev_break(supervisor->loop, EVBREAK_ALL);
+}
+
+static void on_file_guard_note(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    struct supervisor *supervisor = ev_userdata(loop);
+
+    must_watch(events, "the file guard");
+    hear_file_guard(supervisor, watcher->data);
+    reap(supervisor);
+}
+
+static void watch_file_guards(struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < supervisor->runtime->plan->app_count; i++) {
+        struct file_guard *guard = &supervisor->children[i].file_guard;
+
+        if (!guard->pid)
+            continue;
+        ev_set_cb(&guard->notes, on_file_guard_note);
+        guard->notes.data = &supervisor->children[i];
+        ev_io_start(supervisor->loop, &guard->notes);
+    }
 }
 
 static void on_sweep(struct ev_loop *loop, ev_timer *watcher, int events)
@@ -271,9 +333,11 @@ void supervisor_run(struct supervisor *supervisor)
         setpgid(0, 0);
         ev_io_start(loop, &supervisor->keeper);
     }
+    watch_file_guards(supervisor);
     start_timers(supervisor);
     ev_io_start(loop, &supervisor->signals);
     log_attach(loop);
+    openssl_tables_drop();
     ev_run(loop, 0);
 
     ev_timer_stop(loop, &supervisor->sweep);

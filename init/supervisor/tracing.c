@@ -14,11 +14,11 @@
 
 static int usage_file = -1;
 
-bool tracing_await(int socket)
+bool tracing_await(int socket, pid_t init)
 {
     char go;
 
-    prctl(PR_SET_PTRACER, getppid(), 0, 0, 0); /* Under Yama, lets our parent's children attach. */
+    prctl(PR_SET_PTRACER, init, 0, 0, 0); /* Under Yama, lets init's children attach. */
     return send(socket, "", 1, MSG_NOSIGNAL) == 1 && read(socket, &go, 1) == 1;
 }
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import rows_bus
 import rows_egress
 import rows_inspection
+import rows_protect
 import rows_size
 import rows_start
 from stage import CACHE, PEERS
@@ -28,6 +29,7 @@ ROWS = {
         rows_egress.tunnels,
         rows_inspection.inspection,
         rows_start.work,
+        rows_protect.protect,
         rows_size.scale,
     )
 }

@@ -57,7 +57,14 @@ def test_outside_the_write_grants_the_siblings_stay_readable(box, abi, hidden, r
     assert_hidden(box, "/opt/data/keys/key", *reads, env=at_abi(abi))
 
 
-def test_inside_a_write_grant_it_is_refused_with_the_fixes(box):
+def test_inside_a_write_grant_the_file_guard_hides_it(box):
+    box.write("/workspace/.env", "secret", owner=APP)
+    box.manifest(WORKSPACE, sandbox={"hide": ["/workspace/.env"]})
+    assert_hidden(box, "/workspace/.env")
+
+
+def test_where_no_file_guard_can_work_it_is_refused_with_the_fixes(box):
+    box.env |= at_abi(1)
     box.write("/workspace/.env", "secret")
     box.manifest(WORKSPACE, sandbox={"hide": ["/workspace/.env"]})
     for flags in ((), ("--best-effort",)):

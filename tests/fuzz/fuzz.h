@@ -8,7 +8,7 @@ struct fuzz_target {
     void (*run)(const uint8_t *data, size_t size);
 };
 
-#define FUZZ_TARGET_COUNT 11
+#define FUZZ_TARGET_COUNT 12
 extern const struct fuzz_target fuzz_targets[FUZZ_TARGET_COUNT];
 
 void fuzz_bus(const uint8_t *data, size_t size);
@@ -17,6 +17,7 @@ void fuzz_echo(const uint8_t *data, size_t size);
 void fuzz_hello(const uint8_t *data, size_t size);
 void fuzz_http(const uint8_t *data, size_t size);
 void fuzz_manifest(const uint8_t *data, size_t size);
+void fuzz_paths(const uint8_t *data, size_t size);
 void fuzz_policy(const uint8_t *data, size_t size);
 void fuzz_secrets(const uint8_t *data, size_t size);
 void fuzz_services(const uint8_t *data, size_t size);

@@ -129,6 +129,23 @@ static const struct expectation expectations[] = {
     { ON(FORK), "fork vfork clone", { 0 }, EPERM },
     { ON(FORK), "clone", { CLONE_THREAD }, LET_THROUGH },
     { ON(MEMFD), "memfd_create", { 0 }, ENOSYS },
+    { ON(OPENAT2), "openat2", { 0 }, ENOSYS },
+
+    { ON(FILE_GUARD), "execve execveat socket connect kill ptrace process_vm_writev", { 0 }, EPERM },
+    { ON(FILE_GUARD), "mmap mprotect", { 0, 0, PROT_READ | PROT_EXEC }, EPERM },
+    { ON(FILE_GUARD), "ioctl", { 0, TIOCSTI }, EPERM },
+    { ON(FILE_GUARD), "clone", { CLONE_NEWUSER | SIGCHLD }, EPERM },
+    { ON(FILE_GUARD), "clone", { SIGCHLD }, LET_THROUGH },
+    { ON(FILE_GUARD), "ioctl", { 0, SECCOMP_IOCTL_NOTIF_SEND }, LET_THROUGH },
+    { ON(FILE_GUARD), "mmap mprotect brk munmap mremap madvise exit exit_group", { 0 }, LET_THROUGH },
+    { ON(FILE_GUARD), "open openat openat2 close fcntl lseek read pread64 write writev sendfile "
+                      "getdents64 access faccessat fstat fstatfs lstat newfstatat statx readlink "
+                      "readlinkat", { 0 }, LET_THROUGH },
+    { ON(FILE_GUARD), "linkat mkdirat mknodat renameat renameat2 symlinkat unlinkat ftruncate umask "
+                      "chmod fchmod fchmodat fchown utimensat", { 0 }, LET_THROUGH },
+    { ON(FILE_GUARD), "poll ppoll recvmsg sendmsg sendto landlock_add_rule prlimit64 process_vm_readv "
+                      "fork set_tid_address wait4 setitimer rt_sigaction rt_sigprocmask rt_sigreturn "
+                      "restart_syscall clock_gettime gettimeofday getrandom", { 0 }, LET_THROUGH },
 
     { ANY_HELPER, "execve execveat clone fork kill ptrace unlinkat listen", { 0 }, EPERM },
     { ANY_HELPER, "mmap mprotect", { 0, 0, PROT_READ | PROT_EXEC }, EPERM },

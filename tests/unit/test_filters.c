@@ -61,7 +61,7 @@ static bool is_as_the_table_says(enum filter filter, const struct trial *trial)
             return true;
         matched = true;
     }
-    return !matched && trial->result == ((1u << filter) & SERVICES ? EPERM : LET_THROUGH);
+    return !matched && trial->result == ((1u << filter) & ALLOW_LISTS ? EPERM : LET_THROUGH);
 }
 
 static bool is_expected_of(enum filter filter, const struct trial *trial)

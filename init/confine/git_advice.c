@@ -1,0 +1,140 @@
+#include "init/confine/git_advice.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "init/confine/programs.h"
+#include "init/log/log.h"
+#include "policy/util/file.h"
+
+#define PATIENCE_SECONDS 5
+
+/* How `git ls-files -t` marks a file. */
+#define TRACKED   'H'
+#define UNTRACKED '?'
+
+static bool is_in_work_tree(const char *folder)
+{
+    AUTO_FREE char *mark = path_join(folder, ".git"), *parent = path_parent(folder);
+
+    return access(mark, F_OK) == 0 || (!streq(folder, "/") && is_in_work_tree(parent));
+}
+
+static bool is_of_interest(const struct boundary *boundary, const struct hidden *hidden)
+{
+    return hidden->witness && boundary_find(boundary, hidden->path, ACCESS_WRITE);
+}
+
+static void run(struct text *out, char *const *command, char *const *env)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return;
+    pid_t pid = fork();
+    if (pid == 0) {
+        sigset_t none;
+
+        sigemptyset(&none);
+        sigprocmask(SIG_SETMASK, &none, NULL);
+        alarm(PATIENCE_SECONDS);
+        if (dup2(ends[1], STDOUT_FILENO) >= 0 && close(STDIN_FILENO) == 0 &&
+            close(STDERR_FILENO) == 0)
+            execve(command[0], command, env);
+        _exit(1);
+    }
+    close(ends[1]);
+    fd_read_all(ends[0], FILE_SIZE_MAX, out);
+    close(ends[0]);
+    if (pid > 0)
+        waitpid(pid, NULL, 0);
+}
+
+/* Whether the listing has that mark on the entry `name`, or on something in it. */
+static bool is_listed(const struct text *listing, char mark, const char *name)
+{
+    for (size_t at = 0; at < listing->length; at += strlen(listing->data + at) + 1) {
+        const char *line = listing->data + at;
+
+        if (line[0] == mark && line[1] && path_within(line + 2, name))
+            return true;
+    }
+    return false;
+}
+
+static char *quote(const char *word)
+{
+    struct text quoted = { 0 };
+
+    if (made_of(word, LOWERCASE UPPERCASE DIGITS "._-/"))
+        return xstrdup(word);
+    text_puts(&quoted, "'");
+    for (; *word; word++)
+        text_add(&quoted, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+    text_puts(&quoted, "'");
+    return text_take(&quoted);
+}
+
+static void advise(const struct text *listing, const char *folder, const char *name)
+{
+    AUTO_FREE char *place = quote(folder), *word = quote(name), *fix = NULL;
+    const char *state = "git tracks it";
+
+    if (is_listed(listing, TRACKED, name)) {
+        fix = xformat("cd %s && git ls-files -z %s | git update-index -z --skip-worktree --stdin",
+                      place, word);
+    } else if (is_listed(listing, UNTRACKED, name)) {
+        state = "git does not ignore it";
+        fix =
+            xformat("cd %s && echo %s >>\"$(git rev-parse --git-path info/exclude)\"", place, word);
+    }
+    if (fix)
+        log_warning(fix, "%s/%s is hidden, but %s, so git add -A and git stash can fail", folder,
+                    name, state);
+}
+
+static void advise_on_folder(const struct boundary *boundary, const char *folder, char *const *env)
+{
+    AUTO_STRINGS struct strings command = { 0 };
+    AUTO_TEXT struct text listing = { 0 };
+    const char *search = NULL;
+
+    for (char *const *entry = env; *entry; entry++)
+        search = starts_with(*entry, "PATH=") ? *entry + strlen("PATH=") : search;
+    char *git = program_find(boundary, "git", search);
+    if (!git)
+        return;
+    strings_adopt(&command, git);
+    strings_add(&command, "-C");
+    strings_add(&command, folder);
+    strings_split(&command,
+                  "--literal-pathspecs -c core.fsmonitor=false ls-files -z -t --cached --others "
+                  "--exclude-standard --",
+                  " ");
+    size_t first = command.count;
+    for (size_t i = 0; i < boundary->hidden_count; i++) {
+        AUTO_FREE char *parent = path_parent(boundary->hidden[i].path);
+
+        if (streq(parent, folder) && is_of_interest(boundary, &boundary->hidden[i]))
+            strings_add(&command, path_leaf(boundary->hidden[i].path));
+    }
+    run(&listing, command.items, env);
+    for (size_t i = first; i < command.count; i++)
+        advise(&listing, folder, command.items[i]);
+}
+
+void git_advise(const struct boundary *boundary, char *const *env)
+{
+    AUTO_STRINGS struct strings folders = { 0 };
+
+    for (size_t i = 0; i < boundary->hidden_count; i++)
+        if (is_of_interest(boundary, &boundary->hidden[i]))
+            strings_adopt(&folders, path_parent(boundary->hidden[i].path));
+    strings_sort_unique(&folders);
+    for (size_t i = 0; i < folders.count; i++)
+        if (is_in_work_tree(folders.items[i]))
+            advise_on_folder(boundary, folders.items[i], env);
+}
