@@ -1,7 +1,7 @@
 # make bench   measures the release binary beside its peers; ROWS="bus boot" chooses rows
 # make soak    ten minutes of mixed load, with flat memory and descriptors; MINUTES=2 is shorter
 
-LOAD_CLIENTS = $(addprefix build/bench/,origin pubsub relay stopwatch tunnels)
+LOAD_CLIENTS = $(addprefix build/bench/,interrupted origin pubsub relay stopwatch tunnels)
 
 .PHONY: bench soak
 

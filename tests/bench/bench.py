@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import rows_bus
+import rows_direct
 import rows_egress
 import rows_inspection
 import rows_protect
@@ -27,6 +28,8 @@ ROWS = {
         rows_bus.latency,
         rows_egress.throughput,
         rows_egress.tunnels,
+        rows_direct.direct,
+        rows_direct.signals,
         rows_inspection.inspection,
         rows_start.work,
         rows_protect.protect,

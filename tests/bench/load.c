@@ -1,6 +1,7 @@
 #include "tests/bench/load.h"
 
 #include <arpa/inet.h>
+#include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,10 +58,22 @@ void fill_with_noise(uint8_t *bytes, size_t length, uint64_t seed)
     }
 }
 
+static struct in_addr look_up(const char *name)
+{
+    struct addrinfo *found, hints = { .ai_family = AF_INET, .ai_socktype = SOCK_STREAM };
+    int error = getaddrinfo(name, NULL, &hints, &found);
+
+    if (error)
+        errx(1, "cannot look up %s: %s", name, gai_strerror(error));
+    struct in_addr address = ((struct sockaddr_in *)found->ai_addr)->sin_addr;
+    freeaddrinfo(found);
+    return address;
+}
+
 static int socket_for(const char *text, union place *place, socklen_t *size)
 {
     const char *colon = strchr(text, ':');
-    char host[INET_ADDRSTRLEN];
+    char host[NI_MAXHOST];
 
     if (!colon) {
         place->local = (struct sockaddr_un){ .sun_family = AF_UNIX };
@@ -72,7 +85,7 @@ static int socket_for(const char *text, union place *place, socklen_t *size)
     place->inet = (struct sockaddr_in){ .sin_family = AF_INET,
                                         .sin_port = htons((uint16_t)count_from(colon + 1)) };
     if (inet_pton(AF_INET, host, &place->inet.sin_addr) != 1)
-        errx(2, "\"%s\" is not an IPv4 address", host);
+        place->inet.sin_addr = look_up(host);
     *size = sizeof(place->inet);
 
     int fd = (int)must(socket(AF_INET, SOCK_STREAM, 0), "make a socket");

@@ -21,7 +21,7 @@ void *allocate(size_t size);
 /* The same bytes for the same seed, with no short period. */
 void fill_with_noise(uint8_t *bytes, size_t length, uint64_t seed);
 
-/* `place` is the path of a Unix socket, or IPV4:PORT. */
+/* `place` is the path of a Unix socket, IPV4:PORT or NAME:PORT. */
 int dial(const char *place);
 int listen_at(const char *place);
 

@@ -12,6 +12,7 @@ UNITS = {
     "M/s": 1e6,
     "k/s": 1e3,
     "wake-ups": 1,
+    "%": 1e-2,
 }
 HEADING = "| What | agent-init | Beside | Ratio | Target | Reached |\n|---|---|---|---|---|---|"
 

@@ -3,6 +3,7 @@
  *
  * usage: tunnels PLACE TARGET stream BYTES   prints bytes a second, through one tunnel
  *        tunnels PLACE TARGET churn COUNT    prints tunnels a second, from 8 clients
+ *        tunnels PLACE TARGET serial COUNT   prints the seconds that each of COUNT tunnels takes
  *        tunnels PLACE TARGET hold COUNT     prints the seconds to open COUNT tunnels
  */
 #include <pthread.h>
@@ -77,6 +78,14 @@ static double churn(size_t count)
     return (double)(share * CLIENTS) / (now() - start);
 }
 
+static double one_by_one(size_t count)
+{
+    double start = now();
+
+    churn_alone(&count);
+    return (now() - start) / (double)count;
+}
+
 static double download(size_t bytes)
 {
     int fd = open_tunnel();
@@ -98,7 +107,7 @@ static double open_many(size_t count)
 int main(int argc, char **argv)
 {
     if (argc != 5)
-        errx(2, "usage: tunnels PLACE TARGET stream|churn|hold COUNT");
+        errx(2, "usage: tunnels PLACE TARGET stream|churn|serial|hold COUNT");
     size_t count = count_from(argv[4]);
 
     place = argv[1];
@@ -109,6 +118,8 @@ int main(int argc, char **argv)
         report_and_hold(download(count));
     else if (streq(argv[3], "churn"))
         report_and_hold(churn(count));
+    else if (streq(argv[3], "serial"))
+        report_and_hold(one_by_one(count));
     else if (streq(argv[3], "hold"))
         report_and_hold(open_many(count));
     else
