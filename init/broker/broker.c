@@ -31,6 +31,7 @@ struct broker *broker_new(struct ev_loop *loop, const struct broker_config *conf
 void broker_configure(struct broker *broker, const struct broker_config *config)
 {
     broker->config = config;
+    broker->generation++;
     upstream_free(&broker->upstream);
     broker->has_upstream =
         config->egress.upstream && !upstream_parse(&broker->upstream, config->egress.upstream);
@@ -49,6 +50,8 @@ void broker_free(struct broker *broker)
 {
     dns_lobby_clear(broker);
     connections_abort(broker);
+    for (size_t i = 0; i < broker->config->common.app_count; i++)
+        origin_pool_clear(&broker->apps[i].origins, NULL);
     ev_io_stop(broker->loop, &broker->channel);
     upstream_free(&broker->upstream);
     strings_free(&broker->traced);

@@ -6,6 +6,7 @@
 #include "init/broker/dns_server.h"
 #include "init/broker/hello.h"
 #include "init/broker/http1_server.h"
+#include "init/broker/http2_server.h"
 #include "init/broker/record.h"
 #include "init/os/tunnel.h"
 #include "policy/decide.h"
@@ -23,6 +24,7 @@ enum phase {
     PHASE_IDLE,
     PHASE_HEAD,
     PHASE_EXCHANGE,
+    PHASE_HTTP2,
     PHASE_CONNECTING,
     PHASE_DNS,
     PHASE_CLOSING, /* Our last words go out, and what the client still sends is dropped. */
@@ -42,6 +44,7 @@ struct connection {
     ev_timer timer;
     struct request *request;
     struct http1_server http1;
+    struct http2_server *http2;
     struct dns_server dns;
     bool ends_unannounced; /* as the origin did */
 };
@@ -71,7 +74,10 @@ static enum phase open_connection(struct connection *connection)
     if (stream->in.data[0] != TLS_HANDSHAKE)
         return PHASE_IDLE;
     stream->tls = tls_as_server(stream->io.fd, &client->host, &stream->in);
-    return stream->tls ? PHASE_HANDSHAKE : PHASE_CLOSED;
+    if (!stream->tls)
+        return PHASE_CLOSED;
+    tls_offer_h2(stream->tls);
+    return PHASE_HANDSHAKE;
 }
 
 static enum phase read_preamble(struct connection *connection)
@@ -96,12 +102,13 @@ static enum phase shake_hands(struct connection *connection)
         return PHASE_HANDSHAKE;
     if (r == 0) {
         stream_fill(&client->stream);
-        return PHASE_IDLE;
+        return tls_chose_h2(client->stream.tls) ? PHASE_HTTP2 : PHASE_IDLE;
     }
-    AUTO_FREE char *reason = xformat("TLS with the app failed for the inspected host %s; its "
-                                     "client must trust SSL_CERT_FILE and offer HTTP/1.1",
-                                     client->host.name);
-    record_refusal(client->app->broker, client->app, reason);
+    AUTO_TEXT struct text reason = { 0 };
+    text_printf(&reason, "TLS with the app failed for the inspected host %s: ", client->host.name);
+    tls_explain(&reason, client->stream.tls);
+    text_puts(&reason, "; its client must trust SSL_CERT_FILE");
+    record_refusal(client->app->broker, client->app, reason.data);
     return PHASE_CLOSED;
 }
 
@@ -140,6 +147,11 @@ static enum phase relay_exchange(struct connection *connection)
         break;
     }
     return abort_connection(connection);
+}
+
+static enum phase serve_http2(struct connection *connection)
+{
+    return http2_server_advance(connection->http2) ? PHASE_HTTP2 : PHASE_CLOSING;
 }
 
 static void answer_tunnel(struct connection *connection)
@@ -184,7 +196,7 @@ static enum phase close_gently(struct connection *connection)
 {
     struct stream *stream = &connection->client.stream;
 
-    origin_pool_clear(&connection->client.origins);
+    origin_pool_clear(&connection->client.origins, &connection->client.app->origins);
     text_cut(&stream->in, 0);
     if (!stream_shut(stream, !connection->ends_unannounced))
         return PHASE_CLOSING;
@@ -205,6 +217,7 @@ static const struct {
     [PHASE_IDLE] = { await_request, IDLE_PATIENCE, false, true },
     [PHASE_HEAD] = { read_head, HEAD_PATIENCE, true, true },
     [PHASE_EXCHANGE] = { relay_exchange, 0, true, false },
+    [PHASE_HTTP2] = { serve_http2, IDLE_PATIENCE, false, false },
     [PHASE_CONNECTING] = { await_tunnel, 0, true, false },
     [PHASE_DNS] = { serve_dns, 0, false, false },
     [PHASE_CLOSING] = { close_gently, CLOSING_PATIENCE, false, false },
@@ -234,6 +247,9 @@ static void enter(struct connection *connection, enum phase phase)
         drop_request(connection);
     else if (!connection->request)
         connection->request = request_new(&connection->client);
+    http2_server_free(connection->http2);
+    connection->http2 =
+        phase == PHASE_HTTP2 ? http2_server_new(&connection->client, connection->front_end) : NULL;
 }
 
 static void connection_free(struct connection *connection)
@@ -241,7 +257,7 @@ static void connection_free(struct connection *connection)
     struct client *client = &connection->client;
 
     enter(connection, PHASE_CLOSED);
-    origin_pool_clear(&client->origins);
+    origin_pool_clear(&client->origins, &client->app->origins);
     dns_server_free(&connection->dns, client->app);
     stream_close(&client->stream);
     client->app->connection_count--;
@@ -379,6 +395,8 @@ static void on_timer(struct ev_loop *loop, ev_timer *watcher, int events)
         if (!socket_peer_has_gone(stream->io.fd))
             return;
         enter(connection, abort_connection(connection));
+    } else if (connection->phase == PHASE_HTTP2) {
+        http2_server_end_if_idle(connection->http2);
     } else if (connection->phase == PHASE_HEAD) {
         request_refuse(connection->request, 408, "the request's head did not arrive within %g s",
                        HEAD_PATIENCE);

@@ -228,6 +228,8 @@ static enum dial_status shake_hands(struct dial *dial)
         stream->tls = tls_as_client(stream->io.fd, &dial->route.tls_name, dial->route.roots);
     if (!stream->tls)
         return fail(dial, "TLS could not be started");
+    if (dial->route.offers_h2)
+        tls_offer_h2(stream->tls);
     int r = tls_handshake(stream->tls);
     if (r == -EPROTO)
         tls_explain(&dial->fault, stream->tls);

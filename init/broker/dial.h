@@ -20,7 +20,8 @@ struct route {
     bool is_trusted; /* The operator chose the host, so its addresses are not judged. */
     bool is_chained; /* through `proxy` */
     bool tunnels;    /* through the proxy, rather than speaking HTTP to it */
-    bool secure;
+    bool secure, offers_h2;
+    unsigned generation; /* of the configuration that chose it */
     enum roots roots;
 };
 

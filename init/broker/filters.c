@@ -5,7 +5,8 @@
 #include "policy/decide.h"
 #include "policy/util/base64.h"
 
-#define BASIC "Basic "
+#define BASIC            "Basic "
+#define GRPC_PREFIX_SIZE 5 /* a flag, and the length */
 
 /* A request on its way out. */
 struct outgoing {
@@ -42,6 +43,7 @@ static bool offers_compression(const char *name, const void *unused)
 {
     (void)unused;
     return field_name_reads_as(name, "accept-encoding") ||
+           field_name_reads_as(name, "grpc-accept-encoding") ||
            field_name_reads_as(name, "sec-websocket-extensions");
 }
 
@@ -57,6 +59,8 @@ static void mask_credentials(const struct outgoing *out)
             mask_add(out->mask, app->values->items[i], app->stand_ins->items[i]);
     fields_remove(&out->head->fields, offers_compression, NULL);
     fields_add(&out->head->fields, "Accept-Encoding", "identity");
+    if (head_is_grpc(out->head))
+        fields_add(&out->head->fields, "grpc-accept-encoding", "identity");
 }
 
 /* Returns how many times `from` was there. `to` has the same length. */
@@ -140,7 +144,7 @@ void filters_apply_to_request(struct filters *filters, const struct app *app,
 
     /* After an upgrade the upstream proxy is done talking, and what follows need not be WebSocket.
      */
-    filters->masks_frames = host_takes_credentials(app->policy, out.host);
+    filters->takes_credentials = host_takes_credentials(app->policy, out.host);
 }
 
 static void mask_text(const struct mask *mask, struct text *text)
@@ -159,17 +163,61 @@ static void mask_fields(const struct mask *mask, struct fields *fields)
 
 void filters_apply_to_head(struct filters *filters, struct head *head)
 {
+    filters->is_grpc = filters->takes_credentials && head_is_grpc(head);
     mask_text(&filters->mask, &head->reason);
     mask_text(&filters->mask, &head->upgrade);
     mask_fields(&filters->mask, &head->fields);
 }
 
+/* Some servers compress whenever the request was, whatever they are told that we accept. */
+static void cut_off_compressed(struct filters *filters, struct message *reply, size_t length)
+{
+    filters->is_cut_off = true;
+    text_cut(&reply->body, length);
+    fields_free(&reply->trailers);
+    fields_add(&reply->trailers, "grpc-status", "13");
+    fields_add(
+        &reply->trailers, "grpc-message",
+        "agent-init: a credential cannot be masked in a compressed reply; turn compression off");
+    reply->ending = reply->head.framing == FRAMING_CHUNKED ? ENDING_CLEAN : ENDING_BROKEN;
+}
+
+/* Returns whether the body so far ends with a whole message. Its last word must not be held then,
+ * as the app may not send its next message until it has this one. */
+static bool follow_grpc(struct filters *filters, struct message *reply)
+{
+    const struct text *piece = &reply->body;
+
+    if (filters->is_cut_off)
+        cut_off_compressed(filters, reply, 0);
+    for (size_t at = 0; at < piece->length;) {
+        if (filters->prefix_length == 0 && piece->data[at] != 0) {
+            cut_off_compressed(filters, reply, at);
+        } else if (filters->prefix_length < GRPC_PREFIX_SIZE) {
+            filters->message_left = filters->message_left << 8 | (uint8_t)piece->data[at++];
+            filters->prefix_length++;
+        } else {
+            size_t length = smaller(filters->message_left, piece->length - at);
+
+            filters->message_left -= (uint32_t)length;
+            at += length;
+        }
+        if (filters->prefix_length == GRPC_PREFIX_SIZE && filters->message_left == 0)
+            filters->prefix_length = 0;
+    }
+    return filters->prefix_length == 0;
+}
+
 void filters_apply_to_body(struct filters *filters, struct message *reply)
 {
     if (reply->head.status != 101) {
-        mask_apply(&filters->mask, &reply->body, reply->ending && reply->ending != ENDING_BROKEN);
-        mask_fields(&filters->mask, &reply->trailers);
-    } else if (filters->masks_frames &&
+        bool is_whole = filters->is_grpc && follow_grpc(filters, reply);
+
+        mask_apply(&filters->mask, &reply->body,
+                   is_whole || (reply->ending && reply->ending != ENDING_BROKEN));
+        if (reply->ending)
+            mask_fields(&filters->mask, &reply->trailers);
+    } else if (filters->takes_credentials &&
                !frames_mask(&filters->frames, &filters->mask, &reply->body)) {
         reply->ending = ENDING_BROKEN;
     }

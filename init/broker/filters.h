@@ -9,7 +9,12 @@
 struct filters {
     struct mask mask;
     struct frames frames; /* from the origin, once it has upgraded */
-    bool masks_frames;
+    bool takes_credentials;
+
+    /* Where a gRPC reply is among its messages, each of which follows a prefix with its length. */
+    bool is_grpc, is_cut_off;
+    size_t prefix_length;
+    uint32_t message_left;
 };
 
 /* Call it once the origin is connected and verified, before anything is sent. */

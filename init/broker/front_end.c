@@ -39,7 +39,7 @@ static void route_inside_with(struct request *request, bool ignores_port)
     bool is_valid = fields_count(&head->fields, "Host") <= 1;
 
     request->host = client->host;
-    if (text_string(&head->target)[0] == '/')
+    if (text_string(&head->target)[0] == '/' || head_is_about_server(head))
         text_cut(&head->target, strcspn(head->target.data, "#"));
     else if (split_url(request, &in_url))
         is_valid = false;

@@ -3,11 +3,6 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#define TOKEN_CHARACTERS UPPERCASE LOWERCASE DIGITS "!#$%&'*+-.^_`|~"
-#define HOP_FIELDS                                                                                 \
-    "Connection Keep-Alive Proxy-Authenticate Proxy-Authorization Proxy-Connection TE Trailer "    \
-    "Transfer-Encoding Upgrade Content-Length"
-
 static struct head *head_of(llhttp_t *parser)
 {
     return &((struct http1 *)parser)->message->head;
@@ -25,102 +20,77 @@ static int on_reason(llhttp_t *parser, const char *at, size_t length)
     return 0;
 }
 
+static struct fields *fields_of(struct http1 *http)
+{
+    return http->has_head ? &http->message->trailers : &http->message->head.fields;
+}
+
+static int add_to_field(struct http1 *http, struct text *part, const char *at, size_t length)
+{
+    text_add(part, at, length);
+    http->head_size += http->has_head ? length : 0;
+    if (http->head_size <= 2 * (size_t)HEAD_SIZE_MAX && fields_of(http)->count <= FIELDS_MAX)
+        return 0;
+    http->event = PARSE_TOO_LARGE;
+    return -1;
+}
+
 static int on_name(llhttp_t *parser, const char *at, size_t length)
 {
     struct http1 *http = (struct http1 *)parser;
-    struct fields *fields = &head_of(parser)->fields;
+    struct fields *fields = fields_of(http);
 
-    if (http->has_head)
-        return 0;
-    if (fields->count == 0 || http->in_value) {
-        if (fields->count == FIELDS_MAX) {
-            http->event = PARSE_TOO_LARGE;
-            return -1;
-        }
+    if (fields->count == 0 || http->in_value)
         fields_add(fields, "", "");
-    }
     http->in_value = false;
-    text_add(&fields->items[fields->count - 1].name, at, length);
-    return 0;
+    return add_to_field(http, &fields->items[fields->count - 1].name, at, length);
 }
 
 static int on_name_complete(llhttp_t *parser)
 {
     struct http1 *http = (struct http1 *)parser;
-    bool had_name = head_of(parser)->fields.count > 0 && !http->in_value;
+    bool had_name = fields_of(http)->count > 0 && !http->in_value;
 
     http->in_value = true;
-    return http->has_head || had_name ? 0 : -1;
+    return had_name ? 0 : -1;
 }
 
 static int on_value(llhttp_t *parser, const char *at, size_t length)
 {
-    struct fields *fields = &head_of(parser)->fields;
+    struct http1 *http = (struct http1 *)parser;
+    struct fields *fields = fields_of(http);
 
-    if (!((struct http1 *)parser)->has_head && fields->count > 0)
-        text_add(&fields->items[fields->count - 1].value, at, length);
+    return add_to_field(http, &fields->items[fields->count - 1].value, at, length);
+}
+
+static int on_value_complete(llhttp_t *parser)
+{
+    struct fields *fields = fields_of((struct http1 *)parser);
+    struct text *value = &fields->items[fields->count - 1].value;
+
+    while (value->length && strchr(" \t", value->data[value->length - 1]))
+        text_cut(value, value->length - 1);
     return 0;
 }
 
-static bool has_byte_up_to(const struct text *text, char highest, bool tab_allowed)
-{
-    for (size_t i = 0; i < text->length; i++) {
-        char c = text->data[i];
-
-        if (((uint8_t)c <= (uint8_t)highest || c == 0x7f) && !(c == '\t' && tab_allowed))
-            return true;
-    }
-    return false;
-}
-
 /* llhttp is lenient in places; what it lets through must not reach another parser. */
-static bool head_is_clean(const llhttp_t *parser, const struct head *head)
+static bool is_well_framed(const llhttp_t *parser, const struct fields *fields)
 {
-    const char *coding = fields_find(&head->fields, "Transfer-Encoding");
+    const char *coding = fields_find(fields, "Transfer-Encoding");
 
-    if (parser->http_major != 1 || has_byte_up_to(&head->target, ' ', false) ||
-        has_byte_up_to(&head->reason, 0x1f, true))
+    if (parser->http_major != 1 || (parser->type == HTTP_RESPONSE && parser->status_code < 100))
         return false;
-    EACH_FIELD (field, &head->fields)
-        if (strspn(field->name.data, TOKEN_CHARACTERS) != field->name.length ||
-            field->name.length == 0 || has_byte_up_to(&field->value, 0x1f, true))
-            return false;
     return !coding || (strcasecmp(coding, "chunked") == 0 && (parser->flags & F_CHUNKED) &&
-                       parser->http_minor > 0 && !fields_find(&head->fields, "Content-Length") &&
-                       fields_count(&head->fields, "Transfer-Encoding") == 1);
-}
-
-static bool is_listed(const char *word, const void *words)
-{
-    size_t length = strlen(word);
-
-    for (const char *at = words; *(at += strspn(at, ", \t")); at += strcspn(at, ", \t"))
-        if (strcspn(at, ", \t") == length && strncasecmp(at, word, length) == 0)
-            return true;
-    return false;
-}
-
-/* A reply with no body may still state the length of the one that it stands for. */
-static void drop_hop_fields(struct head *head)
-{
-    const char *named = fields_find(&head->fields, "Connection"),
-               *length = fields_find(&head->fields, "Content-Length");
-    bool keeps_length = length && head->status >= 200 && head->framing == FRAMING_NONE;
-    AUTO_FREE char *stated = keeps_length ? xstrdup(length) : NULL;
-    AUTO_FREE char *hop = xformat(HOP_FIELDS " %s", named ? named : "");
-
-    fields_remove(&head->fields, is_listed, hop);
-    if (stated)
-        fields_add(&head->fields, "Content-Length", stated);
+                       parser->http_minor > 0 && !fields_find(fields, "Content-Length") &&
+                       fields_count(fields, "Transfer-Encoding") == 1);
 }
 
 static enum framing framing_of(const struct http1 *http)
 {
     const llhttp_t *parser = &http->parser;
     bool is_reply = parser->type == HTTP_RESPONSE;
-    unsigned status = parser->status_code;
 
-    if (is_reply && (!http->may_have_body || status < 200 || status == 204 || status == 304))
+    if (is_reply && !reply_has_body(parser->status_code, http->may_have_body))
         return FRAMING_NONE;
     if (parser->flags & (F_CHUNKED | F_CONTENT_LENGTH))
         return parser->flags & F_CHUNKED ? FRAMING_CHUNKED : FRAMING_LENGTH;
@@ -132,11 +102,7 @@ static int on_head(llhttp_t *parser)
     struct http1 *http = (struct http1 *)parser;
     struct head *head = head_of(parser);
 
-    EACH_FIELD (field, &head->fields)
-        while (field->value.length && strchr(" \t", field->value.data[field->value.length - 1]))
-            text_cut(&field->value, field->value.length - 1);
-    if (!head_is_clean(parser, head) ||
-        (parser->type == HTTP_RESPONSE && parser->status_code < 100))
+    if (!head_is_clean(head) || !is_well_framed(parser, &head->fields))
         return -1;
     if (parser->type == HTTP_REQUEST)
         text_puts(&head->method, llhttp_method_name(parser->method));
@@ -146,14 +112,27 @@ static int on_head(llhttp_t *parser)
     const char *upgrade = fields_find(&head->fields, "Upgrade");
     if (upgrade && (parser->upgrade || head->status == 101))
         text_puts(&head->upgrade, upgrade);
-    drop_hop_fields(head);
+    head_drop_hop_fields(head);
 
     if (head->framing == FRAMING_NONE)
         parser->flags |= F_SKIPBODY;
     http->has_head = true;
+    http->in_size_line = head->framing == FRAMING_CHUNKED;
     http->is_old = parser->http_minor == 0;
     http->keeps_alive = llhttp_should_keep_alive(parser);
     http->event = PARSED_HEAD;
+    return HPE_PAUSED;
+}
+
+static int on_chunk_size(llhttp_t *parser)
+{
+    ((struct http1 *)parser)->in_size_line = false;
+    return 0;
+}
+
+static int on_chunk_end(llhttp_t *parser)
+{
+    ((struct http1 *)parser)->in_size_line = true;
     return HPE_PAUSED;
 }
 
@@ -168,7 +147,7 @@ static int on_end(llhttp_t *parser)
     struct http1 *http = (struct http1 *)parser;
 
     http->event = PARSED_END;
-    http->message->ending = ENDING_CLEAN;
+    message_end(http->message);
     return HPE_PAUSED;
 }
 
@@ -178,6 +157,9 @@ static const llhttp_settings_t settings = {
     .on_header_field = on_name,
     .on_header_field_complete = on_name_complete,
     .on_header_value = on_value,
+    .on_header_value_complete = on_value_complete,
+    .on_chunk_header = on_chunk_size,
+    .on_chunk_complete = on_chunk_end,
     .on_headers_complete = on_head,
     .on_body = on_body,
     .on_message_complete = on_end,
@@ -187,31 +169,65 @@ void http1_expect_request(struct http1 *http)
 {
     *http = (struct http1){ 0 };
     llhttp_init(&http->parser, HTTP_REQUEST, &settings);
+    llhttp_set_lenient_spaces_after_chunk_size(&http->parser, true);
 }
 
 void http1_expect_reply(struct http1 *http, bool may_have_body)
 {
     *http = (struct http1){ .may_have_body = may_have_body };
     llhttp_init(&http->parser, HTTP_RESPONSE, &settings);
+    llhttp_set_lenient_spaces_after_chunk_size(&http->parser, true);
+}
+
+/* Returns how many of the bytes llhttp took before it paused. */
+static size_t execute(struct http1 *http, const char *bytes, size_t length)
+{
+    llhttp_resume(&http->parser);
+    llhttp_errno_t error = llhttp_execute(&http->parser, bytes, length);
+
+    if (error == HPE_PAUSED)
+        return (size_t)(llhttp_get_error_pos(&http->parser) - bytes);
+    if (error != HPE_OK && http->event != PARSE_TOO_LARGE)
+        http->event = PARSE_MALFORMED;
+    return length;
+}
+
+/* llhttp refuses the spaces that a chunk's extensions may have. We pass on none, so it sees none.
+ */
+static size_t take_size_line(struct http1 *http, const char *bytes, size_t length)
+{
+    size_t count = 0;
+
+    while (count < length && bytes[count] != '\r' && bytes[count] != '\n' &&
+           (http->in_extension || bytes[count] != ';'))
+        count++;
+    if (http->in_extension) {
+        http->in_extension = count == length;
+        return count;
+    }
+    bool has_extension = count < length && bytes[count] == ';';
+    size_t used = execute(http, bytes, has_extension ? count : smaller(count + 1, length));
+    http->in_extension = has_extension && used == count;
+    return used;
 }
 
 enum http1_event http1_parse(struct http1 *http, struct text *input, struct message *message)
 {
-    const char *start = text_string(input);
     bool in_head = !http->has_head;
-    size_t used = in_head ? smaller(input->length, HEAD_SIZE_MAX - http->head_size) : input->length;
+    size_t most = in_head ? smaller(input->length, HEAD_SIZE_MAX - http->head_size) : input->length;
+    size_t used = 0;
 
-    if (http->event == PARSED_HEAD)
-        llhttp_resume(&http->parser);
-    else if (http->event != PARSED_PART)
+    if (http->event != PARSED_PART && http->event != PARSED_HEAD)
         return http->event;
     http->event = PARSED_PART;
     http->message = message;
-    llhttp_errno_t error = llhttp_execute(&http->parser, start, used);
-    if (error == HPE_PAUSED)
-        used = (size_t)(llhttp_get_error_pos(&http->parser) - start);
-    else if (error != HPE_OK && http->event != PARSE_TOO_LARGE)
-        http->event = PARSE_MALFORMED;
+    do {
+        const char *bytes = text_string(input) + used;
+
+        used += http->in_size_line ? take_size_line(http, bytes, most - used)
+                                   : execute(http, bytes, most - used);
+    } while (http->event == PARSED_PART &&
+             (used < most || llhttp_get_errno(&http->parser) == HPE_PAUSED));
     text_drop(input, used);
     http->head_size += in_head ? used : 0;
     if (http->event == PARSED_PART && !http->has_head && http->head_size == HEAD_SIZE_MAX)
@@ -255,13 +271,16 @@ void http1_write_body(struct text *out, enum framing *framing, struct message *m
 
     if (is_chunk)
         text_printf(out, "%zx\r\n", body->length);
-    text_add(out, body->data, body->length);
+    buffer_move(out, body);
     if (is_chunk)
         text_puts(out, "\r\n");
-    text_cut(body, 0);
     if (message->ending != ENDING_CLEAN)
         return;
-    if (*framing == FRAMING_CHUNKED)
-        text_puts(out, "0\r\n\r\n");
+    if (*framing == FRAMING_CHUNKED) {
+        text_puts(out, "0\r\n");
+        EACH_FIELD (field, &message->trailers)
+            text_printf(out, "%s: %s\r\n", field->name.data, field->value.data);
+        text_puts(out, "\r\n");
+    }
     *framing = FRAMING_NONE;
 }

@@ -1,5 +1,5 @@
 /* HTTP/1 on the wire, through llhttp. Nothing is forwarded as it came: heads are written anew from
- * what was parsed and bodies are framed anew, so both ends see what we saw. Trailers are dropped.
+ * what was parsed and bodies are framed anew, so both ends see what we saw.
  */
 #pragma once
 
@@ -22,7 +22,8 @@ struct http1 {
     struct message *message;
     size_t head_size;
     bool has_head, in_value, may_have_body;
-    bool keeps_alive, is_old; /* HTTP/1.0 */
+    bool in_size_line, in_extension; /* of a chunk */
+    bool keeps_alive, is_old;        /* HTTP/1.0 */
 };
 
 void http1_expect_request(struct http1 *http);

@@ -17,8 +17,7 @@ bool http1_server_read_head(struct http1_server *server, struct request *request
 
     request->is_tunnel = front_end->answer_tunnel && head_has_method(&message->head, "CONNECT");
     if (event == PARSE_TOO_LARGE)
-        request_refuse(request, 431,
-                       "the request's head is over the limit of 64 KiB or 512 headers");
+        request_refuse(request, 431, HEAD_TOO_LARGE);
     else if (event == PARSE_MALFORMED)
         request_refuse(request, 400, "the request is malformed, or its framing is ambiguous");
     else if (request->is_tunnel && http1_parse(&server->parser, in, message) != PARSED_END)
@@ -40,8 +39,7 @@ static bool read_body(struct http1_server *server, struct request *request)
     if (!server->parser.has_head || message->body.length >= BUFFERED_MAX)
         return true;
     if (exchange->reply.head.status == 101) {
-        text_add(&message->body, stream->in.data, stream->in.length);
-        text_cut(&stream->in, 0);
+        buffer_move(&message->body, &stream->in);
     } else {
         event = http1_parse(&server->parser, &stream->in, message);
     }

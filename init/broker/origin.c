@@ -2,180 +2,122 @@
 
 #include <stdlib.h>
 
-#include "init/os/tunnel.h"
+#include "init/broker/http1_client.h"
+#include "init/broker/http2_client.h"
+
+#define IDLE_PATIENCE 60.0
+#define IDLE_MAX      64 /* in a pool */
 
 struct origin {
     LIST_ENTRY(origin) link;
+    struct origin_pool *pool;
     struct route route;
     struct stream stream;
-    struct exchange *exchange; /* NULL while it is idle */
-    struct http1 parser;
-    enum framing framing; /* of what is left to send */
-    bool is_reused;
+    size_t exchange_count;
+    ev_timer idle;
+    struct http1_client http1;
+    struct http2_client http2;
 };
+
+bool origin_multiplexes(const struct origin *origin)
+{
+    return origin->http2.http2.session != NULL;
+}
 
 static void origin_free(struct origin *origin)
 {
     LIST_REMOVE(origin, link);
+    ev_timer_stop(origin->stream.loop, &origin->idle);
+    http2_free(&origin->http2.http2);
     stream_close(&origin->stream);
     free(origin);
-}
-
-static bool is_upgraded(const struct exchange *exchange)
-{
-    return exchange->reply.head.status == 101;
-}
-
-static bool has_sent_all(const struct origin *origin)
-{
-    return origin->exchange->request.ending == ENDING_CLEAN && origin->framing == FRAMING_NONE &&
-           origin->stream.out.length == 0;
-}
-
-static void send_request(struct origin *origin)
-{
-    struct exchange *exchange = origin->exchange;
-    struct stream *stream = &origin->stream;
-
-    if (stream->out.length >= BUFFERED_MAX)
-        stream_flush(stream);
-    if (stream->out.length >= BUFFERED_MAX)
-        return;
-    http1_write_body(&stream->out, &origin->framing, &exchange->request);
-    if (exchange->client_ending && exchange->client_ending != ENDING_BROKEN)
-        stream_shut(stream, is_upgraded(exchange) && exchange->client_ending == ENDING_CLEAN);
-    else
-        stream_flush(stream);
-}
-
-static void expect_reply(struct origin *origin)
-{
-    http1_expect_reply(&origin->parser, !head_has_method(&origin->exchange->request.head, "HEAD"));
-}
-
-static void fail(struct exchange *exchange, const char *fault)
-{
-    exchange->reply.ending = ENDING_BROKEN;
-    exchange->fault = fault;
-}
-
-static void take_ending(struct origin *origin)
-{
-    struct exchange *exchange = origin->exchange;
-
-    exchange->is_stale = origin->is_reused && origin->parser.head_size == 0;
-    if (exchange->reply.head.framing == FRAMING_CLOSE)
-        exchange->reply.ending = origin->stream.ending;
-    else
-        fail(exchange, "it closed the connection without a complete reply");
-}
-
-/* Returns whether there may be more to parse. */
-static bool parse_reply(struct origin *origin)
-{
-    struct exchange *exchange = origin->exchange;
-    struct message *reply = &exchange->reply;
-    enum http1_event event = http1_parse(&origin->parser, &origin->stream.in, reply);
-
-    if (event == PARSED_HEAD && is_upgraded(exchange) && !exchange->request.head.upgrade.length) {
-        message_free(reply);
-        fail(exchange, "it switched protocols unasked");
-    } else if (event == PARSED_END && is_upgraded(exchange)) {
-        reply->ending = ENDING_NONE;
-        origin->framing = FRAMING_NONE;
-    } else if (event == PARSED_END && reply->head.status < 200) {
-        exchange->interim = reply->head;
-        reply->head = (struct head){ 0 };
-        message_free(reply);
-        expect_reply(origin);
-    } else if (event == PARSE_MALFORMED || event == PARSE_TOO_LARGE) {
-        fail(exchange, "its reply is malformed");
-    } else if (event == PARSED_PART && origin->stream.ending) {
-        take_ending(origin);
-    }
-    return event == PARSED_HEAD;
-}
-
-static void receive_reply(struct origin *origin)
-{
-    struct exchange *exchange = origin->exchange;
-    struct message *reply = &exchange->reply;
-    struct text *in = &origin->stream.in;
-
-    for (bool more = !is_upgraded(exchange); more && !reply->ending && !exchange->interim.status;)
-        more = parse_reply(origin);
-    if (is_upgraded(exchange) && !reply->ending) {
-        text_add(&reply->body, in->data, in->length);
-        text_cut(in, 0);
-        reply->ending = origin->stream.ending;
-    }
 }
 
 static void on_ready(struct ev_loop *loop, ev_io *watcher, int events)
 {
     struct origin *origin = watcher->data;
-    struct exchange *exchange = origin->exchange;
     struct stream *stream = &origin->stream;
+    bool is_open;
 
     (void)loop;
     if (events & EV_READ)
         stream_fill(stream);
-
-    /* An idle origin that closes, or speaks out of turn, is of no more use. */
-    if (!exchange) {
-        if (stream->ending || stream->in.length)
-            origin_free(origin);
-        return;
+    if (origin_multiplexes(origin)) {
+        is_open = http2_client_advance(&origin->http2);
+        stream_watch(stream, is_open);
+    } else {
+        is_open = http1_client_advance(&origin->http1);
     }
-    send_request(origin);
-    receive_reply(origin);
-    exchange->upload_is_over = stream->write_closed ||
-                               (!is_upgraded(exchange) && (stream->ending || has_sent_all(origin)));
-    stream_watch(stream, stream->in.length + exchange->reply.body.length < BUFFERED_MAX);
-    stream_wake(exchange->client);
+    if (!is_open && origin->exchange_count == 0)
+        origin_free(origin);
+    else if (origin->exchange_count == 0)
+        stream_trim(stream);
 }
 
-static void begin(struct origin *origin, struct exchange *exchange)
+static void on_idle(struct ev_loop *loop, ev_timer *watcher, int events)
 {
-    const struct route *route = &origin->route;
-    AUTO_TEXT struct text url = { 0 };
-
-    text_puts(&url, "http://");
-    host_format(&url, &route->tls_name, route->secure ? 443 : 80);
-    http1_write_request(&origin->stream.out, &exchange->request.head,
-                        route->is_chained && !route->tunnels ? url.data : "",
-                        url.data + strlen("http://"), exchange->is_last);
-    origin->exchange = exchange;
-    origin->framing = exchange->request.head.framing;
-    expect_reply(origin);
-    origin_wake(origin);
+    (void)loop, (void)events;
+    origin_free(watcher->data);
 }
 
-struct origin *origin_open(struct origin_pool *pool, struct dial *dial, struct exchange *exchange)
+static void join(struct origin_pool *pool, struct origin *origin)
+{
+    origin->pool = pool;
+    LIST_INSERT_HEAD(&pool->origins, origin, link);
+}
+
+struct origin *origin_open(struct origin_pool *own, struct origin_pool *shared, struct dial *dial)
 {
     struct origin *origin = xalloc(sizeof(*origin));
+    struct stream *stream = &origin->stream;
 
-    LIST_INSERT_HEAD(pool, origin, link);
     origin->route = dial->route;
-    stream_init(&origin->stream, dial->stream.loop, on_ready, origin);
-    stream_move(&origin->stream, &dial->stream);
-    begin(origin, exchange);
+    origin->http1.stream = stream;
+    ev_timer_init(&origin->idle, on_idle, 0, IDLE_PATIENCE);
+    origin->idle.data = origin;
+    stream_init(stream, dial->stream.loop, on_ready, origin);
+    stream_move(stream, &dial->stream);
+    if (stream->tls && tls_chose_h2(stream->tls))
+        http2_client_init(&origin->http2, stream, &shared->window_total);
+    join(origin_multiplexes(origin) ? shared : own, origin);
     return origin;
 }
 
-void origin_reuse(struct origin *origin, struct exchange *exchange)
+static bool can_take(struct origin *origin, const struct route *route, double idle_max)
 {
-    origin->is_reused = true;
-    begin(origin, exchange);
+    if (!host_equal(&origin->route.tls_name, &route->tls_name) ||
+        origin->route.secure != route->secure || origin->route.generation != route->generation)
+        return false;
+    if (origin_multiplexes(origin))
+        return route->offers_h2 && http2_client_has_room(&origin->http2);
+    return origin->exchange_count == 0 &&
+           IDLE_PATIENCE - ev_timer_remaining(origin->stream.loop, &origin->idle) <= idle_max;
 }
 
-struct origin *origin_find(const struct origin_pool *pool, const struct route *route)
+struct origin *origin_find(const struct origin_pool *pool, const struct route *route,
+                           double idle_max)
 {
-    for (struct origin *origin = LIST_FIRST(pool); origin; origin = LIST_NEXT(origin, link))
-        if (!origin->exchange && host_equal(&origin->route.tls_name, &route->tls_name) &&
-            origin->route.secure == route->secure)
-            return origin;
-    return NULL;
+    struct origin *origin = LIST_FIRST(&pool->origins);
+
+    while (origin && !can_take(origin, route, idle_max))
+        origin = LIST_NEXT(origin, link);
+    return origin;
+}
+
+void origin_begin(struct origin *origin, struct exchange *exchange)
+{
+    const struct route *route = &origin->route;
+    AUTO_TEXT struct text authority = { 0 };
+
+    host_format(&authority, &route->tls_name, route->secure ? 443 : 80);
+    if (origin_multiplexes(origin))
+        http2_client_begin(&origin->http2, exchange, authority.data);
+    else
+        http1_client_begin(&origin->http1, exchange, authority.data,
+                           route->is_chained && !route->tunnels);
+    origin->exchange_count++;
+    ev_timer_stop(origin->stream.loop, &origin->idle);
+    origin_wake(origin);
 }
 
 void origin_wake(struct origin *origin)
@@ -183,31 +125,47 @@ void origin_wake(struct origin *origin)
     stream_wake(&origin->stream);
 }
 
-void origin_release(struct origin *origin)
+/* The newest are first in the list. */
+static void limit_idle(struct origin_pool *pool)
 {
-    const struct exchange *exchange = origin->exchange;
-    struct stream *stream = &origin->stream;
-    enum ending ending = exchange->reply.ending;
+    size_t count = 0;
 
-    if (!ending || ending == ENDING_BROKEN || exchange->client_ending == ENDING_BROKEN) {
-        if (is_upgraded(exchange))
-            send_request(origin);
-        socket_set_abortive(stream->io.fd, true);
-    } else if (has_sent_all(origin) && origin->parser.keeps_alive && !exchange->is_last &&
-               !is_upgraded(exchange) && !stream->write_closed && !stream->ending &&
-               stream->in.length == 0) {
-        origin->exchange = NULL;
-        stream_trim(stream);
-        stream_watch(stream, true);
-        return;
+    for (struct origin *origin = LIST_FIRST(&pool->origins), *next; origin; origin = next) {
+        next = LIST_NEXT(origin, link);
+        count += origin->exchange_count == 0;
+        if (origin->exchange_count == 0 && count > IDLE_MAX)
+            origin_free(origin);
     }
-    origin_free(origin);
 }
 
-void origin_pool_clear(struct origin_pool *pool)
+void origin_end(struct origin *origin, struct exchange *exchange)
 {
-    for (struct origin *origin = LIST_FIRST(pool), *next; origin; origin = next) {
-        next = LIST_NEXT(origin, link);
+    origin->exchange_count--;
+    if (origin_multiplexes(origin)) {
+        http2_client_end(&origin->http2, exchange);
+    } else if (http1_client_end(&origin->http1)) {
+        stream_watch(&origin->stream, true);
+    } else {
         origin_free(origin);
+        return;
+    }
+    origin_wake(origin);
+    if (origin->exchange_count == 0) {
+        ev_timer_again(origin->stream.loop, &origin->idle);
+        limit_idle(origin->pool);
+    }
+}
+
+void origin_pool_clear(struct origin_pool *pool, struct origin_pool *heir)
+{
+    for (struct origin *origin = LIST_FIRST(&pool->origins), *next; origin; origin = next) {
+        next = LIST_NEXT(origin, link);
+        if (heir && origin->route.secure) {
+            LIST_REMOVE(origin, link);
+            join(heir, origin);
+            limit_idle(heir);
+        } else {
+            origin_free(origin);
+        }
     }
 }

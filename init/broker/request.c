@@ -1,10 +1,15 @@
 #include "init/broker/request.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "init/broker/record.h"
 #include "policy/decide.h"
+
+/* An HTTP/1 server may close an idle connection just as we use it. None does so within this time.
+ */
+#define SURELY_OPEN 1.0
 
 static struct app *app_of(const struct request *request)
 {
@@ -19,6 +24,12 @@ static const struct policy *policy_of(const struct request *request)
 /* The one place where the phase changes. It gives back what the new phase has no use for. */
 static void enter(struct request *request, enum request_phase phase)
 {
+    struct client *client = request->client;
+
+    client->dial_count += phase == REQUEST_DIALING;
+    client->dial_count -= request->phase == REQUEST_DIALING;
+    if (request->phase == REQUEST_DIALING && client->is_multiplexed)
+        stream_wake(&client->stream);
     request->phase = phase;
     if (phase != REQUEST_ASKING) {
         question_free(request->question);
@@ -30,10 +41,11 @@ static void enter(struct request *request, enum request_phase phase)
     }
     if (phase != REQUEST_FORWARDING) {
         if (request->origin)
-            origin_release(request->origin);
+            origin_end(request->origin, &request->exchange);
         request->origin = NULL;
-        filters_free(&request->filters);
     }
+    if (phase == REQUEST_ANSWERED)
+        filters_free(&request->filters);
 }
 
 struct request *request_new(struct client *client)
@@ -49,7 +61,7 @@ void request_free(struct request *request)
 {
     if (!request)
         return;
-    enter(request, REQUEST_NEW);
+    enter(request, REQUEST_ANSWERED);
     message_free(&request->exchange.request);
     message_free(&request->exchange.reply);
     head_free(&request->exchange.interim);
@@ -91,7 +103,7 @@ static char *describe(const struct request *request)
 
     text_printf(&words, "%s ", text_string(&head->method));
     host_format_scope(&words, &request->host);
-    text_puts(&words, text_string(&head->target));
+    text_puts(&words, head_is_about_server(head) ? "/" : text_string(&head->target));
     return text_take(&words);
 }
 
@@ -225,6 +237,8 @@ static struct route choose_route(const struct request *request)
         .proxy = broker->upstream.host,
         .tunnels = request->is_secure || request->is_tunnel,
         .secure = request->is_secure,
+        .offers_h2 = !request->exchange.request.head.upgrade.length,
+        .generation = broker->generation,
         .roots = is_github ? ROOTS_GITHUB : ROOTS_SYSTEM,
     };
 
@@ -241,11 +255,60 @@ static void log_host_once(struct request *request, const struct route *route)
     request->client->host_is_logged = request->is_tunnel || request->client->is_inspected;
 }
 
+static void forward(struct request *request, struct origin *origin, const struct route *route)
+{
+    if (!request->is_filtered)
+        filters_apply_to_request(&request->filters, app_of(request), route, &request->exchange);
+    request->is_filtered = true;
+    request->origin = origin;
+    origin_begin(origin, &request->exchange);
+    enter(request, REQUEST_FORWARDING);
+}
+
+/* A body is not kept once it is sent. */
+static bool can_send_again(const struct request *request)
+{
+    const struct head *head = &request->exchange.request.head;
+
+    return !request->is_retried && head->framing != FRAMING_CHUNKED && head->length == 0 &&
+           (request->exchange.is_unprocessed || head_has_method(head, "GET") ||
+            head_has_method(head, "HEAD"));
+}
+
+/* A client expects its own connection to go stale, and retries. It cannot expect that of another.
+ */
+static struct origin *find_origin(const struct request *request, const struct route *route)
+{
+    struct origin *own = origin_find(&request->client->origins, route, HUGE_VAL);
+
+    return own ? own
+               : origin_find(&app_of(request)->origins, route,
+                             can_send_again(request) ? HUGE_VAL : SURELY_OPEN);
+}
+
+static void connect_onward(struct request *request)
+{
+    struct client *client = request->client;
+    struct route route = choose_route(request);
+    struct origin *origin =
+        request->is_tunnel || request->is_retried ? NULL : find_origin(request, &route);
+
+    if (origin) {
+        log_host_once(request, &route);
+        forward(request, origin, &route);
+    } else if (client->dial_count && !client->dials_apart) {
+        enter(request, REQUEST_QUEUED);
+    } else {
+        origin_pool_clear(&client->origins, &client->app->origins);
+        request->dial =
+            dial_start(&route, client->app->broker->upstream.credentials, &client->stream);
+        enter(request, REQUEST_DIALING);
+    }
+}
+
 static void admit(struct request *request)
 {
     const struct policy *policy = policy_of(request);
-    struct client *client = request->client;
-    struct route route = choose_route(request);
 
     /* As in Berth, GitHub's tunnel opens with no lookup, so that a denial needs no network. */
     if (request->is_tunnel && host_is_github(policy, &request->host)) {
@@ -254,31 +317,15 @@ static void admit(struct request *request)
     }
     if (!request->is_tunnel && (host_has_request_rules(policy, &request->host) ||
                                 host_takes_credentials(policy, &request->host)))
-        record_request(client->app, &request->host, &request->exchange.request.head, NULL);
-    request->origin = request->is_tunnel ? NULL : origin_find(&client->origins, &route);
-    if (request->origin) {
-        log_host_once(request, &route);
-        filters_apply_to_request(&request->filters, client->app, &route, &request->exchange);
-        origin_reuse(request->origin, &request->exchange);
-        enter(request, REQUEST_FORWARDING);
-    } else {
-        origin_pool_clear(&client->origins);
-        request->dial =
-            dial_start(&route, client->app->broker->upstream.credentials, &client->stream);
-        enter(request, REQUEST_DIALING);
-    }
+        record_request(app_of(request), &request->host, &request->exchange.request.head, NULL);
+    connect_onward(request);
 }
 
 static bool has_override(const struct fields *fields)
 {
-    static const char *const overrides[] = { "x-http-method-override", "x-http-method",
-                                             "x-method-override", "x-original-url",
-                                             "x-rewrite-url" };
-
     EACH_FIELD (field, fields)
-        for (size_t i = 0; i < COUNT_OF(overrides); i++)
-            if (field_name_reads_as(field->name.data, overrides[i]))
-                return true;
+        if (field_is_override(field->name.data))
+            return true;
     return false;
 }
 
@@ -289,7 +336,7 @@ static void judge_request(struct request *request)
         .host = &request->host,
         .host_is_approved = true,
         .method = request->is_tunnel ? NULL : text_string(&head->method),
-        .target = text_string(&head->target),
+        .target = head_is_about_server(head) ? "/" : text_string(&head->target),
         .is_secure = request->is_secure,
         .has_override = has_override(&head->fields),
         .has_upstream = app_of(request)->broker->has_upstream,
@@ -298,7 +345,7 @@ static void judge_request(struct request *request)
 
     if (verdict.github_scope.length || verdict.cause == EGRESS_GITHUB_NO_ROUTE)
         record_github_request(app_of(request), &query, &verdict);
-    if (verdict.cause != EGRESS_GITHUB_NO_ROUTE) {
+    if (verdict.cause != EGRESS_GITHUB_NO_ROUTE && !head_is_about_server(head)) {
         text_cut(&head->target, 0);
         text_puts(&head->target, text_string(&verdict.target));
     }
@@ -356,9 +403,11 @@ static void use_connection(struct request *request)
         enter(request, REQUEST_CONNECTED);
         return;
     }
-    filters_apply_to_request(&request->filters, app, &dial->route, &request->exchange);
-    request->origin = origin_open(&request->client->origins, dial, &request->exchange);
-    enter(request, REQUEST_FORWARDING);
+    struct client *client = request->client;
+    struct origin *origin =
+        origin_open(client->is_multiplexed ? &app->origins : &client->origins, &app->origins, dial);
+    client->dials_apart = !origin_multiplexes(origin);
+    forward(request, origin, &dial->route);
 }
 
 static void advance_dial(struct request *request)
@@ -391,10 +440,26 @@ static void advance_dial(struct request *request)
             request_refuse(request, 502, "%s does not resolve: %s", host->name, dial->fault.data);
         break;
     case DIAL_FAILED:
+        request->client->dials_apart = true;
         request->error = dial->error;
         request_refuse(request, 502, "cannot reach %s: %s", host->name, text_string(&dial->fault));
         break;
     }
+}
+
+static void retry(struct request *request)
+{
+    struct exchange *exchange = &request->exchange;
+
+    enter(request, REQUEST_NEW);
+    message_free(&exchange->reply);
+    head_free(&exchange->interim);
+    *exchange = (struct exchange){ .request = exchange->request,
+                                   .client = exchange->client,
+                                   .client_ending = exchange->client_ending,
+                                   .is_last = exchange->is_last };
+    request->is_retried = true;
+    connect_onward(request);
 }
 
 void request_advance(struct request *request)
@@ -403,6 +468,10 @@ void request_advance(struct request *request)
 
     if (request->phase == REQUEST_ASKING && request->question->answer != NOTE_ASK)
         take_answer(request);
+    if (request->phase == REQUEST_FORWARDING && exchange->is_stale && can_send_again(request))
+        retry(request);
+    if (request->phase == REQUEST_QUEUED)
+        connect_onward(request);
     if (request->phase == REQUEST_DIALING)
         advance_dial(request);
     if (request->phase == REQUEST_FORWARDING && exchange->fault && !exchange->reply.head.status &&

@@ -14,12 +14,19 @@ struct client {
     struct host host;  /* of its tunnel, once it has one */
     bool is_inspected; /* Its requests come out of that tunnel. */
     bool host_is_logged;
+    bool is_multiplexed;
+
+    /* Its requests wait for the first dial, whose origin may be able to serve them all. */
+    size_t dial_count;
+    bool dials_apart;
+
     bool is_direct; /* It hears only an errno, so the log must give the fix. */
 };
 
 enum request_phase {
     REQUEST_NEW,
     REQUEST_ASKING,
+    REQUEST_QUEUED, /* behind the dial of another */
     REQUEST_DIALING,
     REQUEST_FORWARDING,
     REQUEST_ANSWERED,  /* by the broker itself; `exchange.reply` is whole */
@@ -41,6 +48,7 @@ struct request {
     struct dial *dial;
     struct origin *origin;
     struct filters filters;
+    bool is_filtered, is_retried;
 };
 
 struct request *request_new(struct client *client);

@@ -8,6 +8,7 @@
 #include <sys/queue.h>
 
 #include "init/broker/address_pool.h"
+#include "init/broker/origin.h"
 #include "init/ipc/broker_config.h"
 #include "init/ipc/channel.h"
 #include "policy/net/upstream.h"
@@ -18,7 +19,9 @@ struct app {
     const struct policy *policy;
     const struct strings *values, *stand_ins; /* one of each for each credential */
     struct address_pool *pool;                /* NULL if there are no direct connections */
-    size_t connection_count, lookup_count;
+    struct origin_pool origins;
+    size_t connection_count, lookup_count, stream_count;
+    ev_tstamp resets_paid_at; /* Each HTTP/2 reset puts this further ahead. */
 };
 
 struct broker {
@@ -30,6 +33,7 @@ struct broker {
     size_t visitor_count;
 
     const struct broker_config *config;
+    unsigned generation;
     struct upstream upstream;
     bool has_upstream;
     struct range pool_range;

@@ -6,8 +6,13 @@
 
 #include "init/os/tunnel.h"
 
-/* No less than a TLS record, so that none is left half taken. */
-#define READ_SIZE 32768
+/* Large reads cost least, but a stream that stalls holds a few of them. The small size is no less
+ * than a TLS record, so that none is left half taken. */
+#define LARGE_READ  TLS_BATCH_MAX
+#define SMALL_READ  32768
+#define FEW_STREAMS 32
+
+static size_t open_count;
 
 void stream_init(struct stream *stream, struct ev_loop *loop,
                  void (*ready)(struct ev_loop *, ev_io *, int), void *data)
@@ -19,6 +24,7 @@ void stream_init(struct stream *stream, struct ev_loop *loop,
 void stream_attach(struct stream *stream, int fd)
 {
     ev_io_set(&stream->io, fd, 0);
+    open_count++;
 }
 
 int stream_detach(struct stream *stream)
@@ -26,6 +32,7 @@ int stream_detach(struct stream *stream)
     int fd = stream->io.fd;
 
     ev_io_stop(stream->loop, &stream->io);
+    open_count -= fd >= 0;
     tls_destroy(stream->tls);
     text_free(&stream->in);
     text_free(&stream->out);
@@ -47,7 +54,7 @@ void stream_move(struct stream *to, struct stream *from)
     ev_io_stop(from->loop, &from->io);
     *to = *from;
     to->io = io;
-    stream_attach(to, from->io.fd);
+    ev_io_set(&to->io, from->io.fd, 0);
     stream_init(from, from->loop, ev_cb(&from->io), from->io.data);
 }
 
@@ -58,11 +65,12 @@ void stream_wake(struct stream *stream)
 
 void stream_fill(struct stream *stream)
 {
-    static char buffer[READ_SIZE];
+    static char buffer[LARGE_READ];
+    size_t size = open_count <= FEW_STREAMS ? LARGE_READ : SMALL_READ;
 
     while (stream_is_open(stream) && !stream->ending) {
-        ssize_t n = stream->tls ? tls_read(stream->tls, buffer, sizeof(buffer))
-                                : read(stream->io.fd, buffer, sizeof(buffer));
+        ssize_t n =
+            stream->tls ? tls_read(stream->tls, buffer, size) : read(stream->io.fd, buffer, size);
 
         if (n < 0 && !stream->tls)
             n = -errno;
@@ -128,4 +136,17 @@ void stream_trim(struct stream *stream)
         text_free(&stream->in);
     if (stream->out.length == 0)
         text_free(&stream->out);
+}
+
+void buffer_move(struct text *to, struct text *from)
+{
+    struct text empty = *to;
+
+    if (to->length) {
+        text_add(to, from->data, from->length);
+        text_cut(from, 0);
+    } else if (from->length) {
+        *to = *from;
+        *from = empty;
+    }
 }

@@ -54,3 +54,6 @@ bool stream_shut(struct stream *stream, bool announce);
 /* Waits to write if there is output, and to read if `reading`. */
 void stream_watch(struct stream *stream, bool reading);
 void stream_trim(struct stream *stream); /* Gives back empty buffers. */
+
+/* Appends all of `from` and leaves that empty. If `to` is empty, the two trade their memory. */
+void buffer_move(struct text *to, struct text *from);

@@ -31,9 +31,8 @@ static bool could_be_in_value(const struct mask *mask, char c)
 
 /* The app sees how much is held. If that depended on a value's own bytes, an app that can have its
  * guesses echoed would learn the value one byte at a time. */
-static size_t length_to_hold(const struct mask *mask)
+static size_t length_to_hold(const struct mask *mask, const struct text *text)
 {
-    const struct text *text = &mask->held;
     const char *longest = mask->values.items[mask->values.count - 1];
     size_t most = smaller(text->length, strlen(longest) - 1), length = 0;
 
@@ -42,46 +41,64 @@ static size_t length_to_hold(const struct mask *mask)
     return length;
 }
 
-/* Values are sought in the bytes as they came, so that masking one cannot hide another. Those that
- * ended within the first `seen` bytes have been masked already. */
-static void cover(struct mask *mask, size_t seen, const char *value, const char *stand_in)
+static bool has_value(const struct mask *mask, const char *bytes, size_t length)
 {
-    const char *start = text_string(&mask->held), *end = start + mask->held.length;
-    size_t length = strlen(value);
-
-    for (const char *at = start + seen - smaller(seen, length - 1);
-         (at = memmem(at, (size_t)(end - at), value, length)); at++)
-        memcpy(mask->masked.data + (at - start), stand_in, length);
+    for (size_t i = 0; i < mask->values.count; i++)
+        if (memmem(bytes, length, mask->values.items[i], strlen(mask->values.items[i])))
+            return true;
+    return false;
 }
 
+/* Values are sought in the bytes as they came, so that masking one cannot hide another. Those that
+ * ended within the first `seen` bytes have been masked already. */
+static void cover(const struct mask *mask, const struct text *raw, size_t seen, char *masked)
+{
+    const char *start = raw->data, *end = start + raw->length;
+
+    for (size_t i = 0; i < mask->values.count && raw->length; i++) {
+        const char *value = mask->values.items[i];
+        size_t length = strlen(value);
+
+        for (const char *at = start + seen - smaller(seen, length - 1);
+             (at = memmem(at, (size_t)(end - at), value, length)); at++)
+            memcpy(masked + (at - start), mask->stand_ins.items[i], length);
+    }
+}
+
+/* Few pieces hold a value, and only those are copied. */
 void mask_apply(struct mask *mask, struct text *piece, bool ends_message)
 {
+    CLEANUP(text_wipe) struct text raw = { 0 };
     size_t seen = mask->held.length;
 
-    if (mask->values.count == 0)
+    if (mask->values.count == 0 || seen + piece->length == 0)
         return;
-    text_add(&mask->held, piece->data, piece->length);
-    text_add(&mask->masked, piece->data, piece->length);
-    for (size_t i = 0; i < mask->values.count; i++)
-        cover(mask, seen, mask->values.items[i], mask->stand_ins.items[i]);
-    size_t released = mask->held.length - (ends_message ? 0 : length_to_hold(mask));
-    text_cut(piece, 0);
-    text_add(piece, mask->masked.data, released);
-    text_drop(&mask->held, released);
-    text_drop(&mask->masked, released);
+    if (seen) {
+        struct text joined = mask->held;
+
+        text_add(&joined, piece->data, piece->length);
+        mask->held = *piece;
+        *piece = joined;
+    }
+    size_t held = ends_message ? 0 : length_to_hold(mask, piece), released = piece->length - held;
+    text_cut(&mask->held, 0);
+    text_add(&mask->held, piece->data + released, held);
+    if (has_value(mask, piece->data, piece->length))
+        text_add(&raw, piece->data, piece->length);
+    memcpy(piece->data, text_string(&mask->masked), seen);
+    cover(mask, &raw, seen, piece->data);
+    text_cut(&mask->masked, 0);
+    text_add(&mask->masked, piece->data + released, held);
+    text_cut(piece, released);
 }
 
 void mask_whole(const struct mask *mask, char *bytes, size_t length)
 {
-    struct mask apart = { .values = mask->values, .stand_ins = mask->stand_ins };
-    struct text piece = { 0 };
+    CLEANUP(text_wipe) struct text raw = { 0 };
 
-    text_add(&piece, bytes, length);
-    mask_apply(&apart, &piece, true);
-    memcpy(bytes, piece.data, length);
-    text_wipe(&piece);
-    text_wipe(&apart.held);
-    text_wipe(&apart.masked);
+    if (has_value(mask, bytes, length))
+        text_add(&raw, bytes, length);
+    cover(mask, &raw, 0, bytes);
 }
 
 void mask_free(struct mask *mask)

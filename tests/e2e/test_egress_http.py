@@ -316,3 +316,25 @@ def test_only_slow_heads_time_out_while_paused_streams_go_on(lab):
     assert reply.read() == b"late"
     thinker.send(f"{OK}Content-Length: 4\r\n\r\nlate")
     assert waiting.reply().text == "late"
+
+
+def test_a_chunk_may_have_spaces_in_its_extensions_and_a_reply_may_have_trailers(path):
+    client, origin = path.begin(CHUNKED, method="POST")
+    client.send('2; a=b\r\nab\r\n1 ;c = "d e"\r\nc\r\n0; f\r\n\r\n')
+    assert origin.read_head() == b"3\nabc\n0\n"
+    origin.send(f"{OK}{CHUNKED}\r\n\r\n2; a=b\r\nab\r\n0\r\nX-Sum: 1\r\n\r\n")
+    client.read_head()
+    assert client.read_head() == b"2\nab\n0\nX-Sum: 1\n"
+
+
+def test_every_connection_header_names_headers_that_stay_behind(path):
+    _, origin = path.begin("Connection: X-A", "Connection: X-B", "X-A: 1", "X-B: 2", "X-C: 3")
+    assert origin.received.splitlines()[2:] == ["X-C: 3"]
+
+
+def test_options_about_the_whole_server_is_judged_as_for_its_root(lab):
+    origin = lab.tls_origin()
+    lab.boot("network:host:*", rules=[*NO_DELETE, {"effect": "deny", "request": f"* {OTHER}/"}])
+    assert lab.tls(API).request("*", method="OPTIONS").status == 200
+    assert "sandbox rule" in lab.tls(OTHER).request("*", method="OPTIONS").text
+    assert [each.target for each in origin.requests] == ["*"]

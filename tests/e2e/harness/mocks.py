@@ -57,8 +57,8 @@ class Authority:
         )
         return certificate, secret
 
-    def server(self, *names, key="ec", expired=False):
-        """The TLS context of a server with these names or addresses. `key` may be "rsa:2048"."""
+    def issue(self, *names, key="ec", expired=False):
+        """The paths of a certificate for these names or addresses, and of its key."""
         listed = ",".join(("IP:" if re.search(r":|^[\d.]+$", n) else "DNS:") + n for n in names)
         signer = ("-CA", self.certificate, "-CAkey", self._key)
         options = ("-addext", f"subjectAltName={listed}", *(() if expired else signer))
@@ -66,8 +66,12 @@ class Authority:
         if expired:
             pem = run("openssl", "x509", *signer, "-days", "-1", "-in", certificate)
             certificate.write_bytes(pem)
+        return certificate, secret
+
+    def server(self, *names, **options):
+        """The TLS context of a server with such a certificate. `key` may be "rsa:2048"."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(certificate, secret)
+        context.load_cert_chain(*self.issue(*names, **options))
         return context
 
 
