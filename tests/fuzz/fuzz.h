@@ -8,14 +8,16 @@ struct fuzz_target {
     void (*run)(const uint8_t *data, size_t size);
 };
 
-#define FUZZ_TARGET_COUNT 12
+#define FUZZ_TARGET_COUNT 14
 extern const struct fuzz_target fuzz_targets[FUZZ_TARGET_COUNT];
 
 void fuzz_bus(const uint8_t *data, size_t size);
 void fuzz_control(const uint8_t *data, size_t size);
+void fuzz_dns(const uint8_t *data, size_t size);
 void fuzz_echo(const uint8_t *data, size_t size);
 void fuzz_hello(const uint8_t *data, size_t size);
 void fuzz_http(const uint8_t *data, size_t size);
+void fuzz_http2(const uint8_t *data, size_t size);
 void fuzz_manifest(const uint8_t *data, size_t size);
 void fuzz_paths(const uint8_t *data, size_t size);
 void fuzz_policy(const uint8_t *data, size_t size);
