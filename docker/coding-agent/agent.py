@@ -2,7 +2,7 @@
 """usage: agent TASK [URL]
 
 Asks a model for a patch to the repository in /workspace, and pushes it to the branch "agent" if the
-tests pass. With URL, it clones that first. It knows nothing of agent-init: GIT_TOKEN and
+tests pass. With URL, it works on a clone of that. It knows nothing of agent-init: GIT_TOKEN and
 MODEL_API_KEY hold stand-ins, which the broker swaps for the real values on the way out.
 """
 
@@ -52,7 +52,8 @@ def ask_for_patch(task: str) -> str:
 def main(task: str, url: str | None = None) -> None:
     os.chdir("/workspace")
     if url:
-        git("clone", url, ".")
+        git("clone", url, "clone")  # The sandbox lets no one make /workspace/.git.
+        os.chdir("clone")
     git("apply", "--index", text=ask_for_patch(task))
 
     # From here on, code that the model wrote is running.

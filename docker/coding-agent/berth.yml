@@ -11,6 +11,7 @@ capabilities:
 
 sandbox:
   ttl: 30m
+  protect: [git, tools, env]
   credentials:
     GIT_TOKEN: [git.example.com]
     MODEL_API_KEY: [model.example.com]

@@ -293,17 +293,15 @@ static long on_open(struct call *call)
     if (ends_with(text, "/") || (flags & O_DIRECTORY))
         return TO_KERNEL;
     examine(call, &target, writes);
+    if (writes && target.exists && !(flags & (READ_OR_WRITE | O_TRUNC))) {
+        writes = false; /* as flock(1) opens a file */
+        examine(call, &target, writes);
+    }
     if (target.verdict.zone == ZONE_SERVED)
         return open_served(call, &target);
     if (is_refused(&target) && !(target.exists && S_ISDIR(target.status.st_mode)))
         return refuse(call, writes ? "write" : "read", &target);
     return TO_KERNEL;
-}
-
-static long on_creat(struct call *call)
-{
-    call->flags = O_WRONLY | O_CREAT | O_TRUNC;
-    return on_open(call);
 }
 
 static long on_truncate(struct call *call)
@@ -390,12 +388,6 @@ static long on_unlink(struct call *call)
         return folder;
     spares_rescue(&call->calls->spares, &target.status);
     return result_of(unlinkat(folder, name, call->flags));
-}
-
-static long on_rmdir(struct call *call)
-{
-    call->flags = AT_REMOVEDIR;
-    return on_unlink(call);
 }
 
 /* Renaming and linking. */
@@ -581,30 +573,31 @@ static const struct handler {
     const char *layout;
     long (*handle)(struct call *call);
     bool may_plant;
+    int flags; /* that the call implies */
 } handlers[] = {
-    { SYS_openat, "dpfm", on_open, true },
-    { SYS_mkdirat, "dpm", on_mkdir, true },
-    { SYS_mknodat, "dpf", on_mknod, true },
-    { SYS_symlinkat, "Pdp", on_symlink, true },
-    { SYS_unlinkat, "dpf", on_unlink, false },
-    { SYS_renameat, "dpDP", on_rename, true },
-    { SYS_renameat2, "dpDPf", on_rename, true },
-    { SYS_linkat, "dpDPf", on_link, true },
-    { SYS_truncate, "ps", on_truncate, true },
-    { SYS_bind, "-ps", on_bind, true },
-    { SYS_execve, "p", on_exec, false },
-    { SYS_execveat, "dp", on_exec, false },
-    { SYS_landlock_create_ruleset, "p", on_new_ruleset, false },
+    { SYS_openat, "dpfm", on_open, true, 0 },
+    { SYS_mkdirat, "dpm", on_mkdir, true, 0 },
+    { SYS_mknodat, "dpf", on_mknod, true, 0 },
+    { SYS_symlinkat, "Pdp", on_symlink, true, 0 },
+    { SYS_unlinkat, "dpf", on_unlink, false, 0 },
+    { SYS_renameat, "dpDP", on_rename, true, 0 },
+    { SYS_renameat2, "dpDPf", on_rename, true, 0 },
+    { SYS_linkat, "dpDPf", on_link, true, 0 },
+    { SYS_truncate, "ps", on_truncate, true, 0 },
+    { SYS_bind, "-ps", on_bind, true, 0 },
+    { SYS_execve, "p", on_exec, false, 0 },
+    { SYS_execveat, "dp", on_exec, false, 0 },
+    { SYS_landlock_create_ruleset, "p", on_new_ruleset, false, 0 },
 #ifdef SYS_open
-    { SYS_open, "pfm", on_open, true },
-    { SYS_creat, "pm", on_creat, true },
-    { SYS_mkdir, "pm", on_mkdir, true },
-    { SYS_mknod, "pf", on_mknod, true },
-    { SYS_symlink, "Pp", on_symlink, true },
-    { SYS_unlink, "p", on_unlink, false },
-    { SYS_rmdir, "p", on_rmdir, false },
-    { SYS_rename, "pP", on_rename, true },
-    { SYS_link, "pP", on_link, true },
+    { SYS_open, "pfm", on_open, true, 0 },
+    { SYS_creat, "pm", on_open, true, O_WRONLY | O_CREAT | O_TRUNC },
+    { SYS_mkdir, "pm", on_mkdir, true, 0 },
+    { SYS_mknod, "pf", on_mknod, true, 0 },
+    { SYS_symlink, "Pp", on_symlink, true, 0 },
+    { SYS_unlink, "p", on_unlink, false, 0 },
+    { SYS_rmdir, "p", on_unlink, false, AT_REMOVEDIR },
+    { SYS_rename, "pP", on_rename, true, 0 },
+    { SYS_link, "pP", on_link, true, 0 },
 #endif
 };
 
@@ -651,6 +644,7 @@ void file_calls_answer(struct file_calls *calls, const struct seccomp_notif *not
     for (const struct handler *row = handlers; row < handlers + COUNT_OF(handlers); row++) {
         if (row->number != notice->data.nr)
             continue;
+        call.flags = row->flags;
         for (size_t i = 0; row->layout[i]; i++)
             take_argument(&call, row->layout[i], notice->data.args[i]);
         result =

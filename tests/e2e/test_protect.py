@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from harness import ABI, at_abi, attempts_command, eventually, tool
+from harness.apps import shell_app, start_ready
 from harness.projects import ALL_SETS, CONTAINED, NO, USER, WORKSPACE, Project
 
 GIT = ("--protect", "git")
@@ -366,3 +367,36 @@ def test_trace_denials_names_the_rule_and_advises_no_grant(project):
     ).err
     denials = [line for line in err.splitlines() if "denied:" in line and WORKSPACE in line]
     assert len(denials) == 1 and "protect: git" in denials[0] and "--allow" not in err, err
+
+
+def test_each_of_several_apps_has_its_own_rules(box):
+    box.mkdir(WORKSPACE, mode=0o777)
+    box.write(f"{WORKSPACE}/file", "x", mode=0o666)
+    grant = f"filesystem:write:{WORKSPACE}"
+    script = f"""{NO} cd /workspace; %s; echo >"$$"; echo '"%s" ready'; exec sleep 600"""
+    shell_app(box, "free", script % ("echo >>file", "free"), grant)
+    sandbox = {"readonly": [f"{WORKSPACE}/file"]}
+    shell_app(box, "held", script % ("no 'echo >>file'", "held"), grant, sandbox=sandbox)
+    running = start_ready(box)
+    os.kill(running.child("file-guard"), signal.SIGKILL)
+    running.wait_for('the app "held" exited with status 137')
+    assert running.stop().code == 128 + signal.SIGTERM
+
+
+def test_a_daemon_that_has_left_its_parent_is_still_served(project):
+    script = "(setsid sh -c 'sleep 0.2; echo x >late' &); until test -s late; do sleep 0.05; done"
+    project.sh(script, *GIT, "--timeout", "30s").ok()
+
+
+@pytest.mark.parametrize("network", [(), ("--allow", "network:host:example.com")], ids=["", "init"])
+def test_hundreds_of_threads_can_wait_for_the_guard(project, network):
+    code = """if 1:
+        import os, threading
+        gate = threading.Barrier(400)
+        def work(name):
+            gate.wait(); os.close(os.open(name, os.O_CREAT | os.O_WRONLY))
+        os.mkdir("many")
+        for n in range(400): threading.Thread(target=work, args=[f"many/{n}"]).start()
+    """
+    assert project.run(*ALL_SETS, *network, "python3", "-c", code).ok().err == ""
+    assert len(list(project.path("many").iterdir())) == 400

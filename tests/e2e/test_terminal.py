@@ -20,6 +20,8 @@ ECHO = 'echo ready; while read -r line; do echo "got $line"; done'
 WRAPPERS = {
     "boot": ["agent-init", "--quiet"],
     "containment": ["agent-init", "--containment", "read-only"],
+    "boot with a file guard": ["agent-init", "--quiet", "--readonly", "/tmp/app/x"],
+    "containment with a file guard": "agent-init --containment workspace-write --readonly x".split(),
 }
 
 

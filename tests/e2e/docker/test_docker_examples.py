@@ -68,6 +68,7 @@ class Suite(unittest.TestCase):
         self.assertEqual(page.read(), b"hello\\n")
 
     def test_other_requests_are_refused(self):
+        self.assertRaises(OSError, open, "/workspace/.git/hooks/pre-push", "w")
         for url in ("https://model.example.com/v1/files", "https://example.org/"):
             self.assertRaisesRegex(urllib.error.URLError, "403", urllib.request.urlopen, url)
 
@@ -108,12 +109,12 @@ class Job:
         self.mount = f"--volume={self.workspace}:/workspace"
         self.roots = f"--volume={authority.certificate}:/etc/ssl/certs/ca-certificates.crt:ro"
 
-    def check(self, log):
+    def check(self, log, folder="."):
         assert self.git.git("log", "--format=%s", "agent") == "Add tests\nfirst\n"
-        assert (self.workspace / "test_all.py").stat().st_uid == 1000
+        assert (self.workspace / folder / "test_all.py").stat().st_uid == 1000
         assert "Ran 4 tests" in log
         assert "/v1/files" not in [request.target for request in self.origin.requests]
-        seen = (self.workspace / "seen").read_text()
+        seen = (self.workspace / folder / "seen").read_text()
         assert "GIT_TOKEN=ghp_" in seen and "MODEL_API_KEY=sk-" in seen
         assert GIT_TOKEN not in seen + log and MODEL_API_KEY not in seen + log
 
@@ -130,7 +131,8 @@ def test_the_coding_agent_clones_tests_and_pushes_with_keys_it_never_sees(
     job = Job(other, tmp_path)
     command = ["--allow", other.grant, "--user", "1000", "agent", "Add tests", GIT_URL]
     result = engine.run(*KEYS, job.roots, job.mount, agent, *command, network=other.beside)
-    job.check(result.ok().err)
+    job.check(result.ok().err, "clone")
+    assert "/workspace/clone/.git is a git repository" in result.err
 
 
 def test_it_works_on_a_mounted_repository_with_no_network_and_no_key(
