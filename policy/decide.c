@@ -91,6 +91,11 @@ bool credential_is_for(const struct credential *credential, const struct host *h
     return false;
 }
 
+bool credential_is_signing_key(const struct credential *credential)
+{
+    return ends_with(credential->name, "SECRET_ACCESS_KEY");
+}
+
 bool host_takes_credentials(const struct policy *policy, const struct host *host)
 {
     for (size_t i = 0; i < policy->sandbox.credential_count; i++)

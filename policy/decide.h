@@ -25,6 +25,9 @@ bool host_has_request_rules(const struct policy *policy, const struct host *host
 bool credential_is_for(const struct credential *credential, const struct host *host);
 bool host_takes_credentials(const struct policy *policy, const struct host *host);
 
+/* An AWS secret, known by its name. It signs requests, and is never sent itself. */
+bool credential_is_signing_key(const struct credential *credential);
+
 /* Whether the broker must read the HTTP inside connections to this host, or to any. */
 bool host_is_inspected(const struct policy *policy, const struct host *host);
 bool policy_inspects(const struct policy *policy);

@@ -2,11 +2,15 @@
 
 #include <strings.h>
 
+#include "init/broker/record.h"
 #include "policy/decide.h"
+#include "policy/stand_in_mark.h"
 #include "policy/util/base64.h"
 
 #define BASIC            "Basic "
 #define GRPC_PREFIX_SIZE 5 /* a flag, and the length */
+#define AWS_PREFIX_SIZE  4 /* the length, which counts these too */
+#define AWS_EVENTS       "application/vnd.amazon.eventstream"
 
 /* A request on its way out. */
 struct outgoing {
@@ -16,10 +20,12 @@ struct outgoing {
     struct exchange *exchange;
     struct head *head;
     struct mask *mask;
+    struct sigv4 *sigv4;
+    const char *signing_key; /* the real one, if the app has signed with its stand-in */
 };
 
 /* Many servers expect no body with other methods, and would read one as the next request. */
-static void close_after_odd_body(const struct outgoing *out)
+static void close_after_odd_body(struct outgoing *out)
 {
     const struct head *head = out->head;
 
@@ -30,7 +36,7 @@ static void close_after_odd_body(const struct outgoing *out)
 }
 
 /* On an inspected host, any other protocol would carry requests that no rule sees. */
-static void upgrade_only_to_websocket(const struct outgoing *out)
+static void upgrade_only_to_websocket(struct outgoing *out)
 {
     struct text *upgrade = &out->head->upgrade;
 
@@ -48,7 +54,7 @@ static bool offers_compression(const char *name, const void *unused)
 }
 
 /* What is compressed cannot be masked. */
-static void mask_credentials(const struct outgoing *out)
+static void mask_credentials(struct outgoing *out)
 {
     const struct app *app = out->app;
 
@@ -61,6 +67,90 @@ static void mask_credentials(const struct outgoing *out)
     fields_add(&out->head->fields, "Accept-Encoding", "identity");
     if (head_is_grpc(out->head))
         fields_add(&out->head->fields, "grpc-accept-encoding", "identity");
+}
+
+static bool signs_for(const struct app *app, size_t index, const struct host *host)
+{
+    const struct credential *credential = &app->policy->sandbox.credentials[index];
+
+    return credential_is_signing_key(credential) && credential_is_for(credential, host);
+}
+
+bool filters_need_body(const struct app *app, const struct host *host, const struct head *head)
+{
+    for (size_t i = 0; i < app->values->count; i++)
+        if (signs_for(app, i, host))
+            return sigv4_covers_body(head);
+    return false;
+}
+
+/* Before anything is changed. What the app has signed with keys of its own is left alone. */
+static void check_signature(struct outgoing *out)
+{
+    const struct app *app = out->app;
+    const char *host = fields_find(&out->head->fields, "Host");
+
+    for (size_t i = 0; out->route->secure && i < app->values->count && !out->signing_key; i++)
+        if (signs_for(app, i, out->host) &&
+            sigv4_verify(out->sigv4, out->head, host ? host : out->host->name,
+                         app->stand_ins->items[i]))
+            out->signing_key = app->values->items[i];
+}
+
+/* S3 quotes a signature that it refuses, and the app could use that from anywhere. */
+static void sign_again(struct outgoing *out)
+{
+    struct sigv4 by_app = *out->sigv4;
+    AUTO_TEXT struct text host = { 0 };
+
+    if (!out->signing_key)
+        return;
+    host_format(&host, out->host, 443);
+    if (sigv4_signs_chunks(out->head))
+        record_unusable_credential(out->app, out->host, "Authorization",
+                                   "the signatures of a body's chunks are not renewed; turn off "
+                                   "chunked encoding or payload signing in the client");
+    else if (sigv4_sign(out->sigv4, out->head, host.data, out->signing_key))
+        mask_add(out->mask, out->sigv4->signature, by_app.signature);
+}
+
+static bool decode_basic(struct text *out, const struct text *value)
+{
+    return strncasecmp(text_string(value), BASIC, strlen(BASIC)) == 0 &&
+           base64_decode(out, value->data + strlen(BASIC));
+}
+
+static bool holds_stale_stand_in(const struct app *app, const char *text)
+{
+    for (const char *mark; (mark = stand_in_find_mark(text)); text = mark + STAND_IN_MARK_LENGTH) {
+        AUTO_FREE char *end = xstrndup(mark, STAND_IN_MARK_LENGTH);
+        bool is_current = false;
+
+        for (size_t i = 0; i < app->stand_ins->count; i++)
+            is_current |= ends_with(app->stand_ins->items[i], end);
+        if (!is_current)
+            return true;
+    }
+    return false;
+}
+
+/* The origin will only say that the key is wrong. */
+static void report_stale_stand_in(struct outgoing *out)
+{
+    if (!host_takes_credentials(out->app->policy, out->host))
+        return;
+    EACH_FIELD (field, &out->head->fields) {
+        AUTO_TEXT struct text plain = { 0 };
+        const struct text *value = decode_basic(&plain, &field->value) ? &plain : &field->value;
+
+        if (holds_stale_stand_in(out->app, text_string(value))) {
+            record_unusable_credential(
+                out->app, out->host, field->name.data,
+                "it holds a stale stand-in, of an earlier boot or another app; take it out of "
+                "the file or URL that keeps it, and read the variable");
+            return;
+        }
+    }
 }
 
 /* Returns how many times `from` was there. `to` has the same length. */
@@ -77,13 +167,15 @@ static size_t replace_all(struct text *text, const char *from, const char *to)
     return count;
 }
 
+/* A signing key is never sent: S3 would quote the field in hexadecimal, past the mask. */
 static size_t swap(const struct outgoing *out, struct text *value)
 {
     const struct app *app = out->app;
     size_t count = 0;
 
     for (size_t i = 0; i < app->values->count; i++)
-        if (credential_is_for(&app->policy->sandbox.credentials[i], out->host))
+        if (credential_is_for(&app->policy->sandbox.credentials[i], out->host) &&
+            !signs_for(app, i, out->host))
             count += replace_all(value, app->stand_ins->items[i], app->values->items[i]);
     return count;
 }
@@ -93,8 +185,7 @@ static void swap_in_basic(const struct outgoing *out, struct text *value)
 {
     AUTO_TEXT struct text plain = { 0 }, before = { 0 }, after = { 0 };
 
-    if (strncasecmp(text_string(value), BASIC, strlen(BASIC)) != 0 ||
-        !base64_decode(&plain, value->data + strlen(BASIC)))
+    if (!decode_basic(&plain, value))
         return;
     base64_encode(&before, &plain);
     if (swap(out, &plain) == 0)
@@ -106,7 +197,7 @@ static void swap_in_basic(const struct outgoing *out, struct text *value)
 }
 
 /* Real values go only to their own hosts, and only over TLS that was verified. */
-static void swap_credentials(const struct outgoing *out)
+static void swap_credentials(struct outgoing *out)
 {
     if (!out->route->secure)
         return;
@@ -116,7 +207,7 @@ static void swap_credentials(const struct outgoing *out)
 }
 
 /* A proxy's error page may quote the request. */
-static void authenticate_to_proxy(const struct outgoing *out)
+static void authenticate_to_proxy(struct outgoing *out)
 {
     const char *credentials = out->app->broker->upstream.credentials;
 
@@ -131,13 +222,18 @@ static void authenticate_to_proxy(const struct outgoing *out)
 void filters_apply_to_request(struct filters *filters, const struct app *app,
                               const struct route *route, struct exchange *exchange)
 {
-    static void (*const chain[])(const struct outgoing *) = {
-        close_after_odd_body, upgrade_only_to_websocket, mask_credentials,
-        swap_credentials,     authenticate_to_proxy,
+    static void (*const chain[])(struct outgoing *) = {
+        check_signature,  report_stale_stand_in, close_after_odd_body, upgrade_only_to_websocket,
+        mask_credentials, swap_credentials,      sign_again,           authenticate_to_proxy,
     };
-    struct outgoing out = {
-        app, route, &route->tls_name, exchange, &exchange->request.head, &filters->mask
-    };
+    struct outgoing out = { app,
+                            route,
+                            &route->tls_name,
+                            exchange,
+                            &exchange->request.head,
+                            &filters->mask,
+                            &filters->sigv4,
+                            NULL };
 
     for (size_t i = 0; i < COUNT_OF(chain); i++)
         chain[i](&out);
@@ -163,6 +259,9 @@ static void mask_fields(const struct mask *mask, struct fields *fields)
 
 void filters_apply_to_head(struct filters *filters, struct head *head)
 {
+    const char *type = fields_find(&head->fields, "Content-Type");
+
+    filters->is_aws_events = type && streq(type, AWS_EVENTS);
     filters->is_grpc = filters->takes_credentials && head_is_grpc(head);
     mask_text(&filters->mask, &head->reason);
     mask_text(&filters->mask, &head->upgrade);
@@ -184,25 +283,28 @@ static void cut_off_compressed(struct filters *filters, struct message *reply, s
 
 /* Returns whether the body so far ends with a whole message. Its last word must not be held then,
  * as the app may not send its next message until it has this one. */
-static bool follow_grpc(struct filters *filters, struct message *reply)
+static bool follow_messages(struct filters *filters, struct message *reply)
 {
     const struct text *piece = &reply->body;
+    uint32_t prefix_size = filters->is_grpc ? GRPC_PREFIX_SIZE : AWS_PREFIX_SIZE;
 
     if (filters->is_cut_off)
         cut_off_compressed(filters, reply, 0);
     for (size_t at = 0; at < piece->length;) {
-        if (filters->prefix_length == 0 && piece->data[at] != 0) {
+        if (filters->is_grpc && filters->prefix_length == 0 && piece->data[at] != 0) {
             cut_off_compressed(filters, reply, at);
-        } else if (filters->prefix_length < GRPC_PREFIX_SIZE) {
+        } else if (filters->prefix_length < prefix_size) {
             filters->message_left = filters->message_left << 8 | (uint8_t)piece->data[at++];
             filters->prefix_length++;
+            if (!filters->is_grpc && filters->prefix_length == prefix_size)
+                filters->message_left -= prefix_size;
         } else {
             size_t length = smaller(filters->message_left, piece->length - at);
 
             filters->message_left -= (uint32_t)length;
             at += length;
         }
-        if (filters->prefix_length == GRPC_PREFIX_SIZE && filters->message_left == 0)
+        if (filters->prefix_length == prefix_size && filters->message_left == 0)
             filters->prefix_length = 0;
     }
     return filters->prefix_length == 0;
@@ -211,7 +313,8 @@ static bool follow_grpc(struct filters *filters, struct message *reply)
 void filters_apply_to_body(struct filters *filters, struct message *reply)
 {
     if (reply->head.status != 101) {
-        bool is_whole = filters->is_grpc && follow_grpc(filters, reply);
+        bool is_whole =
+            (filters->is_grpc || filters->is_aws_events) && follow_messages(filters, reply);
 
         mask_apply(&filters->mask, &reply->body,
                    is_whole || (reply->ending && reply->ending != ENDING_BROKEN));

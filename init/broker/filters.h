@@ -3,19 +3,24 @@
 #pragma once
 
 #include "init/broker/dial.h"
+#include "init/broker/sigv4.h"
 #include "init/broker/state.h"
 #include "init/broker/websocket.h"
 
 struct filters {
     struct mask mask;
+    struct sigv4 sigv4;
     struct frames frames; /* from the origin, once it has upgraded */
     bool takes_credentials;
 
-    /* Where a gRPC reply is among its messages, each of which follows a prefix with its length. */
-    bool is_grpc, is_cut_off;
+    /* Where a reply is among its messages, each of which follows a prefix with its length. */
+    bool is_grpc, is_aws_events, is_cut_off;
     size_t prefix_length;
     uint32_t message_left;
 };
+
+/* Whether the request may have to be signed again, which takes sigv4_hash_body() first. */
+bool filters_need_body(const struct app *app, const struct host *host, const struct head *head);
 
 /* Call it once the origin is connected and verified, before anything is sent. */
 void filters_apply_to_request(struct filters *filters, const struct app *app,

@@ -221,6 +221,7 @@ const char *reason_for(unsigned status)
         { 404, "Not Found" },
         { 408, "Request Timeout" },
         { 409, "Conflict" },
+        { 413, "Content Too Large" },
         { 429, "Too Many Requests" },
         { 431, "Request Header Fields Too Large" },
         { 500, "Internal Server Error" },

@@ -132,6 +132,17 @@ void record_request(const struct app *app, const struct host *host, const struct
     app->broker->counters->denied += denial != NULL;
 }
 
+void record_unusable_credential(const struct app *app, const struct host *host, const char *field,
+                                const char *reason)
+{
+    struct event event;
+    struct json *json = begin_event(&event, app, "credential_unusable", host);
+
+    json_bytes(json, "header", field, smaller(strlen(field), LOGGED_MAX));
+    json_string(json, "reason", reason);
+    audit_end(&event);
+}
+
 void record_github_request(const struct app *app, const struct egress_query *query,
                            const struct egress_verdict *verdict)
 {

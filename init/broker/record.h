@@ -14,6 +14,8 @@ void record_blocked_address(const struct app *app, const struct host *host, cons
 void record_dedicated_host(const struct app *app, const struct host *host);
 void record_request(const struct app *app, const struct host *host, const struct head *head,
                     const char *denial);
+void record_unusable_credential(const struct app *app, const struct host *host, const char *field,
+                                const char *reason);
 void record_github_request(const struct app *app, const struct egress_query *query,
                            const struct egress_verdict *verdict);
 void record_github_connect_denied(const struct app *app, const struct host *host);

@@ -44,8 +44,10 @@ static void enter(struct request *request, enum request_phase phase)
             origin_end(request->origin, &request->exchange);
         request->origin = NULL;
     }
-    if (phase == REQUEST_ANSWERED)
+    if (phase == REQUEST_ANSWERED) {
         filters_free(&request->filters);
+        spool_free(&request->spool);
+    }
 }
 
 struct request *request_new(struct client *client)
@@ -306,8 +308,35 @@ static void connect_onward(struct request *request)
     }
 }
 
+static void spool_body(struct request *request)
+{
+    struct exchange *exchange = &request->exchange;
+
+    switch (spool_fill(&request->spool, &exchange->request, &app_of(request)->spooled)) {
+    case SPOOL_WAITING:
+        if (exchange->client_ending)
+            request_refuse(request, 400, "the request's body is cut short");
+        break;
+    case SPOOL_WHOLE:
+        sigv4_hash_body(&request->filters.sigv4, &request->spool.bytes);
+        spool_drain(&request->spool, &exchange->request);
+        connect_onward(request);
+        break;
+    case SPOOL_TOO_LARGE:
+        request_refuse(
+            request, 413,
+            "a body over 128 MiB cannot be signed; state its hash in X-Amz-Content-Sha256");
+        break;
+    case SPOOL_NO_ROOM:
+        request_refuse(request, 503,
+                       "this app has 128 MiB of bodies waiting to be signed; send fewer at once");
+        break;
+    }
+}
+
 static void admit(struct request *request)
 {
+    const struct head *head = &request->exchange.request.head;
     const struct policy *policy = policy_of(request);
 
     /* As in Berth, GitHub's tunnel opens with no lookup, so that a denial needs no network. */
@@ -317,8 +346,17 @@ static void admit(struct request *request)
     }
     if (!request->is_tunnel && (host_has_request_rules(policy, &request->host) ||
                                 host_takes_credentials(policy, &request->host)))
-        record_request(app_of(request), &request->host, &request->exchange.request.head, NULL);
-    connect_onward(request);
+        record_request(app_of(request), &request->host, head, NULL);
+    if (request->is_tunnel || !request->is_secure ||
+        !filters_need_body(app_of(request), &request->host, head)) {
+        connect_onward(request);
+        return;
+    }
+    if (fields_find(&head->fields, "Expect")) {
+        request->exchange.interim.status = 100;
+        text_puts(&request->exchange.interim.reason, reason_for(100));
+    }
+    enter(request, REQUEST_SPOOLING);
 }
 
 static bool has_override(const struct fields *fields)
@@ -470,10 +508,15 @@ void request_advance(struct request *request)
         take_answer(request);
     if (request->phase == REQUEST_FORWARDING && exchange->is_stale && can_send_again(request))
         retry(request);
+    if (request->phase == REQUEST_SPOOLING)
+        spool_body(request);
     if (request->phase == REQUEST_QUEUED)
         connect_onward(request);
     if (request->phase == REQUEST_DIALING)
         advance_dial(request);
+    if (request->phase == REQUEST_FORWARDING &&
+        spool_drain(&request->spool, &request->exchange.request))
+        origin_wake(request->origin);
     if (request->phase == REQUEST_FORWARDING && exchange->fault && !exchange->reply.head.status &&
         !exchange->is_stale)
         request_refuse(request, 502, "%s: %s", request->host.name, exchange->fault);
@@ -483,4 +526,6 @@ void request_wake_origin(struct request *request)
 {
     if (request->origin)
         origin_wake(request->origin);
+    else if (request->phase == REQUEST_SPOOLING)
+        request_advance(request);
 }

@@ -5,6 +5,7 @@
 #include "init/broker/filters.h"
 #include "init/broker/origin.h"
 #include "init/broker/question.h"
+#include "init/broker/spool.h"
 
 /* What the requests of one connection share. */
 struct client {
@@ -26,7 +27,8 @@ struct client {
 enum request_phase {
     REQUEST_NEW,
     REQUEST_ASKING,
-    REQUEST_QUEUED, /* behind the dial of another */
+    REQUEST_SPOOLING, /* until it has the whole body, which a signature covers */
+    REQUEST_QUEUED,   /* behind the dial of another */
     REQUEST_DIALING,
     REQUEST_FORWARDING,
     REQUEST_ANSWERED,  /* by the broker itself; `exchange.reply` is whole */
@@ -48,6 +50,7 @@ struct request {
     struct dial *dial;
     struct origin *origin;
     struct filters filters;
+    struct spool spool;
     bool is_filtered, is_retried;
 };
 

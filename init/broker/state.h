@@ -18,6 +18,7 @@ struct app {
     size_t index;
     const struct policy *policy;
     const struct strings *values, *stand_ins; /* one of each for each credential */
+    size_t spooled;                           /* bytes of its bodies that wait to be signed */
     struct address_pool *pool;                /* NULL if there are no direct connections */
     struct origin_pool origins;
     size_t connection_count, lookup_count, stream_count;

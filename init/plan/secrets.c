@@ -8,6 +8,7 @@
 #include "init/log/refuse.h"
 #include "init/os/env.h"
 #include "init/plan/stand_in.h"
+#include "policy/git_helper.h"
 #include "policy/secrets.h"
 #include "policy/util/file.h"
 #include "policy/util/mask.h"
@@ -118,6 +119,15 @@ static void hide_credential(const struct plan *plan, const char *value, const ch
     env_wipe_original(value);
 }
 
+static void offer_stand_ins_to_git(struct app *app)
+{
+    AUTO_FREE char *settings = git_helper_settings(&app->boundary.policy->sandbox,
+                                                   env_get(&app->env, GIT_HELPER_VARIABLE));
+
+    if (settings)
+        env_set(&app->env, GIT_HELPER_VARIABLE, "%s", settings);
+}
+
 void plan_stand_ins(struct plan *plan)
 {
     struct secrets *secrets = plan->secrets;
@@ -134,6 +144,8 @@ void plan_stand_ins(struct plan *plan)
         replace_everywhere(plan, &plan->apps[i].env, &plan->apps[i]);
     }
     replace_everywhere(plan, &plan->env, NULL);
+    for (size_t i = 0; i < plan->app_count; i++)
+        offer_stand_ins_to_git(&plan->apps[i]);
     for (size_t i = 0; i < secrets->file_count; i++)
         strings_wipe(&secrets->files[i].entries);
 }

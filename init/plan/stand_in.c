@@ -2,6 +2,7 @@
 
 #include "init/log/refuse.h"
 #include "init/os/memory.h"
+#include "policy/stand_in_mark.h"
 
 #define RANDOM_MIN 8
 #define LENGTH_MAX 8192
@@ -25,7 +26,7 @@ char *stand_in_for(const char *value)
         "ghp_",          "gho_",          "ghu_",     "ghs_",     "ghr_",        "glpat-",
         "xoxb-",         "xoxp-",         "xapp-",    "hf_",      "npm_",        "pypi-",
         "gsk_",          "xai-",          "AIza",     "SG.",      "dop_v1_",     "lin_api_",
-        "tvly-",         "r8_",           "Bearer ",
+        "tvly-",         "r8_",           "Bearer ",  "AKIA",     "ASIA",
     };
 
     size_t length = strlen(value), kept = 0;
@@ -36,5 +37,6 @@ char *stand_in_for(const char *value)
             kept = strlen(prefixes[i]);
     memcpy(stand_in, value, kept);
     must_succeed(random_letters(stand_in + kept, length - kept), "get random numbers");
+    stand_in_mark(stand_in + kept, length - kept);
     return stand_in;
 }

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import shlex
 import threading
 from pathlib import Path
 
@@ -65,6 +66,66 @@ def test_git_clones_and_pushes_with_a_token_in_basic_authentication(box, lab, tm
     """
     assert KEY not in box.sh(script, env={"API_KEY": KEY}).ok().out
     assert server.git("log", "--format=%s") == "second\nfirst\n"
+
+
+def test_git_needs_no_token_in_the_url_so_a_clone_outlasts_the_boot(box, lab, tmp_path):
+    server = GitServer(tmp_path, token=KEY)
+    lab.tls_origin(server)
+    lab.manifest(GRANT, "filesystem:write:/workspace", credentials=FOR_API)
+    box.env["API_KEY"] = KEY
+    box.sh(
+        f"git clone -q https://{API}/repo.git /workspace/repo; ! grep -r $API_KEY /workspace"
+    ).ok()
+    commit = "git -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m second"
+    box.sh(f"cd /workspace/repo; {commit}; git push -q").ok()
+    assert server.git("log", "--format=%s") == "second\nfirst\n"
+
+
+def test_git_is_offered_a_stand_in_only_where_it_would_be_swapped(box, lab):
+    credentials = {
+        "API_KEY": [API, "*.git.test:8443", "[fd00::5]:443"],
+        "GIT_TOKEN": [f"{API}:443"],
+        "AWS_SECRET_ACCESS_KEY": [OTHER],
+    }
+    lab.manifest(GRANT, credentials=credentials)
+    expected = {
+        f"https://{API}/a.git": "x-access-token GIT_TOKEN",
+        f"https://me@{API}:444/": "me API_KEY",
+        "https://a.b.git.test:8443/": "x-access-token API_KEY",
+        "https://[fd00::5]/": "x-access-token API_KEY",
+        "https://a.git.test/": "",
+        f"https://{API}.test/": "",
+        f"http://{API}/": "",
+        f"https://{OTHER}/": "",
+    }
+    script = f"""
+        git config user.name
+        for url in {shlex.join(expected)}; do
+            echo $(echo "url=$url" | git credential fill | sed -n -e s/^username=//p \\
+                -e "s/^password=$API_KEY$/API_KEY/p" -e "s/^password=$GIT_TOKEN$/GIT_TOKEN/p")
+        done
+    """
+    env = {name: f"real-{name}" for name in credentials}
+    result = box.sh(script, env=env | {"GIT_CONFIG_PARAMETERS": "'user.name=kept'"}).ok()
+    assert result.out.splitlines() == ["kept", *expected.values()]
+
+
+def test_a_stand_in_of_an_earlier_boot_is_logged_as_stale(lab):
+    origin = lab.tls_origin()
+    stale = lab.boot(GRANT, env={"API_KEY": KEY}, credentials=FOR_API).env["API_KEY"]
+    lab.running.stop()
+    client = lab.start(env={"API_KEY": KEY}).tls()
+    current = lab.env["API_KEY"]
+    for value in (current, basic(current), "sk-proj-" + "x" * 30):
+        client.request("/", f"Authorization: {value}")
+    client.request("/", f"Authorization: {basic(stale)}")
+    client.request("/", f"Cookie: a={current}; b={stale}; c=1")
+    events = lab.running.stop().events("credential_unusable")
+    assert [(each["host"], each["header"]) for each in events] == [
+        (API, "Authorization"),
+        (API, "Cookie"),
+    ]
+    assert "stale stand-in" in events[0]["reason"] and sent(origin)[3] == basic(stale)
 
 
 def test_anywhere_else_a_stand_in_stays_a_stand_in(lab):

@@ -101,7 +101,6 @@ def test_rules_see_a_github_path_as_it_is_sent(lab):
     assert assert_foretold(lab, requests) == [False, True]
 
 
-
 @pytest.mark.parametrize("runtime", ["python", "node"])
 def test_why_foretells_what_a_booted_runtime_reads(box, runtime):
     """The runtime is a script in a prefix of its own, which only booting it makes readable."""

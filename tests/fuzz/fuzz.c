@@ -8,11 +8,21 @@
 #include "policy/util/node_json.h"
 
 const struct fuzz_target fuzz_targets[FUZZ_TARGET_COUNT] = {
-    { "bus", fuzz_bus },       { "control", fuzz_control },   { "dns", fuzz_dns },
-    { "echo", fuzz_echo },     { "hello", fuzz_hello },       { "http", fuzz_http },
-    { "http2", fuzz_http2 },   { "manifest", fuzz_manifest }, { "paths", fuzz_paths },
-    { "policy", fuzz_policy }, { "secrets", fuzz_secrets },   { "services", fuzz_services },
-    { "socks", fuzz_socks },   { "url", fuzz_url },
+    { "bus", fuzz_bus },
+    { "control", fuzz_control },
+    { "dns", fuzz_dns },
+    { "echo", fuzz_echo },
+    { "hello", fuzz_hello },
+    { "http", fuzz_http },
+    { "http2", fuzz_http2 },
+    { "manifest", fuzz_manifest },
+    { "paths", fuzz_paths },
+    { "policy", fuzz_policy },
+    { "secrets", fuzz_secrets },
+    { "services", fuzz_services },
+    { "signature", fuzz_signature },
+    { "socks", fuzz_socks },
+    { "url", fuzz_url },
 };
 
 void broken(const char *file, int line, const char *condition)

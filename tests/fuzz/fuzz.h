@@ -8,7 +8,7 @@ struct fuzz_target {
     void (*run)(const uint8_t *data, size_t size);
 };
 
-#define FUZZ_TARGET_COUNT 14
+#define FUZZ_TARGET_COUNT 15
 extern const struct fuzz_target fuzz_targets[FUZZ_TARGET_COUNT];
 
 void fuzz_bus(const uint8_t *data, size_t size);
@@ -23,6 +23,7 @@ void fuzz_paths(const uint8_t *data, size_t size);
 void fuzz_policy(const uint8_t *data, size_t size);
 void fuzz_secrets(const uint8_t *data, size_t size);
 void fuzz_services(const uint8_t *data, size_t size);
+void fuzz_signature(const uint8_t *data, size_t size);
 void fuzz_socks(const uint8_t *data, size_t size);
 void fuzz_url(const uint8_t *data, size_t size);
 
