@@ -119,7 +119,7 @@ static void refuse_requests(struct client *client, const uint8_t *data, size_t s
     AUTO_POLICY struct policy *policy = policy_new("berth.yml");
     struct broker broker = { .loop = client->stream.loop,
                              .counters = &(struct broker_counters){ 0 },
-                             .config = &(struct broker_config){ 0 } };
+                             .config = &(struct broker_config){ .can_ask = false } };
     struct app app = { .broker = &broker, .policy = policy };
 
     client->app = &app;
