@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 
 #include "init/log/refuse.h"
 #include "init/os/sockets.h"
@@ -59,4 +60,30 @@ void fence_claim(struct fence *fence)
     refuse("wait for one to end, or give some a network namespace of their own",
            "%d apps or commands have fenced this loopback already, which is the limit",
            FENCE_HIGHEST_TTL - usual);
+}
+
+int guard_socket(int flags, struct fence fence)
+{
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
+
+    /* A SYN for another host vanishes. One retry makes that fail in 3 s, not 2 minutes. */
+    if (fd < 0 || socket_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, LOOPBACK_INDEX) < 0 ||
+        socket_option(fd, IPPROTO_TCP, TCP_SYNCNT, 1) < 0)
+        return -errno;
+    int r = fence_apply(fd, fence);
+    return r < 0 ? r : take_fd(&fd);
+}
+
+int fence_admit_broker_only(int fd, int ttl)
+{
+int r = socket_option(fd, IPPROTO_IP, IP_TTL, ttl ? ttl : -1);
+
+return r < 0 ? r : socket_option(fd, IPPROTO_IP, IP_MINTTL, FENCE_BROKER_TTL);
+}
+
+struct fence fence_for_bind_ports(void)
+{
+int usual = must_succeed(fence_usual_ttl(), "fence loopback");
+
+return (struct fence){ usual < FENCE_BROKER_TTL ? usual + 1 : usual, true };
 }

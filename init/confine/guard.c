@@ -1,59 +1,74 @@
 #include "init/confine/guard.h"
 
 #include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
-#include "init/os/sockets.h"
+#include "init/confine/guard_tcp.h"
+#include "init/confine/guard_udp.h"
 
 struct guard {
-    uid_t uid; /* The broker knows an app by the owner of its socket. */
-    struct fence fence;
+    const struct boundary *boundary;
+    struct guard_tcp *tcp;
 };
 
-int guard_socket(int flags, struct fence fence)
+/* This is decided on the call's integer arguments alone, and never left to the kernel. */
+static int supply_socket(const struct guard *guard, struct caller *caller)
 {
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
+    int type = (int)caller->call->data.args[1] & ~(SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int protocol = (int)caller->call->data.args[2];
 
-    /* A SYN for another host vanishes. One retry makes that fail in 3 s, not 2 minutes. */
-    if (fd < 0 || socket_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, LOOPBACK_INDEX) < 0 ||
-        socket_option(fd, IPPROTO_TCP, TCP_SYNCNT, 1) < 0)
-        return -errno;
-    int r = fence_apply(fd, fence);
-    return r < 0 ? r : take_fd(&fd);
+    if (type == SOCK_STREAM && (protocol == 0 || protocol == IPPROTO_TCP))
+        return guard_tcp_supply(guard->tcp, caller);
+    if (type == SOCK_DGRAM && (protocol == 0 || protocol == IPPROTO_UDP) && guard->boundary->direct)
+        return guard_udp_supply(guard->boundary, caller);
+    return type == SOCK_DGRAM ? -EPERM : -EPROTONOSUPPORT;
 }
 
-static int supply_socket(const struct guard *guard, int listener, const struct seccomp_notif *call)
+static enum trap_result on_socket(const struct guard *guard, struct caller *caller)
 {
-    int type = (int)call->data.args[1], protocol = (int)call->data.args[2];
-
-    if ((type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) != SOCK_STREAM ||
-        (protocol != 0 && protocol != IPPROTO_TCP))
-        return -EPROTONOSUPPORT;
-    AUTO_CLOSE int fd = guard_socket(type & SOCK_NONBLOCK, guard->fence);
-    if (fd < 0 || fchown(fd, guard->uid, (gid_t)-1) < 0)
-        return fd < 0 ? fd : -errno;
-    return notify_return_fd(listener, call->id, fd, -1, type & SOCK_CLOEXEC);
-}
-
-static enum trap_result on_call(void *guard, int listener, const struct seccomp_notif *call)
-{
-    if (call->data.nr != SYS_socket || (int)call->data.args[0] != AF_INET)
+    if ((int)caller->call->data.args[0] != AF_INET)
         return TRAP_UNKNOWN;
-    int r = supply_socket(guard, listener, call);
+    int r = supply_socket(guard, caller);
+    if (r < 0 && guard->boundary->containment == CONTAIN_NOTHING)
+        return TRAP_HARMLESS;
     if (r < 0)
-        notify_answer(listener, call->id, r);
+        notify_answer(caller->listener, caller->call->id, r);
     return TRAP_TAKEN;
+}
+
+static bool is_about_a_socket(int number)
+{
+    return number == SYS_connect || number == SYS_bind || number == SYS_listen || number == SYS_getpeername || number == SYS_getsockname || number == SYS_sendto || number == SYS_recvfrom || number == SYS_recvmsg || number == SYS_ioctl;
+}
+
+static enum trap_result on_call(void *context, int listener, const struct seccomp_notif *call)
+{
+    const struct guard *guard = context;
+    AUTO_CALLER struct caller caller = { listener, call, &guard->boundary->identity, .memory = -1 };
+
+    if (call->data.nr == SYS_socket)
+        return on_socket(guard, &caller);
+    if (!guard->boundary->direct || !is_about_a_socket(call->data.nr))
+        return TRAP_UNKNOWN;
+    if (caller_find_socket(&caller) < 0)
+        return guard_tcp_handle_blind(guard->tcp, &caller);
+    switch (caller.mark) {
+    case MARK_FRESH:
+    case MARK_REDIRECTED:
+        return guard_tcp_handle(guard->tcp, &caller);
+    case MARK_DNS:
+    case MARK_MUTE:
+    case MARK_MUTE_UNBINDABLE:
+        return guard_udp_handle(guard->boundary, &caller);
+    default:
+        return TRAP_HARMLESS;
+    }
 }
 
 void guard_start(struct traps *traps, struct ev_loop *loop, const struct boundary *boundary)
 {
     struct guard *guard = xalloc(sizeof(*guard));
 
-    (void)loop;
-    *guard = (struct guard){ boundary->identity.uid, boundary->fence };
+    *guard = (struct guard){ boundary, guard_tcp_new(loop, boundary) };
     traps_add(traps, on_call, guard);
 }

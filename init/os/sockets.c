@@ -4,6 +4,8 @@
 #include <netinet/tcp.h>
 #include <sys/un.h>
 #include <unistd.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
 
 #define BACKLOG 4096
 
@@ -127,4 +129,23 @@ ssize_t message_receive(int fd, void *bytes, size_t length, int *passed)
     if (passed && message.msg_controllen && rights.header.cmsg_type == SCM_RIGHTS)
         memcpy(passed, rights.space + CMSG_LEN(0), sizeof(int));
     return message.msg_flags & MSG_TRUNC ? -EMSGSIZE : message.msg_flags & MSG_CTRUNC ? -EMFILE : n;
+}
+
+bool ipv4_is_local(struct in_addr address)
+{
+return address.s_addr == htonl(INADDR_ANY) || ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+bool ipv4_is_own(struct in_addr address)
+{
+AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+struct ifreq devices[64];
+struct ifconf list = { sizeof(devices), { .ifcu_req = devices } };
+
+if (fd < 0 || ioctl(fd, SIOCGIFCONF, &list) < 0)
+return false;
+for (size_t i = 0; i < (size_t)list.ifc_len / sizeof(*devices); i++)
+if (((struct sockaddr_in *)&devices[i].ifr_addr)->sin_addr.s_addr == address.s_addr)
+return true;
+return false;
 }

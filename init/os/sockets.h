@@ -22,6 +22,9 @@ int socket_option(int fd, int level, int name, int value);
 /* Loopback has no congestion, and pacing it as BBR does doubles the cost of a byte. */
 void socket_tune_for_loopback(int fd);
 
+bool ipv4_is_local(struct in_addr address); /* 127.0.0.0/8, or 0.0.0.0 */
+bool ipv4_is_own(struct in_addr address); /* of one of our devices */
+
 bool socket_local_address(int fd, struct address *address, uint16_t *port);
 
 /* One message, with a descriptor unless that is -1. `passed` may be NULL to take none. */

@@ -1,0 +1,175 @@
+#include "init/confine/caller.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "init/os/sysctl.h"
+
+#define PROC_PATH_SIZE 48
+#define YAMA_ADMIN_ONLY 2
+
+struct borrowed {
+    bool is_on;
+    int parent_signal, dumpable;
+};
+
+#define AS_CALLER(caller) CLEANUP(give_back) struct borrowed borrowed = borrow((caller)->identity)
+
+/* Without CAP_SYS_PTRACE, root sees into a process only under that process's ids. */
+static struct borrowed borrow(const struct identity *identity)
+{
+    struct borrowed borrowed = { .is_on = identity->uid != geteuid() };
+
+    if (borrowed.is_on) {
+        prctl(PR_GET_PDEATHSIG, &borrowed.parent_signal, 0, 0, 0);
+        borrowed.dumpable = prctl(PR_GET_DUMPABLE, 0, 0, 0, 0);
+        setfsgid(identity->gid);
+        setfsuid(identity->uid);
+    }
+    return borrowed;
+}
+
+/* A change of ids clears the two settings. */
+static void give_back(const struct borrowed *borrowed)
+{
+    if (!borrowed->is_on)
+        return;
+    setfsuid(geteuid());
+    setfsgid(getegid());
+    prctl(PR_SET_PDEATHSIG, borrowed->parent_signal, 0, 0, 0);
+    prctl(PR_SET_DUMPABLE, borrowed->dumpable, 0, 0, 0);
+}
+
+static char *proc_path(char out[PROC_PATH_SIZE], const struct caller *caller, const char *folder, int fd)
+{
+    snprintf(out, PROC_PATH_SIZE, "/proc/%u/%s/%d", caller->call->pid, folder, fd);
+    return out;
+}
+
+static int socket_number(const struct caller *caller)
+{
+    return (int)caller->call->data.args[0];
+}
+
+void caller_close(struct caller *caller)
+{
+    close_fd(&caller->memory);
+}
+
+static int open_memory(struct caller *caller)
+{
+    if (caller->memory >= 0)
+        return 0;
+    AS_CALLER(caller);
+    caller->memory = notify_open_memory(caller->listener, caller->call, O_RDWR);
+    return caller->memory < 0 ? caller->memory : 0;
+}
+
+int caller_find_socket(struct caller *caller)
+{
+    AS_CALLER(caller);
+    char path[PROC_PATH_SIZE];
+    struct stat status;
+
+    caller->mark = MARK_NONE;
+    if (stat(proc_path(path, caller, "fd", socket_number(caller)), &status) < 0)
+        return errno == ENOENT ? 0 : -errno;
+    if (S_ISSOCK(status.st_mode))
+        caller->mark = status.st_mode & 07777;
+    caller->inode = status.st_ino;
+    caller->address = (struct sockaddr_in){
+        .sin_family = AF_INET,
+        .sin_port = htons((uint16_t)status.st_mtim.tv_nsec),
+        .sin_addr.s_addr = (uint32_t)status.st_mtim.tv_sec,
+    };
+    return 0;
+}
+
+int caller_flags(const struct caller *caller)
+{
+    AS_CALLER(caller);
+    char path[PROC_PATH_SIZE], info[128] = "";
+    AUTO_CLOSE int fd = open(proc_path(path, caller, "fdinfo", socket_number(caller)), O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0 || read(fd, info, sizeof(info) - 1) < 0)
+        return -errno;
+    const char *field = strstr(info, "flags:");
+    return field ? (int)strtol(field + strlen("flags:"), NULL, 8) : -EIO;
+}
+
+int caller_has_fd(const struct caller *caller, int fd)
+{
+    AS_CALLER(caller);
+    char path[PROC_PATH_SIZE];
+
+    if (lstat(proc_path(path, caller, "fd", fd), &(struct stat){ 0 }) == 0)
+        return 1;
+    return errno == ENOENT ? 0 : -errno;
+}
+
+int caller_read(struct caller *caller, uint64_t at, void *out, size_t size)
+{
+    int r = open_memory(caller);
+
+    return r < 0 || pread(caller->memory, out, size, (off_t)at) == (ssize_t)size ? r : -EFAULT;
+}
+
+int caller_write(struct caller *caller, uint64_t at, const void *bytes, size_t size)
+{
+    int r = open_memory(caller);
+
+    return r < 0 || pwrite(caller->memory, bytes, size, (off_t)at) == (ssize_t)size ? r : -EFAULT;
+}
+
+int caller_put_address(struct caller *caller, uint64_t at, uint64_t length_at, const struct sockaddr_in *address)
+{
+    socklen_t room, length = sizeof(*address);
+    int r = caller_read(caller, length_at, &room, sizeof(room));
+
+    if (r == 0)
+        r = caller_write(caller, at, address, smaller(room, length));
+    return r < 0 ? r : caller_write(caller, length_at, &length, sizeof(length));
+}
+
+/* As the app, so that swapping the descriptor meanwhile changes nothing that the app could not. */
+int caller_mark(const struct caller *caller, int fd, enum mark mark, const struct sockaddr_in *address)
+{
+    AS_CALLER(caller);
+    struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, { .tv_nsec = UTIME_OMIT } };
+    char path[PROC_PATH_SIZE];
+
+    if (address)
+        times[1] = (struct timespec){ address->sin_addr.s_addr, ntohs(address->sin_port) };
+    if (fd >= 0)
+        return fchmod(fd, mark) < 0 || futimens(fd, times) < 0 ? -errno : 0;
+    if (!notify_is_waiting(caller->listener, caller->call->id))
+        return -ESRCH;
+    proc_path(path, caller, "fd", socket_number(caller));
+    return chmod(path, mark) < 0 || utimensat(AT_FDCWD, path, times, 0) < 0 ? -errno : 0;
+}
+
+int caller_adopt(const struct caller *caller, int fd, enum mark mark)
+{
+    return fchmod(fd, mark) < 0 || fchown(fd, caller->identity->uid, (gid_t)-1) < 0 ? -errno : 0;
+}
+
+const char *caller_sight_fault(void)
+{
+    unsigned long flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    char self[16] = "";
+
+    /* With no program to load, only the flags are judged. */
+    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, NULL) < 0 && errno == EINVAL)
+        return "they need Linux 5.19";
+    if (readlink("/proc/self", self, sizeof(self) - 1) < 0 || strtol(self, NULL, 10) != getpid())
+        return "they need /proc";
+    if (sysctl_number("kernel/yama/ptrace_scope") >= YAMA_ADMIN_ONLY)
+        return "kernel.yama.ptrace_scope is above 1";
+    return NULL;
+}
