@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "init/confine/guard.h"
+#include "init/helpers/dns_relay.h"
 #include "init/ipc/relay_config.h"
 #include "init/log/refuse.h"
 #include "init/os/sockets.h"
@@ -93,6 +94,13 @@ static void start(struct helper *helper)
             must_succeed(landlock_allow_port(&helper->ruleset, given->port, NET_CONNECT_TCP),
                          "add a Landlock rule");
         helper_listen(helper, given->listener, adopt, forwarding);
+    }
+    if (config->dns_token) {
+        static struct dns_relay dns;
+
+        dns = (struct dns_relay){ helper->loop, xstrdup(config->dns.remote),
+                                  xstrdup(config->dns_token), 0 };
+        helper_listen(helper, config->dns.listener, dns_relay_adopt, &dns);
     }
 }
 

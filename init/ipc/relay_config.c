@@ -16,4 +16,7 @@ void relay_config_coder(struct codec *codec, void *value)
 
     helper_config_coder(codec, &config->common);
     CODEC_LIST(codec, "routes", config->routes, config->route_count, code_route);
+    codec_map(codec, "dns", code_route, &config->dns);
+    codec_optional(codec, "dnsToken", &config->dns_token);
+    codec_require(codec, "dnsToken", config->dns.remote || !config->dns_token);
 }

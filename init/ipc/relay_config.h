@@ -14,6 +14,10 @@ struct relay_config {
     struct helper_config common;
     struct relay_route *routes;
     size_t route_count;
+
+    /* With a token, the app's lookups are taken from this listener to the broker outside. */
+    struct relay_route dns;
+    char *dns_token;
 };
 
 coder relay_config_coder;
