@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "init/ipc/direct.h"
+#include "policy/net/preamble.h"
 
 /* The thread takes no signal meanwhile. This outlasts the longest pause before a broker's restart. */
 #define PATIENCE 6.0

@@ -1,20 +1,8 @@
 /* How the guard hands an app's own connect() and lookups to the broker. */
 #pragma once
 
-#include <netinet/in.h>
-
+#include "policy/net/preamble.h"
 #include "policy/util/base.h"
-
-#define DIRECT_MARK 0xfe /* which starts neither HTTP nor SOCKS */
-#define DNS_PORT    53
-
-/* The first bytes of a connection to the broker's port. The answer is one byte: 0, or an errno. */
-struct direct_preamble {
-    uint8_t mark;
-    uint8_t is_blocking;
-    uint16_t port; /* in network order */
-    struct in_addr address;
-};
 
 /* The broker answers 0 after this many seconds at the latest, and a later failure is a reset. */
 #define DIRECT_PATIENCE          0.005

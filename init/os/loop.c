@@ -13,11 +13,11 @@ static void *allocate(void *memory, long size)
     return NULL;
 }
 
-struct ev_loop *loop_new(void (*on_failure)(const char *call))
+struct ev_loop *loop_new(unsigned backend, void (*on_failure)(const char *call))
 {
     ev_set_allocator(allocate);
     ev_set_syserr_cb(on_failure);
-    struct ev_loop *loop = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV);
+    struct ev_loop *loop = ev_loop_new(backend | EVFLAG_NOENV);
 
     if (!loop)
         on_failure("epoll_create");

@@ -5,8 +5,7 @@
 #include "init/log/refuse.h"
 #include "init/os/env.h"
 #include "init/os/memory.h"
-
-#define TOKEN_LENGTH 24
+#include "init/ipc/direct.h"
 
 /* An abstract name is as long as an IPv4 address with this many letters, as guard_udp.c needs. */
 #define SOCKET_NAME_LENGTH (sizeof(struct sockaddr_in) - sizeof(sa_family_t) - 1)
@@ -56,6 +55,6 @@ plan->dns_socket = random_name("@", SOCKET_NAME_LENGTH);
 plan_pool(plan);
 }
 boundary->dns_socket = plan->dns_socket;
-boundary->dns_token = random_name("", TOKEN_LENGTH);
+boundary->dns_token = random_name("", DNS_TOKEN_LENGTH);
 }
 }

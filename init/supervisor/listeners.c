@@ -91,7 +91,7 @@ static void listen_for_apps(struct listeners *listeners, const struct runtime *r
         for (size_t i = 0; boundary->guarded && i < boundary->bind_ports.count; i++) {
             if (!devices && !(devices = if_nameindex()))
                 refuse(NULL, "cannot list the network devices: %s", strerror(errno));
-            listen_outside(listeners, boundary->bind_ports.items[i], boundary->fence.ttl, devices);
+            listen_outside(listeners, boundary->bind_ports.items[i], boundary_guard_connects(boundary) ? fence_for_bind_ports().ttl : boundary->fence.ttl, devices);
         }
     }
     if (devices)
@@ -106,7 +106,7 @@ void listeners_serve(struct listeners *listeners, const char *path)
     if (other >= 0 || (lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode)))
         refuse("choose another path", "%s is %s", path,
                other >= 0 ? "being served already" : "not a socket");
-    listeners->bus = listeners->github = -1;
+    listeners->bus = listeners->github = listeners->dns = -1;
     listeners->egress = listen_at_path(path, "the broker's socket", getegid(),
                                        &(struct trust){ .owner = geteuid() });
     listeners->served_path = path;
@@ -125,7 +125,7 @@ void listeners_open(struct listeners *listeners, struct runtime *runtime)
 {
     const struct plan *plan = runtime->plan;
 
-    listeners->bus = listeners->egress = listeners->github = -1;
+    listeners->bus = listeners->egress = listeners->github = listeners->dns = -1;
     if (plan->bus_socket)
         listeners->bus =
             listen_at_path(plan->bus_socket, "the bus socket",
@@ -136,7 +136,9 @@ void listeners_open(struct listeners *listeners, struct runtime *runtime)
     if (plan_guards_github(plan))
         listeners->github = listen_on_loopback(&runtime->github_port, GITHUB_BROKER_NAME,
                                                "BERTH_GITHUB_API_BROKER_PORT");
-    listen_for_apps(listeners, runtime);
+    if (plan->dns_socket)
+listeners->dns = must_succeed(unix_listen(plan->dns_socket, SOCK_SEQPACKET), "listen for lookups");
+listen_for_apps(listeners, runtime);
     if (plan->remote_broker) {
         lead_outside(listeners, &listeners->egress, plan->remote_broker);
         lead_outside(listeners, &listeners->github, plan->remote_broker);

@@ -6,7 +6,7 @@
 #include "init/plan/runtime.h"
 
 struct listeners {
-    int bus, egress, github; /* each may be -1 */
+    int bus, egress, github, dns; /* each may be -1 */
     struct relay_route *routes;
     size_t route_count;
     const char *served_path; /* of --serve-egress, to be removed at the end */
