@@ -68,8 +68,7 @@ static void lint_range(const struct capability *capability, const struct lint *l
 
 #define HOST_KIND                                                                                  \
     MECHANISM_HOST, .parse = parse_host, .check = check_host, .lint = lint_route,                  \
-                    .lead = "Through the proxy in $HTTPS_PROXY you may reach",                     \
-                    .end = " (ports 80 and 443, unless one is given)."
+                    .lead = "You may reach", .end = " (ports 80 and 443, unless one is given)."
 
 const struct kind kind_host = { HOST_KIND };
 const struct kind kind_navigate = { HOST_KIND, .fixed = display_rights };
@@ -81,7 +80,7 @@ const struct kind kind_private = {
 const struct kind kind_github = {
     MECHANISM_GITHUB,
     .lint = lint_route,
-    .lead = "Through the proxy you may use the GitHub API for",
+    .lead = "You may use the GitHub API for",
     .end = ".",
 };
 

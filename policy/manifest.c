@@ -135,8 +135,9 @@ static const char *blank_fault(const char *command)
 /* Indented wrongly, these would be dropped as unknown and restrict nothing. */
 static void warn_of_stray_restrictions(const struct node *root, struct diags *diags)
 {
-    static const char *const keys[] = { "hide",       "readonly", "protect",     "exec",
-                                        "subprocess", "ttl",      "credentials", "rules" };
+    static const char *const keys[] = { "hide", "readonly",    "protect",
+                                        "exec", "subprocess",  "proxy_only",
+                                        "ttl",  "credentials", "rules" };
 
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         if (node_get(root, keys[i])) {

@@ -153,8 +153,9 @@ static int compare_credentials(const void *a, const void *b)
 
 void sandbox_read(struct sandbox *out, const struct node *block, struct diags *diags)
 {
-    static const char *const keys[] = { "hide", "readonly",    "protect", "exec", "subprocess",
-                                        "ttl",  "credentials", "rules",   NULL };
+    static const char *const keys[] = { "hide",       "readonly",   "protect", "exec",
+                                        "subprocess", "proxy_only", "ttl",     "credentials",
+                                        "rules",      NULL };
     const struct node *subprocess = node_get(block, "subprocess");
     const struct node *credentials = node_get(block, "credentials");
     const struct node *rules = node_get(block, "rules");
@@ -178,6 +179,7 @@ void sandbox_read(struct sandbox *out, const struct node *block, struct diags *d
                    "give a name on PATH or a full path, like python3 or /usr/bin/git", diags);
     strings_sort_unique(&out->exec);
     out->forbids_subprocess = subprocess && !expect_true(subprocess, diags);
+    out->proxy_only = expect_true(node_get(block, "proxy_only"), diags);
     expect_duration(node_get(block, "ttl"), &out->ttl, diags);
 
     if (expect_type(credentials, NODE_MAP, diags) && credentials->count > 0) {
@@ -224,6 +226,8 @@ void sandbox_write(struct json *json, const char *key, const struct sandbox *san
         json_strings(json, "exec", &sandbox->exec);
     if (sandbox->forbids_subprocess)
         json_bool(json, "subprocess", false);
+    if (sandbox->proxy_only)
+        json_bool(json, "proxy_only", true);
     if (sandbox->ttl > 0) {
         AUTO_FREE char *ttl = format_duration(sandbox->ttl);
 

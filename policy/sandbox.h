@@ -54,6 +54,7 @@ struct sandbox {
     bool limits_exec;
     struct strings exec;
     bool forbids_subprocess;
+    bool proxy_only;
     double ttl; /* seconds; 0 for none */
     struct credential *credentials;
     size_t credential_count;

@@ -4,7 +4,8 @@
 _agent_init() {
     local flags='--containment --exec --learn --check-policy --compile-policy --describe --why
         --doctor --status --rpc --publish --subscribe --pending --approve --reject --serve-egress
-        --help --version --policy --manifest --allow --hide --user --env --best-effort --grace
+        --help --version --policy --manifest --allow --hide --user --env --proxy-only --best-effort
+        --grace
         --timeout --max-output --spill --services --audit-log --trace-denials --app -o --strict
         --always --quiet --json
         --readonly --protect --changes --with --show --cache --keep-groups'

@@ -5,6 +5,7 @@
 
 #include "init/cli/page.h"
 #include "init/confine/landlock.h"
+#include "init/confine/socket_call.h"
 #include "init/explain/probes.h"
 
 static const char *const results[] = {
@@ -57,6 +58,7 @@ static void print_json(const struct trial trials[GUARANTEE_COUNT], const struct 
     json_bool(&json, "ok", is_sound(trials));
     json_string(&json, "kernel", system->release);
     json_number(&json, "landlockAbi", landlock_abi());
+    json_bool(&json, "directConnections", !socket_call_fault());
     json_open_list(&json, "guarantees");
     for (const struct trial *trial = trials; trial < trials + GUARANTEE_COUNT; trial++) {
         AUTO_FREE char *detail = detail_of(trial);
@@ -103,6 +105,10 @@ static void print_table(const struct trial trials[GUARANTEE_COUNT], const struct
                   "Policies are enforced here, except those with direct ports, which are refused.");
     else
         page_line(&page, GOOD, "Policies are enforced here.");
+    if (socket_call_fault())
+        page_line(&page, CAUTION,
+                  "Clients must use the proxy: there are no direct connections, because %s.",
+                  socket_call_fault());
     if (geteuid() == 0 && !identity_can_switch())
         page_line(&page, CAUTION,
                   "Root cannot change uid here, so a boot needs another user (docker run --user).");

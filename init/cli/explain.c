@@ -19,8 +19,8 @@ static bool names_a_boundary(const struct settings *settings)
 {
     return settings->containment != CONTAIN_BY_POLICY || settings->policy_path ||
            settings->manifest_path || settings->allow.count || settings->hide.count ||
-           settings->readonly.count || settings->protect.count || settings->has_user ||
-           settings->services_path || settings->command.count;
+           settings->proxy_only || settings->readonly.count || settings->protect.count ||
+           settings->has_user || settings->services_path || settings->command.count;
 }
 
 static void plan_view(struct sandbox_view *out, const struct invocation *invocation)

@@ -34,7 +34,7 @@ enum option_id {
     OPTION_POLICY, OPTION_MANIFEST, OPTION_ALLOW, OPTION_HIDE,
     OPTION_READONLY, OPTION_PROTECT, OPTION_CHANGES, OPTION_USER, OPTION_ENV,
     OPTION_WITH, OPTION_SHOW, OPTION_CACHE, OPTION_KEEP_GROUPS,
-    OPTION_BEST_EFFORT, OPTION_GRACE, OPTION_TIMEOUT, OPTION_MAX_OUTPUT, OPTION_SPILL,
+    OPTION_PROXY_ONLY, OPTION_BEST_EFFORT, OPTION_GRACE, OPTION_TIMEOUT, OPTION_MAX_OUTPUT, OPTION_SPILL,
     OPTION_SERVICES, OPTION_AUDIT_LOG, OPTION_TRACE, OPTION_APP, OPTION_OUTPUT, OPTION_STRICT,
     OPTION_ALWAYS, OPTION_QUIET, OPTION_JSON, OPTION_COUNT,
 };
@@ -61,6 +61,7 @@ const struct option options[OPTION_COUNT + 1] = {
     [OPTION_SHOW] = { "--show", "PATH", IN(CONTAINMENT) | EXPLAINS, "Do not hide this credential store; repeatable" },
     [OPTION_CACHE] = { "--cache", "DIR", IN(CONTAINMENT) | EXPLAINS, "Keep the tools' caches here for the next run" },
     [OPTION_KEEP_GROUPS] = { "--keep-groups", NULL, IN(BOOT) | EXPLAINS, "Let the apps keep the container's extra groups" },
+    [OPTION_PROXY_ONLY] = { "--proxy-only", NULL, CONFINES | IN(LEARN), "No direct connections or DNS: only the proxy works" },
     [OPTION_BEST_EFFORT] = { "--best-effort", NULL, CONFINES | IN(SERVE_EGRESS), "Run on a weaker kernel, and print what is lost" },
     [OPTION_GRACE] = { "--grace", "TIME", RUNS, "From TERM to KILL (8s)" },
     [OPTION_TIMEOUT] = { "--timeout", "TIME", RUNS, "End the run after this long, with exit 124" },
@@ -81,7 +82,7 @@ const struct option options[OPTION_COUNT + 1] = {
 struct parser {
     struct invocation *out;
     char *const *next;
-    unsigned given; /* a bit for each option */
+    uint64_t given; /* a bit for each option */
 };
 
 static PRINTF(3, 4) void fault(struct invocation *out, const char *fix, const char *format, ...)
@@ -160,6 +161,7 @@ static void apply(struct invocation *out, enum option_id id, const char *value)
         [OPTION_SHOW] = &settings->show,
     };
     bool *const switches[OPTION_COUNT] = {
+        [OPTION_PROXY_ONLY] = &settings->proxy_only,
         [OPTION_BEST_EFFORT] = &settings->best_effort,
         [OPTION_KEEP_GROUPS] = &settings->keep_groups,
         [OPTION_TRACE] = &settings->trace,
@@ -274,7 +276,7 @@ static void read_flag(struct parser *parser, const char *word)
     } else if (option < OPTION_COUNT) {
         const char *name = options[option].value;
 
-        parser->given |= 1u << option;
+        parser->given |= (uint64_t)1 << option;
         apply(parser->out, option, name ? take_value(parser, flag, name, &attached) : "");
     } else {
         report_unknown(parser->out, flag);
@@ -307,7 +309,7 @@ static void check_combination(const struct parser *parser)
 
     /* An explanation takes the options of the run that it is about. */
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
-        if (!(parser->given & 1u << id))
+        if (!(parser->given >> id & 1))
             continue;
         if (!(options[id].modes & 1u << out->mode))
             fault(out, "remove it", "%s does not apply to %s", options[id].flag, name);

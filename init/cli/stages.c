@@ -12,6 +12,7 @@
 #include "init/plan/command.h"
 #include "init/plan/containment.h"
 #include "init/plan/daemons.h"
+#include "init/plan/direct.h"
 #include "init/plan/egress.h"
 #include "init/plan/environment.h"
 #include "init/plan/implicit.h"
@@ -145,6 +146,7 @@ static const struct stage {
     { DRY | BOOT | SERVE,             .plan = plan_apps },
     { DRY | ONE_OFF,                  .plan = plan_containment },
     { EXEC,                           .run = adopt_booted },
+    { DRY | BOOT | SERVE | CONTAIN | LEARN, .plan = plan_direct },
     { BOOT,                           .with_plan = check_identity },
     { BOOT | CONTAIN,                 .with_plan = check_audit_file },
     { DRY | BOOT,                     .plan = plan_daemons },

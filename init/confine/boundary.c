@@ -99,6 +99,8 @@ void boundary_plan_network(struct boundary *boundary, const struct site *site)
 
     boundary->network = policy_network_class(policy, site);
 
+    if (boundary->network == NETWORK_PORTS)
+        ports_add(&boundary->connect_ports, DNS_PORT); /* for answers too long for UDP */
     if (network_is_direct(boundary->network))
         return;
 
@@ -168,6 +170,12 @@ bool boundary_may_read(const struct boundary *boundary, const char *real)
         return false;
     return boundary->abi < ABI_FILES || !boundary_limits_reads(boundary) ||
            boundary_find(boundary, real, ACCESS_READ | ACCESS_SHARED_MEMORY);
+}
+
+bool boundary_guard_connects(const struct boundary *boundary)
+{
+    return boundary->direct && boundary->network == NETWORK_BROKERED &&
+           boundary->bind_ports.count && boundary->abi >= ABI_TCP;
 }
 
 bool boundary_denies_unix_sockets(const struct boundary *boundary)

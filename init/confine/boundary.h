@@ -6,10 +6,9 @@
 #include "init/confine/private.h"
 #include "init/confine/resolve.h"
 #include "init/os/identity.h"
+#include "policy/net/preamble.h"
 #include "policy/policy.h"
 #include "policy/protection.h"
-
-#define DNS_PORT 53
 
 /* The numbers of these three enums are part of the format in boundary_json.c. */
 enum containment {
@@ -85,6 +84,11 @@ struct boundary {
     bool guarded;
     struct fence fence;
     const char *guard_fault; /* NULL, or why the guard is no boundary here */
+
+    bool direct; /* The guard leads connect() and lookups to the broker, and stands in for UDP. */
+    const char *direct_fault;     /* NULL, or why it cannot here */
+    uint16_t broker_port;         /* 0 if the app has no broker */
+    char *dns_socket, *dns_token; /* where it takes lookups, or NULL */
 };
 
 /* Starts a boundary from the policy's own lists. */
@@ -117,6 +121,11 @@ const struct hidden *boundary_find_hidden_below(const struct boundary *boundary,
 
 bool boundary_limits_reads(const struct boundary *boundary); /* to a list, beyond hiding */
 bool boundary_may_read(const struct boundary *boundary, const char *real);
+
+/* A bind port has to answer unconfined clients on loopback, so it cannot be fenced, and its sockets
+ * could be aimed at other services there. So Landlock lets such an app connect nowhere, and the
+ * guard makes each connection for it. */
+bool boundary_guard_connects(const struct boundary *boundary);
 
 /* Whether Unix sockets are refused outright, because this kernel cannot judge them by path. */
 bool boundary_denies_unix_sockets(const struct boundary *boundary);

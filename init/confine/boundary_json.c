@@ -45,6 +45,14 @@ void boundary_coder(struct codec *codec, void *value)
     CODEC_NUMBER(codec, "fenceTtl", boundary->fence.ttl, 0, UINT8_MAX);
     codec_bool(codec, "ownListeners", &boundary->fence.own_listeners);
     codec_optional(codec, "guardFault", (char **)&boundary->guard_fault);
+    if (version > 1) {
+        codec_bool(codec, "direct", &boundary->direct);
+        codec_optional(codec, "directFault", (char **)&boundary->direct_fault);
+        CODEC_NUMBER(codec, "brokerPort", boundary->broker_port, 0, UINT16_MAX);
+        codec_optional(codec, "dnsSocket", &boundary->dns_socket);
+        codec_optional(codec, "dnsToken", &boundary->dns_token);
+        codec_require(codec, "dnsToken", !boundary->dns_socket || boundary->dns_token);
+    }
 
     for (size_t i = 0; codec->action == CODEC_READ && !codec->fault && i < boundary->grant_count;
          i++)

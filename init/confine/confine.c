@@ -103,7 +103,8 @@ static int enforce_landlock(const struct confinement *confinement)
 
 static unsigned traps_of(const struct boundary *boundary)
 {
-    return boundary->guarded ? FILTER_BIT(TRAP_SOCKET) : 0;
+    return (boundary->guarded ? FILTER_BIT(TRAP_SOCKET) : 0) |
+           (boundary->direct ? FILTER_BIT(TRAP_DIRECT) : 0);
 }
 
 bool confine_traps_reach_init(const struct boundary *boundary)
@@ -126,6 +127,8 @@ static int hand_over_guard(const struct confinement *confinement)
 
     if (!traps)
         return 0;
+    if (boundary->containment == CONTAIN_NOTHING && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return -errno;
     AUTO_CLOSE int listener = filter_load_traps(traps);
     int r = listener < 0 ? listener : 0;
     if (r == 0 && has_file_guard(boundary))
@@ -220,10 +223,17 @@ static const struct {
     { "load the seccomp filters", load_filters, NULL },
 };
 
+/* --learn has only the guard, so that it sees the hosts of clients that use no proxy. */
+static bool is_taken(size_t step, const struct boundary *boundary)
+{
+    return boundary->containment != CONTAIN_NOTHING ||
+           (boundary->direct && steps[step].apply == hand_over_guard);
+}
+
 int confine(const struct confinement *confinement, size_t *failed_step)
 {
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        int r = steps[i].apply(confinement);
+        int r = is_taken(i, confinement->boundary) ? steps[i].apply(confinement) : 0;
 
         if (r < 0) {
             *failed_step = i;

@@ -76,14 +76,14 @@ int guard_socket(int flags, struct fence fence)
 
 int fence_admit_broker_only(int fd, int ttl)
 {
-int r = socket_option(fd, IPPROTO_IP, IP_TTL, ttl ? ttl : -1);
+    int r = socket_option(fd, IPPROTO_IP, IP_TTL, ttl ? ttl : -1);
 
-return r < 0 ? r : socket_option(fd, IPPROTO_IP, IP_MINTTL, FENCE_BROKER_TTL);
+    return r < 0 ? r : socket_option(fd, IPPROTO_IP, IP_MINTTL, FENCE_BROKER_TTL);
 }
 
 struct fence fence_for_bind_ports(void)
 {
-int usual = must_succeed(fence_usual_ttl(), "fence loopback");
+    int usual = must_succeed(fence_usual_ttl(), "fence loopback");
 
-return (struct fence){ usual < FENCE_BROKER_TTL ? usual + 1 : usual, true };
+    return (struct fence){ usual < FENCE_BROKER_TTL ? usual + 1 : usual, true };
 }

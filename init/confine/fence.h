@@ -29,7 +29,8 @@ int guard_socket(int flags, struct fence fence);
 /* The socket sends `ttl`, or the usual one for 0, and hears brokers alone. */
 int fence_admit_broker_only(int fd, int ttl);
 
-/* Its TTL is too low for any app's fence, and too high for ordinary listeners. Refuses on failure. */
+/* Its TTL is too low for any app's fence, and too high for ordinary listeners. Refuses on failure.
+ */
 struct fence fence_for_bind_ports(void);
 
 /* Gives the fence, if there is one, a value that is ours until we exit. Refuses if none is left. */

@@ -47,6 +47,7 @@ struct filter_rule {
 #define HAS(arg, bit)            MASKED(arg, bit, bit)
 #define ABOVE(arg, value)        { TEST_ABOVE, arg, 0, value }
 #define NOT(arg, value)          { TEST_NOT, arg, 0, value }
+#define IN_WINDOW                HAS(0, WINDOW_FIRST)
 #define TYPE_IS(type)            MASKED(1, 0xf, type)
 
 #define IN(name) (1u << FILTER_##name)
@@ -135,10 +136,25 @@ static const struct filter_rule filter_rules[] = {
 
     /* The guard answers every inet socket() with one that is bound to the loopback device. */
     { IN(TRAP_SOCKET), "socket", 0, { IS(0, AF_INET) } },
-    { IN(GUARDED), "socket", EPERM, { IS(0, AF_INET), TYPE_IS(SOCK_DGRAM) } },
+
+    /* For direct connections. The lengths are those of an IPv4, an IPv6 and any address. */
+    { IN(TRAP_DIRECT), "connect bind", 0, { IS(2, 16) } },
+    { IN(TRAP_DIRECT), "connect bind", 0, { IS(2, 28) } },
+    { IN(TRAP_DIRECT), "connect bind", 0, { IS(2, 128) } },
+    { IN(TRAP_DIRECT), "listen getpeername", 0, ALWAYS },
+    { IN(TRAP_DIRECT), "getsockname recvmsg", 0, { IN_WINDOW } },
+    { IN(TRAP_DIRECT), "sendto recvfrom", 0, { IN_WINDOW, NOT(4, 0) } },
+    { IN(TRAP_DIRECT), "ioctl", 0, { IN_WINDOW, IS(1, SIOCGIFADDR) } },
+    { IN(TRAP_DIRECT), "ioctl", 0, { IN_WINDOW, IS(1, SIOCGIFNETMASK) } },
+    { IN(TRAP_DIRECT), "ioctl", 0, { IN_WINDOW, IS(1, SIOCGIFBRDADDR) } },
+
+    /* Resolvers and Java set these on UDP sockets, and give up if they fail. */
+    { IN(TRAP_DIRECT), "setsockopt", IGNORED, { IS(1, IPPROTO_IP), IS(2, IP_RECVERR) } },
+    { IN(TRAP_DIRECT), "setsockopt", IGNORED, { IS(1, IPPROTO_IP), IS(2, IP_PKTINFO) } },
+    { IN(TRAP_DIRECT), "setsockopt", IGNORED, { IS(1, IPPROTO_IP), IS(2, IP_MULTICAST_ALL) } },
 
     /* An IPv6 bind() to a link-local address would replace that device binding. */
-    { IN(GUARDED), "socket", EAFNOSUPPORT, { IS(0, AF_INET6) } },
+    { IN(GUARDED) | IN(TRAP_DIRECT), "socket", EAFNOSUPPORT, { IS(0, AF_INET6) } },
 
     /* Should the guard die, the app must not answer its own socket() calls. */
     { IN(GUARDED), "seccomp", EPERM, { HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER) } },

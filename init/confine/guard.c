@@ -12,7 +12,7 @@ struct guard {
 };
 
 /* This is decided on the call's integer arguments alone, and never left to the kernel. */
-static int supply_socket(const struct guard *guard, struct caller *caller)
+static int supply_socket(const struct guard *guard, struct socket_call *caller)
 {
     int type = (int)caller->call->data.args[1] & ~(SOCK_NONBLOCK | SOCK_CLOEXEC);
     int protocol = (int)caller->call->data.args[2];
@@ -24,7 +24,7 @@ static int supply_socket(const struct guard *guard, struct caller *caller)
     return type == SOCK_DGRAM ? -EPERM : -EPROTONOSUPPORT;
 }
 
-static enum trap_result on_socket(const struct guard *guard, struct caller *caller)
+static enum trap_result on_socket(const struct guard *guard, struct socket_call *caller)
 {
     if ((int)caller->call->data.args[0] != AF_INET)
         return TRAP_UNKNOWN;
@@ -38,19 +38,22 @@ static enum trap_result on_socket(const struct guard *guard, struct caller *call
 
 static bool is_about_a_socket(int number)
 {
-    return number == SYS_connect || number == SYS_bind || number == SYS_listen || number == SYS_getpeername || number == SYS_getsockname || number == SYS_sendto || number == SYS_recvfrom || number == SYS_recvmsg || number == SYS_ioctl;
+    return number == SYS_connect || number == SYS_bind || number == SYS_listen ||
+           number == SYS_getpeername || number == SYS_getsockname || number == SYS_sendto ||
+           number == SYS_recvfrom || number == SYS_recvmsg || number == SYS_ioctl;
 }
 
 static enum trap_result on_call(void *context, int listener, const struct seccomp_notif *call)
 {
     const struct guard *guard = context;
-    AUTO_CALLER struct caller caller = { listener, call, &guard->boundary->identity, .memory = -1 };
+    AUTO_SOCKET_CALL struct socket_call caller = { listener, call, &guard->boundary->identity,
+                                                   .memory = -1 };
 
     if (call->data.nr == SYS_socket)
         return on_socket(guard, &caller);
     if (!guard->boundary->direct || !is_about_a_socket(call->data.nr))
         return TRAP_UNKNOWN;
-    if (caller_find_socket(&caller) < 0)
+    if (socket_call_find_socket(&caller) < 0)
         return guard_tcp_handle_blind(guard->tcp, &caller);
     switch (caller.mark) {
     case MARK_FRESH:

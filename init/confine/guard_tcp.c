@@ -63,9 +63,10 @@ static void on_expiry(struct ev_loop *loop, ev_timer *watcher, int events)
     drop_copies(watcher->data, ev_now(loop) - COPY_LIFETIME);
 }
 
-static void keep_copy(struct guard_tcp *guard, int fd, const struct caller *caller, int number)
+static void keep_copy(struct guard_tcp *guard, int fd, const struct socket_call *caller, int number)
 {
-    struct copy *copy = &guard->copies[guard->next_slot++ % smaller(COPIES_MAX, share_of_descriptors())];
+    struct copy *copy =
+        &guard->copies[guard->next_slot++ % smaller(COPIES_MAX, share_of_descriptors())];
     struct stat status = { 0 };
 
     close_fd(&copy->fd);
@@ -75,13 +76,16 @@ static void keep_copy(struct guard_tcp *guard, int fd, const struct caller *call
         ev_timer_again(guard->loop, &guard->expiry);
 }
 
-/* Of the caller's socket, or -1. Unseen, that is the latest which this thread got by this number. */
-static int take_copy(struct guard_tcp *guard, const struct caller *caller)
+/* Of the caller's socket, or -1. Unseen, that is the latest which this thread got by this number.
+ */
+static int take_copy(struct guard_tcp *guard, const struct socket_call *caller)
 {
     struct copy *found = NULL;
 
     for (struct copy *copy = guard->copies; copy < guard->copies + COPIES_MAX; copy++) {
-        bool matches = caller->inode ? copy->inode == caller->inode : copy->thread == caller->call->pid && copy->number == (int)caller->call->data.args[0];
+        bool matches = caller->inode ? copy->inode == caller->inode
+                                     : copy->thread == caller->call->pid &&
+                                           copy->number == (int)caller->call->data.args[0];
 
         if (copy->fd >= 0 && matches && (!found || copy->made > found->made))
             found = copy;
@@ -105,7 +109,7 @@ struct guard_tcp *guard_tcp_new(struct ev_loop *loop, const struct boundary *bou
     return guard;
 }
 
-static int open_socket(const struct guard_tcp *guard, const struct caller *caller, int flags)
+static int open_socket(const struct guard_tcp *guard, const struct socket_call *caller, int flags)
 {
     const struct boundary *boundary = guard->boundary;
     AUTO_CLOSE int fd = -1;
@@ -126,15 +130,17 @@ static int open_socket(const struct guard_tcp *guard, const struct caller *calle
             r = fence_admit_broker_only(fd, 0);
     }
     if (r == 0)
-        r = caller_adopt(caller, fd, MARK_FRESH);
+        r = socket_call_adopt(caller, fd, MARK_FRESH);
     return r < 0 ? r : take_fd(&fd);
 }
 
-int guard_tcp_supply(struct guard_tcp *guard, struct caller *caller)
+int guard_tcp_supply(struct guard_tcp *guard, struct socket_call *caller)
 {
     int type = (int)caller->call->data.args[1];
     AUTO_CLOSE int fd = open_socket(guard, caller, type & SOCK_NONBLOCK);
-    int number = fd < 0 ? fd : notify_return_fd(caller->listener, caller->call->id, fd, -1, type & SOCK_CLOEXEC);
+    int number =
+        fd < 0 ? fd
+               : notify_return_fd(caller->listener, caller->call->id, fd, -1, type & SOCK_CLOEXEC);
 
     if (number >= 0 && guard->boundary->direct)
         keep_copy(guard, take_fd(&fd), caller, number);
@@ -142,13 +148,14 @@ int guard_tcp_supply(struct guard_tcp *guard, struct caller *caller)
 }
 
 /* Puts `fd` in the place of the caller's socket, whose options and epoll entries are lost. */
-static int replace_socket(const struct caller *caller, int fd)
+static int replace_socket(const struct socket_call *caller, int fd)
 {
-    int flags = caller_flags(caller);
+    int flags = socket_call_flags(caller);
 
     if (flags < 0 || fcntl(fd, F_SETFL, flags & O_NONBLOCK) < 0)
         return flags < 0 ? flags : -errno;
-    return notify_install_fd(caller->listener, caller->call->id, fd, (int)caller->call->data.args[0], flags & O_CLOEXEC);
+    return notify_install_fd(caller->listener, caller->call->id, fd,
+                             (int)caller->call->data.args[0], flags & O_CLOEXEC);
 }
 
 /* Where the app cannot connect by itself, a socket gets its fence once its use is known. */
@@ -161,12 +168,14 @@ static int fence_for(const struct guard_tcp *guard, int fd, const struct sockadd
         return 0;
     if (ports_has(&boundary->connect_ports, port))
         return boundary->broker_port ? fence_admit_broker_only(fd, boundary->fence.ttl) : 0;
-    return fence_apply(fd, ports_has(&boundary->bind_ports, port) ? guard->public_fence : boundary->fence);
+    return fence_apply(fd, ports_has(&boundary->bind_ports, port) ? guard->public_fence
+                                                                  : boundary->fence);
 }
 
-/* Never waits. The app shares the copy's O_NONBLOCK and could clear it, but Fast Open takes a flag of
- * its own. Without that, or without a copy, a new socket is connected before the app has it. */
-static int start_connecting(struct guard_tcp *guard, const struct caller *caller, int *fd, const struct sockaddr_in *peer)
+/* Never waits. The app shares the copy's O_NONBLOCK and could clear it, but Fast Open takes a flag
+ * of its own. Without that, or without a copy, a new socket is connected before the app has it. */
+static int start_connecting(struct guard_tcp *guard, const struct socket_call *caller, int *fd,
+                            const struct sockaddr_in *peer)
 {
     const struct sockaddr *address = (const struct sockaddr *)peer;
     int r = *fd < 0 ? 0 : fence_for(guard, *fd, peer);
@@ -174,7 +183,9 @@ static int start_connecting(struct guard_tcp *guard, const struct caller *caller
     if (r < 0)
         return r;
     if (*fd >= 0) {
-        if (sendto(*fd, "", 0, MSG_FASTOPEN | MSG_DONTWAIT | MSG_NOSIGNAL, address, sizeof(*peer)) == 0 || errno == EINPROGRESS)
+        if (sendto(*fd, "", 0, MSG_FASTOPEN | MSG_DONTWAIT | MSG_NOSIGNAL, address,
+                   sizeof(*peer)) == 0 ||
+            errno == EINPROGRESS)
             return 0;
         if (errno != EOPNOTSUPP)
             return -errno;
@@ -189,10 +200,13 @@ static int start_connecting(struct guard_tcp *guard, const struct caller *caller
 }
 
 /* `target` is NULL unless `peer` is the broker, and is to be told where to go on to. */
-static enum trap_result connect_for(struct guard_tcp *guard, const struct caller *caller, int copy, const struct sockaddr_in *peer, const struct sockaddr_in *target)
+static enum trap_result connect_for(struct guard_tcp *guard, const struct socket_call *caller,
+                                    int copy, const struct sockaddr_in *peer,
+                                    const struct sockaddr_in *target)
 {
     AUTO_CLOSE int fd = copy;
-    int r = guard->handshakes < share_of_descriptors() ? start_connecting(guard, caller, &fd, peer) : -EAGAIN;
+    int r = guard->handshakes < share_of_descriptors() ? start_connecting(guard, caller, &fd, peer)
+                                                       : -EAGAIN;
 
     if (r < 0)
         notify_answer(caller->listener, caller->call->id, r);
@@ -203,10 +217,13 @@ static enum trap_result connect_for(struct guard_tcp *guard, const struct caller
 
 static struct sockaddr_in broker_address(const struct boundary *boundary)
 {
-    return (struct sockaddr_in){ AF_INET, htons(boundary->broker_port), { htonl(INADDR_LOOPBACK) }, { 0 } };
+    return (struct sockaddr_in){
+        AF_INET, htons(boundary->broker_port), { htonl(INADDR_LOOPBACK) }, { 0 }
+    };
 }
 
-static enum trap_result on_connect(struct guard_tcp *guard, struct caller *caller, const struct sockaddr_in *to)
+static enum trap_result on_connect(struct guard_tcp *guard, struct socket_call *caller,
+                                   const struct sockaddr_in *to)
 {
     const struct boundary *boundary = guard->boundary;
     struct sockaddr_in broker = broker_address(boundary);
@@ -221,12 +238,13 @@ static enum trap_result on_connect(struct guard_tcp *guard, struct caller *calle
         return connect_for(guard, caller, take_fd(&fd), &broker, to);
     if (boundary_guard_connects(boundary))
         return connect_for(guard, caller, take_fd(&fd), to, NULL);
-    caller_mark(caller, fd, MARK_NONE, NULL);
+    socket_call_mark(caller, fd, MARK_NONE, NULL);
     return TRAP_HARMLESS;
 }
 
-/* A listener that is not on a bind port is for the app alone. `port` is 0 if the kernel picks it. */
-static void on_bind(struct guard_tcp *guard, const struct caller *caller, uint16_t port)
+/* A listener that is not on a bind port is for the app alone. `port` is 0 if the kernel picks it.
+ */
+static void on_bind(struct guard_tcp *guard, const struct socket_call *caller, uint16_t port)
 {
     const struct boundary *boundary = guard->boundary;
     AUTO_CLOSE int fd = take_copy(guard, caller);
@@ -238,18 +256,23 @@ static void on_bind(struct guard_tcp *guard, const struct caller *caller, uint16
     }
 }
 
-enum trap_result guard_tcp_handle(struct guard_tcp *guard, struct caller *caller)
+enum trap_result guard_tcp_handle(struct guard_tcp *guard, struct socket_call *caller)
 {
     const __u64 *arguments = caller->call->data.args;
     int number = caller->call->data.nr;
     struct sockaddr_in address = { 0 };
 
-    if ((number == SYS_connect || number == SYS_bind) && caller_read(caller, arguments[1], &address, sizeof(address)) < 0)
+    if ((number == SYS_connect || number == SYS_bind) &&
+        socket_call_read(caller, arguments[1], &address, sizeof(address)) < 0)
         return guard_tcp_handle_blind(guard, caller);
     if (caller->mark == MARK_REDIRECTED) {
         if (number != SYS_getpeername && (number != SYS_connect || address.sin_family != AF_INET))
             return TRAP_HARMLESS;
-        notify_answer(caller->listener, caller->call->id, number == SYS_connect ? -EISCONN : caller_put_address(caller, arguments[1], arguments[2], &caller->address));
+        notify_answer(
+            caller->listener, caller->call->id,
+            number == SYS_connect
+                ? -EISCONN
+                : socket_call_put_address(caller, arguments[1], arguments[2], &caller->address));
         return TRAP_TAKEN;
     }
     if (number == SYS_connect && address.sin_family == AF_INET)
@@ -261,13 +284,13 @@ enum trap_result guard_tcp_handle(struct guard_tcp *guard, struct caller *caller
 
         if (fd >= 0 && boundary_guard_connects(guard->boundary))
             fence_apply(fd, guard->boundary->fence); /* It was never bound. */
-        caller_mark(caller, fd, MARK_NONE, NULL);
+        socket_call_mark(caller, fd, MARK_NONE, NULL);
     }
     return TRAP_HARMLESS;
 }
 
 /* Such a process gets only the proxy. Where the kernel would refuse it even that, we connect it. */
-enum trap_result guard_tcp_handle_blind(struct guard_tcp *guard, struct caller *caller)
+enum trap_result guard_tcp_handle_blind(struct guard_tcp *guard, struct socket_call *caller)
 {
     const struct boundary *boundary = guard->boundary;
     struct sockaddr_in broker = broker_address(boundary);

@@ -20,15 +20,15 @@
 #define CONTINUE 1 /* in place of a result: the kernel carries out the call */
 
 /* Returns the number, or -ENOSPC. */
-static int find_in_window(const struct caller *caller)
+static int find_in_window(const struct socket_call *caller)
 {
     for (int block = 0; block < BLOCKS_MAX * BLOCK_SIZE; block += BLOCK_SIZE) {
-        int crowded = caller_has_fd(caller, block + WINDOW_FIRST - MARGIN);
+        int crowded = socket_call_has_fd(caller, block + WINDOW_FIRST - MARGIN);
 
         if (crowded < 0)
             return crowded;
         for (int fd = block + WINDOW_LAST; !crowded && fd >= block + WINDOW_FIRST; fd--)
-            if (caller_has_fd(caller, fd) == 0)
+            if (socket_call_has_fd(caller, fd) == 0)
                 return fd;
     }
     return -ENOSPC;
@@ -48,7 +48,7 @@ static int open_stand_in(const struct boundary *boundary)
     return take_fd(&fd);
 }
 
-int guard_udp_supply(const struct boundary *boundary, struct caller *caller)
+int guard_udp_supply(const struct boundary *boundary, struct socket_call *caller)
 {
     int type = (int)caller->call->data.args[1], number = find_in_window(caller);
     uint64_t id = caller->call->id;
@@ -61,7 +61,7 @@ int guard_udp_supply(const struct boundary *boundary, struct caller *caller)
 
     /* musl's resolver heeds no error but that of bind(), and asks for a non-blocking socket. */
     enum mark mute = type & SOCK_NONBLOCK ? MARK_MUTE_UNBINDABLE : MARK_MUTE;
-    int r = caller_adopt(caller, fd, boundary->dns_socket ? MARK_DNS : mute);
+    int r = socket_call_adopt(caller, fd, boundary->dns_socket ? MARK_DNS : mute);
     if (r < 0 || fcntl(fd, F_SETFL, type & SOCK_NONBLOCK) < 0)
         return r < 0 ? r : -errno;
     r = notify_return_fd(caller->listener, id, fd, number, type & SOCK_CLOEXEC);
@@ -71,22 +71,25 @@ int guard_udp_supply(const struct boundary *boundary, struct caller *caller)
 }
 
 /* For --learn, which confines nothing, and has to see what else the command does with UDP. */
-static int make_real(const struct caller *caller)
+static int make_real(const struct socket_call *caller)
 {
-    int flags = caller_flags(caller);
-    AUTO_CLOSE int fd = flags < 0 ? -1 : socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | (flags & O_NONBLOCK), 0);
+    int flags = socket_call_flags(caller);
+    AUTO_CLOSE int fd =
+        flags < 0 ? -1 : socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | (flags & O_NONBLOCK), 0);
 
     if (fd < 0)
         return -ENOBUFS;
-    int r = notify_install_fd(caller->listener, caller->call->id, fd, (int)caller->call->data.args[0], flags & O_CLOEXEC);
+    int r = notify_install_fd(caller->listener, caller->call->id, fd,
+                              (int)caller->call->data.args[0], flags & O_CLOEXEC);
     return r < 0 ? r : CONTINUE;
 }
 
-/* Libc sorts addresses, and asks whether there is IPv4 at all, by connecting and sending nothing. */
-static int aim(const struct boundary *boundary, struct caller *caller, uint64_t at, bool sends)
+/* Libc sorts addresses, and asks whether there is IPv4 at all, by connecting and sending nothing.
+ */
+static int aim(const struct boundary *boundary, struct socket_call *caller, uint64_t at, bool sends)
 {
     struct sockaddr_in to;
-    int r = caller_read(caller, at, &to, sizeof(to));
+    int r = socket_call_read(caller, at, &to, sizeof(to));
 
     if (r < 0 || to.sin_family == AF_UNSPEC)
         return r;
@@ -95,14 +98,14 @@ static int aim(const struct boundary *boundary, struct caller *caller, uint64_t 
         return make_real(caller);
     if (is_dns ? caller->mark != MARK_DNS : sends || !ipv4_is_local(to.sin_addr))
         return -ENETUNREACH;
-    r = caller_mark(caller, -1, caller->mark, &to);
+    r = socket_call_mark(caller, -1, caller->mark, &to);
     return r < 0 ? r : sends ? CONTINUE : 0;
 }
 
-static int pretend_to_bind(const struct boundary *boundary, struct caller *caller)
+static int pretend_to_bind(const struct boundary *boundary, struct socket_call *caller)
 {
     struct sockaddr_in at;
-    int r = caller_read(caller, caller->call->data.args[1], &at, sizeof(at));
+    int r = socket_call_read(caller, caller->call->data.args[1], &at, sizeof(at));
 
     if (r == 0 && at.sin_port && boundary->containment == CONTAIN_NOTHING)
         return make_real(caller);
@@ -113,7 +116,7 @@ static int pretend_to_bind(const struct boundary *boundary, struct caller *calle
 
 /* Resolvers check who answered. Given no room, the kernel leaves the address as we wrote it, and
  * reports the length of its own, which is chosen to be the same. */
-static int name_sender(struct caller *caller, uint64_t at, uint64_t length_at)
+static int name_sender(struct socket_call *caller, uint64_t at, uint64_t length_at)
 {
     if (caller->mark != MARK_DNS)
         return CONTINUE;
@@ -121,44 +124,47 @@ static int name_sender(struct caller *caller, uint64_t at, uint64_t length_at)
         return -ECONNREFUSED;
     if (!at)
         return CONTINUE;
-    int r = caller_put_address(caller, at, length_at, &caller->address);
+    int r = socket_call_put_address(caller, at, length_at, &caller->address);
     if (r == 0)
-        r = caller_write(caller, length_at, &(socklen_t){ 0 }, sizeof(socklen_t));
+        r = socket_call_write(caller, length_at, &(socklen_t){ 0 }, sizeof(socklen_t));
     return r < 0 ? r : CONTINUE;
 }
 
-static int name_sender_in_header(struct caller *caller, uint64_t header)
+static int name_sender_in_header(struct socket_call *caller, uint64_t header)
 {
     uint64_t at;
-    int r = caller_read(caller, header + offsetof(struct msghdr, msg_name), &at, sizeof(at));
+    int r = socket_call_read(caller, header + offsetof(struct msghdr, msg_name), &at, sizeof(at));
 
     return r < 0 ? r : name_sender(caller, at, header + offsetof(struct msghdr, msg_namelen));
 }
 
-/* Java lists the interfaces through a UDP socket. Passing the ioctl on would let the app's choice of
- * name load a kernel module with our rights. */
-static int describe_interface(struct caller *caller, uint32_t question, uint64_t at)
+/* Java lists the interfaces through a UDP socket. Passing the ioctl on would let the app's choice
+ * of name load a kernel module with our rights. */
+static int describe_interface(struct socket_call *caller, uint32_t question, uint64_t at)
 {
     struct ifaddrs *all;
     struct ifreq request;
-    int r = caller_read(caller, at, &request, sizeof(request));
+    int r = socket_call_read(caller, at, &request, sizeof(request));
 
     if (r < 0 || getifaddrs(&all) < 0)
         return r < 0 ? r : -errno;
     r = -EADDRNOTAVAIL;
     for (const struct ifaddrs *one = all; one && r == -EADDRNOTAVAIL; one = one->ifa_next) {
-        const struct sockaddr *answer = question == SIOCGIFADDR ? one->ifa_addr : question == SIOCGIFNETMASK ? one->ifa_netmask : one->ifa_broadaddr;
+        const struct sockaddr *answer = question == SIOCGIFADDR      ? one->ifa_addr
+                                        : question == SIOCGIFNETMASK ? one->ifa_netmask
+                                                                     : one->ifa_broadaddr;
 
-        if (!one->ifa_addr || one->ifa_addr->sa_family != AF_INET || strncmp(one->ifa_name, request.ifr_name, IFNAMSIZ) != 0)
+        if (!one->ifa_addr || one->ifa_addr->sa_family != AF_INET ||
+            strncmp(one->ifa_name, request.ifr_name, IFNAMSIZ) != 0)
             continue;
         request.ifr_addr = answer ? *answer : (struct sockaddr){ .sa_family = AF_INET };
-        r = caller_write(caller, at, &request, sizeof(request));
+        r = socket_call_write(caller, at, &request, sizeof(request));
     }
     freeifaddrs(all);
     return r;
 }
 
-static int emulate(const struct boundary *boundary, struct caller *caller)
+static int emulate(const struct boundary *boundary, struct socket_call *caller)
 {
     const struct sockaddr_in own = { AF_INET, htons(OWN_PORT), { htonl(INADDR_LOOPBACK) }, { 0 } };
     const __u64 *arguments = caller->call->data.args;
@@ -175,9 +181,11 @@ static int emulate(const struct boundary *boundary, struct caller *caller)
     case SYS_recvmsg:
         return name_sender_in_header(caller, arguments[1]);
     case SYS_getsockname:
-        return caller_put_address(caller, arguments[1], arguments[2], &own);
+        return socket_call_put_address(caller, arguments[1], arguments[2], &own);
     case SYS_getpeername:
-        return caller->address.sin_port ? caller_put_address(caller, arguments[1], arguments[2], &caller->address) : -ENOTCONN;
+        return caller->address.sin_port
+                   ? socket_call_put_address(caller, arguments[1], arguments[2], &caller->address)
+                   : -ENOTCONN;
     case SYS_ioctl:
         return describe_interface(caller, (uint32_t)arguments[1], arguments[2]);
     default:
@@ -185,7 +193,7 @@ static int emulate(const struct boundary *boundary, struct caller *caller)
     }
 }
 
-enum trap_result guard_udp_handle(const struct boundary *boundary, struct caller *caller)
+enum trap_result guard_udp_handle(const struct boundary *boundary, struct socket_call *caller)
 {
     int r = emulate(boundary, caller);
 

@@ -3,11 +3,11 @@
 #pragma once
 
 #include "init/confine/boundary.h"
-#include "init/confine/caller.h"
+#include "init/confine/socket_call.h"
 #include "init/confine/traps.h"
 
 /* Answers socket(). Returns a negative errno if it has not. */
-int guard_udp_supply(const struct boundary *boundary, struct caller *caller);
+int guard_udp_supply(const struct boundary *boundary, struct socket_call *caller);
 
 /* For any other call on a stand-in. */
-enum trap_result guard_udp_handle(const struct boundary *boundary, struct caller *caller);
+enum trap_result guard_udp_handle(const struct boundary *boundary, struct socket_call *caller);

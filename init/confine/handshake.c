@@ -7,12 +7,13 @@
 
 #include "policy/net/preamble.h"
 
-/* The thread takes no signal meanwhile. This outlasts the longest pause before a broker's restart. */
+/* The thread takes no signal meanwhile. This outlasts the longest pause before a broker's restart.
+ */
 #define PATIENCE 6.0
 
 struct handshake {
     struct seccomp_notif call;
-    struct caller caller;
+    struct socket_call caller;
     struct sockaddr_in target; /* zero if there is none */
     bool is_blocking, has_asked;
     size_t *open;
@@ -24,7 +25,8 @@ static int take_error(int fd)
 {
     int error = 0;
 
-    return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) }) < 0 ? -errno : -error;
+    return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) }) < 0 ? -errno
+                                                                                           : -error;
 }
 
 static void finish(struct ev_loop *loop, struct handshake *handshake, int result)
@@ -42,7 +44,7 @@ static void finish(struct ev_loop *loop, struct handshake *handshake, int result
 
         if (!has_target)
             getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){ sizeof(peer) });
-        caller_mark(&handshake->caller, fd, MARK_REDIRECTED, &peer);
+        socket_call_mark(&handshake->caller, fd, MARK_REDIRECTED, &peer);
         result = handshake->is_blocking ? 0 : -EINPROGRESS;
     }
     close(fd);
@@ -54,7 +56,8 @@ static void finish(struct ev_loop *loop, struct handshake *handshake, int result
 /* These return -EAGAIN until there is an outcome. */
 static int ask(struct handshake *handshake)
 {
-    struct direct_preamble preamble = { DIRECT_MARK, handshake->is_blocking, handshake->target.sin_port, handshake->target.sin_addr };
+    struct direct_preamble preamble = { DIRECT_MARK, handshake->is_blocking,
+                                        handshake->target.sin_port, handshake->target.sin_addr };
     size_t size = handshake->target.sin_family ? sizeof(preamble) : 0;
     ssize_t n = send(handshake->ready.fd, &preamble, size, MSG_DONTWAIT | MSG_NOSIGNAL);
 
@@ -99,12 +102,14 @@ static void on_deadline(struct ev_loop *loop, ev_timer *watcher, int events)
     finish(loop, handshake, r == -EAGAIN ? -ETIMEDOUT : r);
 }
 
-void handshake_start(struct ev_loop *loop, const struct caller *caller, int fd, const struct sockaddr_in *target, size_t *open)
+void handshake_start(struct ev_loop *loop, const struct socket_call *caller, int fd,
+                     const struct sockaddr_in *target, size_t *open)
 {
     struct handshake *handshake = xalloc(sizeof(*handshake));
 
     handshake->call = *caller->call;
-    handshake->caller = (struct caller){ caller->listener, &handshake->call, caller->identity, .memory = -1 };
+    handshake->caller =
+        (struct socket_call){ caller->listener, &handshake->call, caller->identity, .memory = -1 };
     if (target)
         handshake->target = *target;
     handshake->is_blocking = !(fcntl(fd, F_GETFL) & O_NONBLOCK);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "init/confine/port_rules.h"
 #include "init/log/refuse.h"
 #include "policy/util/file.h"
 
@@ -169,19 +170,6 @@ static void add_stdio(const struct builder *builder, int fd, bool is_input)
     check(r == -EBADFD ? 0 : r, "stdio");
 }
 
-static void add_ports(const struct builder *builder, const struct ports *ports, uint64_t rights)
-{
-    for (size_t i = 0; i < ports->count; i++)
-        check(landlock_allow_port(&builder->ruleset, ports->items[i], rights), "a port");
-}
-
-static uint64_t handled_net(const struct boundary *boundary)
-{
-    if (boundary->network == NETWORK_OPEN || policy_find(boundary->policy, MECHANISM_LOOPBACK))
-        return 0;
-    return NET_BIND_TCP | NET_CONNECT_TCP | NET_BIND_UDP | NET_SEND_UDP;
-}
-
 static struct ruleset build(const struct boundary *boundary, const struct protection *protection,
                             const int stdio[3])
 {
@@ -191,7 +179,7 @@ static struct ruleset build(const struct boundary *boundary, const struct protec
 
     handled |= boundary_limits_reads(boundary) ? FS_READ : hides ? FS_READ_FILE : 0;
     handled |= boundary->policy->sandbox.limits_exec ? FS_EXECUTE : 0;
-    check(landlock_create(&builder.ruleset, boundary->abi, handled, handled_net(boundary)),
+    check(landlock_create(&builder.ruleset, boundary->abi, handled, port_rules_handled(boundary)),
           "this app");
     if (!boundary_limits_reads(boundary))
         add_grant(&builder, "/", FS_READ);
@@ -199,12 +187,7 @@ static struct ruleset build(const struct boundary *boundary, const struct protec
         add_grant(&builder, boundary->grants[i].real, rights_of(boundary, &boundary->grants[i]));
     for (int i = 0; i < 3; i++)
         add_stdio(&builder, stdio[i], i == STDIN_FILENO);
-    add_ports(&builder, &boundary->connect_ports, NET_CONNECT_TCP);
-    add_ports(&builder, &boundary->bind_ports, NET_BIND_TCP);
-    if (boundary->network == NETWORK_PORTS) {
-        check(landlock_allow_port(&builder.ruleset, DNS_PORT, NET_SEND_UDP), "DNS");
-        check(landlock_allow_port(&builder.ruleset, 0, NET_BIND_UDP), "DNS");
-    }
+    check(port_rules_add(&builder.ruleset, boundary), "a port");
     return builder.ruleset;
 }
 

@@ -84,7 +84,7 @@ static void write_added_ports(struct json *json, const char *prefix, const struc
         AUTO_FREE char *port = xformat("%u", all->items[i]);
 
         if (all->items[i] && !ports_has(listed, all->items[i]))
-            write_addition(json, prefix, port, reason);
+            write_addition(json, prefix, port, all->items[i] == DNS_PORT ? "DNS" : reason);
     }
 }
 
@@ -191,6 +191,7 @@ void describe_as_json(struct json *json, const struct sandbox_view *view)
     json_string(json, "networkClass",
                 network_class_names[boundary->containment == CONTAIN_NOTHING ? NETWORK_OPEN
                                                                              : boundary->network]);
+    json_bool(json, "directConnections", boundary->direct && policy_needs_broker(boundary->policy));
     write_capabilities(json, boundary);
     json_strings(json, "writePaths", &boundary->policy->write_paths);
     json_strings(json, "readPaths", &boundary->policy->read_paths);

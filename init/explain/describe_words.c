@@ -194,8 +194,15 @@ static void say_network(struct text *out, const struct sandbox_view *view)
         text_puts(out, ", on any host.");
     } else if (!guarantee_holds(boundary, guarantee)) {
         say(out, "You should not connect to other machines directly.");
+    } else if (policy_needs_broker(boundary->policy) && boundary->direct) {
+        say(out, "You can look up and reach only the hosts below, over TCP, directly or through "
+                 "the proxy in $HTTPS_PROXY.");
     } else if (policy_needs_broker(boundary->policy)) {
-        say(out, "Direct connections to other machines fail, and so do DNS queries.");
+        say(out, "Direct connections to other machines fail, and so do DNS queries: use the proxy "
+                 "in $HTTPS_PROXY.");
+        if (boundary->direct_fault)
+            say(out, "Direct connections are not available here, because %s.",
+                boundary->direct_fault);
     } else {
         say(out, "You cannot connect to other machines.");
     }

@@ -178,7 +178,7 @@ static void load(void)
                          config->counters, 0);
     must(self.counters == MAP_FAILED ? -1 : 0, "start a service");
     close(config->counters);
-    self.loop = loop_new(refuse_for_loop);
+    self.loop = loop_new(EVBACKEND_EPOLL, refuse_for_loop);
     if (self_ops->id != HELPER_BUS)
         self.usual_ttl = must_succeed(fence_usual_ttl(), "start a service");
     must_succeed(landlock_create(&self.ruleset, config->abi,

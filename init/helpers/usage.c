@@ -78,7 +78,9 @@ static void note_connection(const struct boundary *boundary, const struct act *a
 {
     bool is_local = address_is_loopback(&act->address);
 
-    if (act->port == DNS_PORT || (is_local && ports_has(&boundary->connect_ports, act->port)))
+    /* The broker notes what the guard leads to it. */
+    if (act->port == DNS_PORT || (boundary->direct && !is_local) ||
+        (is_local && ports_has(&boundary->connect_ports, act->port)))
         return;
     if (is_local && (listens_on_any_port || ports_has(&listening, act->port)))
         note("network:localhost:*");

@@ -26,4 +26,4 @@ int must_succeed(int result, const char *what); /* for a result that is a negati
 /* When the kernel will not watch a descriptor, libev stops the watcher and calls it one last time.
  * This refuses then, for a watcher without which its process would wait for ever. */
 void must_watch(int events, const char *what);
-void refuse_for_loop(const char *call); /* for loop_new(refuse_for_loop) */
+void refuse_for_loop(const char *call); /* for loop_new() */

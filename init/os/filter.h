@@ -14,6 +14,7 @@ enum filter {
     FILTER_OPENAT2,
     /* Traps. */
     FILTER_TRAP_SOCKET,
+    FILTER_TRAP_DIRECT,
     FILTER_TRAP_WRITES,
     FILTER_TRAP_READS,
     /* Allow lists. */
@@ -25,7 +26,14 @@ enum filter {
 };
 
 #define FILTER_BIT(name) (1u << FILTER_##name)
-#define FILTER_TRAPS     (FILTER_BIT(TRAP_WRITES) | FILTER_BIT(TRAP_READS) | FILTER_BIT(TRAP_SOCKET))
+#define FILTER_TRAPS                                                                               \
+    (FILTER_BIT(TRAP_WRITES) | FILTER_BIT(TRAP_READS) | FILTER_BIT(TRAP_SOCKET) |                  \
+     FILTER_BIT(TRAP_DIRECT))
+
+/* A filter cannot tell one kind of descriptor from another, so stand-ins for UDP get these numbers,
+ * modulo 1024, and only calls on these are trapped. */
+#define WINDOW_FIRST 0x3e0
+#define WINDOW_LAST  0x3ff
 
 int filter_load(enum filter filter); /* Returns 0 or a negative errno. */
 

@@ -1,5 +1,6 @@
 #include "init/os/sock_diag.h"
 
+#include <errno.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
@@ -9,7 +10,6 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <errno.h>
 
 #include "init/os/sockets.h"
 
@@ -28,7 +28,8 @@ static int netlink = -1;
 
 bool sock_diag_open(void)
 {
-if (netlink < 0) netlink = socket(AF_NETLINK, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    if (netlink < 0)
+        netlink = socket(AF_NETLINK, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
     return netlink >= 0;
 }
 
@@ -89,27 +90,28 @@ bool sock_diag_sees_listener(int fd)
 /* A kernel that cannot tell answers as if there were no listener, so it is tried on one of ours. */
 static bool can_see_listeners(void)
 {
-static int can = -1;
+    static int can = -1;
 
-if (can < 0) {
-AUTO_CLOSE int fd = tcp_listen(&(struct address){ { [10] = 0xff, 0xff, 127, 0, 0, 1 } }, &(uint16_t){ 0 }, NULL);
+    if (can < 0) {
+        AUTO_CLOSE int fd = tcp_listen(&(struct address){ { [10] = 0xff, 0xff, 127, 0, 0, 1 } },
+                                       &(uint16_t){ 0 }, NULL);
 
-if (fd >= 0)
-can = sock_diag_open() && sock_diag_sees_listener(fd);
-}
-return can > 0;
+        if (fd >= 0)
+            can = sock_diag_open() && sock_diag_sees_listener(fd);
+    }
+    return can > 0;
 }
 
 int sock_diag_find_listener(const struct sockaddr_in *address, struct tcp_listener *out)
 {
-struct inet_diag_msg found;
+    struct inet_diag_msg found;
 
-if (!can_see_listeners())
-return -EOPNOTSUPP;
-if (!find_tcp(address, &(struct sockaddr_in){ 0 }, &found))
-return 0;
-*out = (struct tcp_listener){ found.idiag_uid, found.id.idiag_if };
-return 1;
+    if (!can_see_listeners())
+        return -EOPNOTSUPP;
+    if (!find_tcp(address, &(struct sockaddr_in){ 0 }, &found))
+        return 0;
+    *out = (struct tcp_listener){ found.idiag_uid, found.id.idiag_if };
+    return 1;
 }
 
 bool sock_diag_peer_owner(int fd, uid_t *out)
@@ -154,9 +156,11 @@ static bool unix_attribute(uint32_t inode, uint32_t show, uint16_t type, uint32_
 
 bool sock_diag_is_shut(ino_t inode)
 {
-uint32_t directions;
+    uint32_t directions;
 
-return sock_diag_open() && unix_attribute((uint32_t)inode, 0, UNIX_DIAG_SHUTDOWN, &directions) && (uint8_t)directions;
+    return sock_diag_open() &&
+           unix_attribute((uint32_t)inode, 0, UNIX_DIAG_SHUTDOWN, &directions) &&
+           (uint8_t)directions;
 }
 
 bool sock_diag_unread(int fd, size_t *out)

@@ -1,10 +1,10 @@
 /* Questions about sockets that the kernel answers over netlink, to a process with no privileges. */
 #pragma once
 
+#include <netinet/in.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
-#include <netinet/in.h>
 
 /* Call before the seccomp filter. Returns false if this kernel cannot be asked. */
 bool sock_diag_open(void);
@@ -13,8 +13,8 @@ bool sock_diag_open(void);
 bool sock_diag_sees_listener(int fd);
 
 struct tcp_listener {
-uid_t owner;
-unsigned device; /* to which it is bound, or 0 */
+    uid_t owner;
+    unsigned device; /* to which it is bound, or 0 */
 };
 
 /* Whom a connection over loopback would reach. Returns 1, 0 for nobody, or a negative errno. */

@@ -1,11 +1,11 @@
 #include "init/os/sockets.h"
 
 #include <errno.h>
+#include <net/if.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/un.h>
 #include <unistd.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
 
 #define BACKLOG 4096
 
@@ -133,19 +133,20 @@ ssize_t message_receive(int fd, void *bytes, size_t length, int *passed)
 
 bool ipv4_is_local(struct in_addr address)
 {
-return address.s_addr == htonl(INADDR_ANY) || ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return address.s_addr == htonl(INADDR_ANY) ||
+           ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
 bool ipv4_is_own(struct in_addr address)
 {
-AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-struct ifreq devices[64];
-struct ifconf list = { sizeof(devices), { .ifcu_req = devices } };
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq devices[64];
+    struct ifconf list = { sizeof(devices), { .ifcu_req = devices } };
 
-if (fd < 0 || ioctl(fd, SIOCGIFCONF, &list) < 0)
-return false;
-for (size_t i = 0; i < (size_t)list.ifc_len / sizeof(*devices); i++)
-if (((struct sockaddr_in *)&devices[i].ifr_addr)->sin_addr.s_addr == address.s_addr)
-return true;
-return false;
+    if (fd < 0 || ioctl(fd, SIOCGIFCONF, &list) < 0)
+        return false;
+    for (size_t i = 0; i < (size_t)list.ifc_len / sizeof(*devices); i++)
+        if (((struct sockaddr_in *)&devices[i].ifr_addr)->sin_addr.s_addr == address.s_addr)
+            return true;
+    return false;
 }

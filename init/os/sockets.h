@@ -23,7 +23,7 @@ int socket_option(int fd, int level, int name, int value);
 void socket_tune_for_loopback(int fd);
 
 bool ipv4_is_local(struct in_addr address); /* 127.0.0.0/8, or 0.0.0.0 */
-bool ipv4_is_own(struct in_addr address); /* of one of our devices */
+bool ipv4_is_own(struct in_addr address);   /* of one of our devices */
 
 bool socket_local_address(int fd, struct address *address, uint16_t *port);
 

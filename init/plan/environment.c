@@ -49,7 +49,7 @@ static void set_proxy(const struct runtime *runtime, struct instance *instance)
     set_both_cases(env, "FTP_PROXY", NULL);
     set_both_cases(env, "NO_PROXY",
                    !brokered      ? NULL
-                   : has_loopback ? "localhost,127.0.0.1,::1"
+                   : has_loopback ? "localhost,127.0.0.1,::1,0.0.0.0"
                                   : "");
     if (brokered)
         env_set(env, "NODE_USE_ENV_PROXY", "1");

@@ -23,7 +23,7 @@ struct settings {
     bool has_user;
     uid_t uid;
     gid_t gid;
-    bool best_effort, quiet, json, trace;
+    bool proxy_only, best_effort, quiet, json, trace;
     double grace, timeout; /* seconds; no timeout is 0 */
     bool caps_output;
     uint64_t max_output;
@@ -71,12 +71,14 @@ struct plan {
     size_t app_count;
     struct daemons daemons;
     struct egress egress;
-    char *remote_broker;     /* the socket of one outside the container, or NULL */
-    char *ca_certificate;    /* NULL if nothing is inspected */
-    const char *bus_socket;  /* NULL for no bus */
-    char *audit_path;        /* without links; or NULL */
-    char *private_folder;    /* of a single command, which goes when it ends; or NULL */
-    struct secrets *secrets; /* the one part that changes: it is wiped once the broker has it */
+    char *remote_broker;      /* the socket of one outside the container, or NULL */
+    char *dns_socket;         /* NULL if no app has direct connections */
+    const char *address_pool; /* NULL for the usual */
+    char *ca_certificate;     /* NULL if nothing is inspected */
+    const char *bus_socket;   /* NULL for no bus */
+    char *audit_path;         /* without links; or NULL */
+    char *private_folder;     /* of a single command, which goes when it ends; or NULL */
+    struct secrets *secrets;  /* the one part that changes: it is wiped once the broker has it */
 };
 
 #define EACH_APP(name, plan)                                                                       \

@@ -25,8 +25,10 @@ void runtime_allow_broker(struct runtime *runtime)
     EACH_INSTANCE (instance, runtime) {
         struct boundary *boundary = &instance->boundary;
 
-        if (policy_needs_broker(boundary->policy))
+        if (policy_needs_broker(boundary->policy)) {
+            boundary->broker_port = runtime->egress_port;
             ports_add(&boundary->connect_ports, runtime->egress_port);
+        }
         if (policy_guards_github(boundary->policy))
             ports_add(&boundary->connect_ports, runtime->github_port);
     }

@@ -21,7 +21,7 @@
 struct helper_service {
     struct service service; /* first, so that its callbacks can find the rest */
     int config, channel, far_channel;
-int memory; /* a file that outlasts each start, or -1 */
+    int memory; /* a file that outlasts each start, or -1 */
     ev_io notes;
 };
 
@@ -36,7 +36,8 @@ static void become_helper(const struct service *service)
     sigset_t finish;
 
     if (fcntl(counters, F_SETFD, 0) < 0 ||
-        (helper->memory >= 0 && fcntl(helper->memory, F_SETFD, 0) < 0) || (audit_file() >= 0 && fcntl(audit_file(), F_SETFD, 0) < 0))
+        (helper->memory >= 0 && fcntl(helper->memory, F_SETFD, 0) < 0) ||
+        (audit_file() >= 0 && fcntl(audit_file(), F_SETFD, 0) < 0))
         return;
     for (size_t i = 0; i < service->listener_count; i++)
         if (fcntl(service->listeners[i], F_SETFD, 0) < 0)
@@ -144,9 +145,13 @@ static void add(enum helper_id id)
                          "make a memory file");
     must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), "make a socket pair");
     *helper = (struct helper_service){
-        .service = { .name = helper_types[id].name, .restart = RESTART_ALWAYS, .become = become_helper, .exited = withdraw_questions, .finish_signal = SIGNAL_FINISH },
+        .service = { .name = helper_types[id].name,
+                     .restart = RESTART_ALWAYS,
+                     .become = become_helper,
+                     .exited = withdraw_questions,
+                     .finish_signal = SIGNAL_FINISH },
         .config = -1,
-.memory = -1,
+        .memory = -1,
         .channel = ends[0],
         .far_channel = ends[1],
         .notes.data = helper,
@@ -174,13 +179,13 @@ static void add_broker(struct ev_loop *loop, const struct runtime *runtime,
     add(HELPER_BROKER);
     add_listener(HELPER_BROKER, listeners->egress);
     add_listener(HELPER_BROKER, listeners->github);
-add_listener(HELPER_BROKER, listeners->dns);
-if (plan->dns_socket)
-helper->memory = must_succeed(memory_file("addresses", "", 0), "make a memory file");
+    add_listener(HELPER_BROKER, listeners->dns);
+    if (plan->dns_socket)
+        helper->memory = must_succeed(memory_file("addresses", "", 0), "make a memory file");
 
-AUTO_STRINGS struct strings tokens = { 0 };
-EACH_APP (app, plan)
-strings_add(&tokens, app->boundary.dns_token ? app->boundary.dns_token : "");
+    AUTO_STRINGS struct strings tokens = { 0 };
+    EACH_APP (app, plan)
+        strings_add(&tokens, app->boundary.dns_token ? app->boundary.dns_token : "");
 
     struct broker_config config = {
         .common = common_config(runtime, HELPER_BROKER),
@@ -197,7 +202,8 @@ strings_add(&tokens, app->boundary.dns_token ? app->boundary.dns_token : "");
         .notes_denied = is_command || has_operator,
         .notes_used = plan->kind == RUN_LEARN,
         .traces_denials = plan->settings->trace,
-.direct = { plan->dns_socket, helper->memory, (char *)plan->address_pool, listeners->dns, tokens },
+        .direct = { plan->dns_socket, helper->memory, (char *)plan->address_pool, listeners->dns,
+                    tokens },
     };
     configure(HELPER_BROKER, broker_config_coder, &config.common);
     ev_io_init(&helper->notes, on_note, helper->channel, EV_READ);
@@ -216,16 +222,16 @@ static void add_relay(const struct runtime *runtime, const struct listeners *lis
         add_listener(HELPER_RELAY, listeners->routes[i].listener);
 
     struct relay_config config = {
-.common = common_config(runtime, HELPER_RELAY),
-.routes = listeners->routes,
-.route_count = listeners->route_count,
-.dns = { .listener = -1 },
-};
-if (remote && listeners->dns >= 0) {
-add_listener(HELPER_RELAY, listeners->dns);
-config.dns = (struct relay_route){ .listener = listeners->dns, .remote = (char *)remote };
-config.dns_token = runtime->plan->apps->boundary.dns_token;
-}
+        .common = common_config(runtime, HELPER_RELAY),
+        .routes = listeners->routes,
+        .route_count = listeners->route_count,
+        .dns = { .listener = -1 },
+    };
+    if (remote && listeners->dns >= 0) {
+        add_listener(HELPER_RELAY, listeners->dns);
+        config.dns = (struct relay_route){ .listener = listeners->dns, .remote = (char *)remote };
+        config.dns_token = runtime->plan->apps->boundary.dns_token;
+    }
     if (remote && stat(remote, &status) == 0)
         identity_join(&config.common.identity, status.st_gid);
     configure(HELPER_RELAY, relay_config_coder, &config.common);

@@ -91,7 +91,10 @@ static void listen_for_apps(struct listeners *listeners, const struct runtime *r
         for (size_t i = 0; boundary->guarded && i < boundary->bind_ports.count; i++) {
             if (!devices && !(devices = if_nameindex()))
                 refuse(NULL, "cannot list the network devices: %s", strerror(errno));
-            listen_outside(listeners, boundary->bind_ports.items[i], boundary_guard_connects(boundary) ? fence_for_bind_ports().ttl : boundary->fence.ttl, devices);
+            listen_outside(listeners, boundary->bind_ports.items[i],
+                           boundary_guard_connects(boundary) ? fence_for_bind_ports().ttl
+                                                             : boundary->fence.ttl,
+                           devices);
         }
     }
     if (devices)
@@ -137,8 +140,9 @@ void listeners_open(struct listeners *listeners, struct runtime *runtime)
         listeners->github = listen_on_loopback(&runtime->github_port, GITHUB_BROKER_NAME,
                                                "BERTH_GITHUB_API_BROKER_PORT");
     if (plan->dns_socket)
-listeners->dns = must_succeed(unix_listen(plan->dns_socket, SOCK_SEQPACKET), "listen for lookups");
-listen_for_apps(listeners, runtime);
+        listeners->dns =
+            must_succeed(unix_listen(plan->dns_socket, SOCK_SEQPACKET), "listen for lookups");
+    listen_for_apps(listeners, runtime);
     if (plan->remote_broker) {
         lead_outside(listeners, &listeners->egress, plan->remote_broker);
         lead_outside(listeners, &listeners->github, plan->remote_broker);

@@ -84,12 +84,9 @@ static noreturn void become_app(const struct launch *launch)
         fail(launch, (struct failure){ FAILED_STDIO, errno, 0 });
     if (launch->tracer >= 0 && !tracing_await(launch->tracer, launch->init))
         fail(launch, (struct failure){ FAILED_TRACER, EPERM, 0 });
-    if (app->boundary.containment != CONTAIN_NOTHING) {
-        int r = confine(&launch->confinement, &step);
-
-        if (r < 0)
-            fail(launch, (struct failure){ FAILED_CONFINING, -r, step });
-    }
+    int r = confine(&launch->confinement, &step);
+    if (r < 0)
+        fail(launch, (struct failure){ FAILED_CONFINING, -r, step });
 
     /* After the change of uid, which clears it. */
     if ((launch->plan->kind == RUN_BOOT || has_file_guard(launch)) &&

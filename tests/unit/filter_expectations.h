@@ -84,7 +84,7 @@ static const struct expectation expectations[] = {
 
     { ON(OFFLINE), "socket", { AF_INET, SOCK_STREAM | SOCK_CLOEXEC }, EACCES },
     { ON(OFFLINE), "socket", { AF_INET6, SOCK_STREAM }, EACCES },
-    { ON(OFFLINE) | ON(GUARDED), "socket", { AF_INET, SOCK_DGRAM }, EPERM },
+    { ON(OFFLINE), "socket", { AF_INET, SOCK_DGRAM }, EPERM },
     { ON(OFFLINE), "socket", { AF_INET6, SOCK_DGRAM }, EPERM },
     { ON(OFFLINE) | ON(DIRECT), "socket", { AF_INET6, SOCK_SEQPACKET }, EPERM },
 

@@ -1,4 +1,4 @@
-#include "init/confine/caller.h"
+#include "init/confine/socket_call.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 
 #include "init/os/sysctl.h"
 
-#define PROC_PATH_SIZE 48
+#define PROC_PATH_SIZE  48
 #define YAMA_ADMIN_ONLY 2
 
 struct borrowed {
@@ -46,23 +46,24 @@ static void give_back(const struct borrowed *borrowed)
     prctl(PR_SET_DUMPABLE, borrowed->dumpable, 0, 0, 0);
 }
 
-static char *proc_path(char out[PROC_PATH_SIZE], const struct caller *caller, const char *folder, int fd)
+static char *proc_path(char out[PROC_PATH_SIZE], const struct socket_call *caller,
+                       const char *folder, int fd)
 {
     snprintf(out, PROC_PATH_SIZE, "/proc/%u/%s/%d", caller->call->pid, folder, fd);
     return out;
 }
 
-static int socket_number(const struct caller *caller)
+static int socket_number(const struct socket_call *caller)
 {
     return (int)caller->call->data.args[0];
 }
 
-void caller_close(struct caller *caller)
+void socket_call_close(struct socket_call *caller)
 {
     close_fd(&caller->memory);
 }
 
-static int open_memory(struct caller *caller)
+static int open_memory(struct socket_call *caller)
 {
     if (caller->memory >= 0)
         return 0;
@@ -71,7 +72,7 @@ static int open_memory(struct caller *caller)
     return caller->memory < 0 ? caller->memory : 0;
 }
 
-int caller_find_socket(struct caller *caller)
+int socket_call_find_socket(struct socket_call *caller)
 {
     AS_CALLER(caller);
     char path[PROC_PATH_SIZE];
@@ -91,11 +92,12 @@ int caller_find_socket(struct caller *caller)
     return 0;
 }
 
-int caller_flags(const struct caller *caller)
+int socket_call_flags(const struct socket_call *caller)
 {
     AS_CALLER(caller);
     char path[PROC_PATH_SIZE], info[128] = "";
-    AUTO_CLOSE int fd = open(proc_path(path, caller, "fdinfo", socket_number(caller)), O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd =
+        open(proc_path(path, caller, "fdinfo", socket_number(caller)), O_RDONLY | O_CLOEXEC);
 
     if (fd < 0 || read(fd, info, sizeof(info) - 1) < 0)
         return -errno;
@@ -103,7 +105,7 @@ int caller_flags(const struct caller *caller)
     return field ? (int)strtol(field + strlen("flags:"), NULL, 8) : -EIO;
 }
 
-int caller_has_fd(const struct caller *caller, int fd)
+int socket_call_has_fd(const struct socket_call *caller, int fd)
 {
     AS_CALLER(caller);
     char path[PROC_PATH_SIZE];
@@ -113,32 +115,34 @@ int caller_has_fd(const struct caller *caller, int fd)
     return errno == ENOENT ? 0 : -errno;
 }
 
-int caller_read(struct caller *caller, uint64_t at, void *out, size_t size)
+int socket_call_read(struct socket_call *caller, uint64_t at, void *out, size_t size)
 {
     int r = open_memory(caller);
 
     return r < 0 || pread(caller->memory, out, size, (off_t)at) == (ssize_t)size ? r : -EFAULT;
 }
 
-int caller_write(struct caller *caller, uint64_t at, const void *bytes, size_t size)
+int socket_call_write(struct socket_call *caller, uint64_t at, const void *bytes, size_t size)
 {
     int r = open_memory(caller);
 
     return r < 0 || pwrite(caller->memory, bytes, size, (off_t)at) == (ssize_t)size ? r : -EFAULT;
 }
 
-int caller_put_address(struct caller *caller, uint64_t at, uint64_t length_at, const struct sockaddr_in *address)
+int socket_call_put_address(struct socket_call *caller, uint64_t at, uint64_t length_at,
+                            const struct sockaddr_in *address)
 {
     socklen_t room, length = sizeof(*address);
-    int r = caller_read(caller, length_at, &room, sizeof(room));
+    int r = socket_call_read(caller, length_at, &room, sizeof(room));
 
     if (r == 0)
-        r = caller_write(caller, at, address, smaller(room, length));
-    return r < 0 ? r : caller_write(caller, length_at, &length, sizeof(length));
+        r = socket_call_write(caller, at, address, smaller(room, length));
+    return r < 0 ? r : socket_call_write(caller, length_at, &length, sizeof(length));
 }
 
 /* As the app, so that swapping the descriptor meanwhile changes nothing that the app could not. */
-int caller_mark(const struct caller *caller, int fd, enum mark mark, const struct sockaddr_in *address)
+int socket_call_mark(const struct socket_call *caller, int fd, enum mark mark,
+                     const struct sockaddr_in *address)
 {
     AS_CALLER(caller);
     struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, { .tv_nsec = UTIME_OMIT } };
@@ -154,12 +158,12 @@ int caller_mark(const struct caller *caller, int fd, enum mark mark, const struc
     return chmod(path, mark) < 0 || utimensat(AT_FDCWD, path, times, 0) < 0 ? -errno : 0;
 }
 
-int caller_adopt(const struct caller *caller, int fd, enum mark mark)
+int socket_call_adopt(const struct socket_call *caller, int fd, enum mark mark)
 {
     return fchmod(fd, mark) < 0 || fchown(fd, caller->identity->uid, (gid_t)-1) < 0 ? -errno : 0;
 }
 
-const char *caller_sight_fault(void)
+const char *socket_call_fault(void)
 {
     unsigned long flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
     char self[16] = "";

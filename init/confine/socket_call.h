@@ -19,38 +19,41 @@ enum mark {
     MARK_MUTE_UNBINDABLE,
 };
 
-struct caller {
+struct socket_call {
     int listener;
     const struct seccomp_notif *call;
     const struct identity *identity;
     int memory; /* -1 until it is needed */
 
-    /* Set by caller_find_socket(). */
+    /* Set by socket_call_find_socket(). */
     enum mark mark;
     ino_t inode;
     struct sockaddr_in address;
 };
 
-#define AUTO_CALLER CLEANUP(caller_close)
+#define AUTO_SOCKET_CALL CLEANUP(socket_call_close)
 
-void caller_close(struct caller *caller);
+void socket_call_close(struct socket_call *caller);
 
 /* Looks at the descriptor in the call's first argument. It need not be a socket, or open. */
-int caller_find_socket(struct caller *caller);
-int caller_flags(const struct caller *caller);          /* of that descriptor, with O_CLOEXEC */
-int caller_has_fd(const struct caller *caller, int fd); /* 1 or 0 */
+int socket_call_find_socket(struct socket_call *caller);
+int socket_call_flags(const struct socket_call *caller); /* of that descriptor, with O_CLOEXEC */
+int socket_call_has_fd(const struct socket_call *caller, int fd); /* 1 or 0 */
 
-int caller_read(struct caller *caller, uint64_t at, void *out, size_t size);
-int caller_write(struct caller *caller, uint64_t at, const void *bytes, size_t size);
+int socket_call_read(struct socket_call *caller, uint64_t at, void *out, size_t size);
+int socket_call_write(struct socket_call *caller, uint64_t at, const void *bytes, size_t size);
 
 /* As getpeername() would: `at` is the address's place, and `length_at` that of its length. */
-int caller_put_address(struct caller *caller, uint64_t at, uint64_t length_at, const struct sockaddr_in *address);
+int socket_call_put_address(struct socket_call *caller, uint64_t at, uint64_t length_at,
+                            const struct sockaddr_in *address);
 
-/* Marks the caller's socket, by way of `fd` if we have a copy, and else -1. `address` may be NULL. */
-int caller_mark(const struct caller *caller, int fd, enum mark mark, const struct sockaddr_in *address);
+/* Marks the caller's socket, by way of `fd` if we have a copy, and else -1. `address` may be NULL.
+ */
+int socket_call_mark(const struct socket_call *caller, int fd, enum mark mark,
+                     const struct sockaddr_in *address);
 
 /* Marks a new socket of ours, and makes the app its owner, by which the broker knows it. */
-int caller_adopt(const struct caller *caller, int fd, enum mark mark);
+int socket_call_adopt(const struct socket_call *caller, int fd, enum mark mark);
 
 /* NULL, or why callers cannot be seen on this system. */
-const char *caller_sight_fault(void);
+const char *socket_call_fault(void);
