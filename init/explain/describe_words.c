@@ -190,8 +190,11 @@ static void say_network(struct text *out, const struct sandbox_view *view)
         say(out, "You may connect to any host and listen on any port.");
     } else if (boundary->network == NETWORK_PORTS) {
         say(out, "You %s connect only to ", may(view, guarantee));
-        add_ports(out, &boundary->connect_ports);
-        text_puts(out, ", on any host.");
+        add_ports(out, &boundary->policy->connect_ports);
+        text_puts(out, ", on any host, and to port 53 for DNS.");
+        if (boundary->broker_port)
+            say(out, "The proxy is on port %u, which is open on any host too.",
+                boundary->broker_port);
     } else if (!guarantee_holds(boundary, guarantee)) {
         say(out, "You should not connect to other machines directly.");
     } else if (policy_needs_broker(boundary->policy) && boundary->direct) {
