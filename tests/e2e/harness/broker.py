@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import re
 import signal
 import socket
 import ssl
@@ -158,8 +159,12 @@ class Lab:
         return client
 
     def tls(self, name=API, authority=None, version=None, **options):
-        """A tunnel under TLS, verified strictly against the roots that the app was given."""
-        context = ssl.create_default_context(cafile=self.box.path(self.env["SSL_CERT_FILE"]))
+        """A tunnel under TLS, verified strictly against the roots that the app was given.
+
+        The system's come after the broker's CA and the test's, and are slow to load.
+        """
+        roots = re.findall(r"(?s).*?END CERTIFICATE-----", self.box.read(self.env["SSL_CERT_FILE"]))
+        context = ssl.create_default_context(cadata="".join(roots[:2]))
         context.verify_flags |= ssl.VERIFY_X509_STRICT
         context.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF
         context.maximum_version = version or ssl.TLSVersion.MAXIMUM_SUPPORTED
