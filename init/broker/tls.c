@@ -14,6 +14,8 @@
 #define TLS_1_2_CIPHERS "ECDHE+AES128+AESGCM:ECDHE+AESGCM:ECDHE+CHACHA20"
 #define TLS_1_3_CIPHERS "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256"
 
+#define RECORD_MAX ((size_t)SSL3_RT_MAX_PLAIN_LENGTH)
+
 /* A peer that provokes alerts and reads none of them gets this far. */
 #define UNSENT_MAX (2 * TLS_BATCH_MAX)
 
@@ -45,6 +47,7 @@ static struct {
     SSL_CTX *context;
     BIO_METHOD *transport;
     struct text output; /* empty between calls */
+    struct text spare;  /* the last `unsent` to drain, since a fresh one costs page faults */
 } shared;
 
 static int fail_in_system(struct tls *tls, int error)
@@ -90,28 +93,41 @@ static long control(BIO *transport, int command, long number, void *pointer)
     return command == BIO_CTRL_FLUSH;
 }
 
+/* Drops what was sent, or everything if the socket has failed. */
+static int send_some(struct tls *tls, struct text *bytes)
+{
+    ssize_t n = bytes->length ? send(tls->fd, bytes->data, bytes->length, MSG_NOSIGNAL) : 0;
+
+    if (n < 0 && errno != EAGAIN) {
+        text_cut(bytes, 0);
+        return fail_in_system(tls, errno);
+    }
+    text_drop(bytes, n > 0 ? (size_t)n : 0);
+    return bytes->length ? -EAGAIN : 0;
+}
+
+static void move_text(struct text *to, struct text *from)
+{
+    text_free(to);
+    *to = *from;
+    *from = (struct text){ 0 };
+}
+
 /* Sends what OpenSSL has just made, after anything that is left from before. */
 static int transmit(struct tls *tls)
 {
-    struct text *output = &shared.output;
+    int r = send_some(tls, &tls->unsent);
 
-    if (tls->unsent.length) {
-        text_add(&tls->unsent, output->data, output->length);
-        text_cut(output, 0);
-        output = &tls->unsent;
-    }
-    ssize_t n = output->length ? send(tls->fd, output->data, output->length, MSG_NOSIGNAL) : 0;
-    int error = n < 0 && errno != EAGAIN ? errno : 0;
-    text_drop(output, error ? output->length : n > 0 ? (size_t)n : 0);
-    if (shared.output.length)
+    if (r == 0)
+        r = send_some(tls, &shared.output);
+    if (r == -EAGAIN && !tls->unsent.data)
+        move_text(&tls->unsent, &shared.spare);
+    if (r == -EAGAIN)
         text_add(&tls->unsent, shared.output.data, shared.output.length);
+    else if (tls->unsent.data)
+        move_text(&shared.spare, &tls->unsent);
     text_cut(&shared.output, 0);
-    if (error)
-        return fail_in_system(tls, error);
-    if (tls->unsent.length)
-        return -EAGAIN;
-    text_free(&tls->unsent);
-    return 0;
+    return r;
 }
 
 /* The same, for a caller that waits until all is sent. */
@@ -207,8 +223,7 @@ struct tls *tls_as_server(int fd, const struct host *host, struct text *early)
     }
     SSL_set_accept_state(tls->ssl);
     SSL_set_options(tls->ssl, SSL_OP_CIPHER_SERVER_PREFERENCE);
-    tls->held = *early;
-    *early = (struct text){ 0 };
+    move_text(&tls->held, early);
     tls->input = tls->held.data;
     tls->input_length = tls->held.length;
     return tls;
@@ -276,9 +291,11 @@ static void end_input(struct tls *tls, int ending)
     tls->ending = ending;
 }
 
-static void receive(struct tls *tls, size_t length)
+/* OpenSSL may hold most of a record already. With room left for that, no input is left over. */
+static void receive(struct tls *tls, size_t room)
 {
     static char batch[TLS_BATCH_MAX];
+    size_t length = room > 2 * RECORD_MAX ? room - RECORD_MAX : room;
     ssize_t n = recv(tls->fd, batch, smaller(length, sizeof(batch)), 0);
 
     tls->input = batch;
@@ -296,9 +313,8 @@ static void hold_input(struct tls *tls)
 
     if (tls->input_length)
         text_add(&rest, tls->input, tls->input_length);
-    text_free(&tls->held);
-    tls->held = rest;
-    tls->input = rest.data;
+    move_text(&tls->held, &rest);
+    tls->input = tls->held.data;
 }
 
 ssize_t tls_read(struct tls *tls, void *bytes, size_t length)
