@@ -1,17 +1,17 @@
 """Programs that ignore SSL_CERT_FILE trust the broker's CA too, and lose no root to it."""
 
+import re
 import shutil
 import ssl
 from pathlib import Path
 
 import pytest
 
-from harness import MOCK_RANGE
+from harness import MOCK_RANGE, REPO
 from harness.broker import API, GITHUB, GRANT, NO_DELETE, OTHER
 from harness.mocks import Authority, Reply
 
 SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt"
-PROXY = "-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=${HTTPS_PROXY##*:}"
 FETCH = """
     public class Fetch {
         public static void main(String[] urls) throws Exception {
@@ -103,7 +103,7 @@ def test_settings_that_the_operator_gives_are_kept(lab):
 def test_java(box, public_host):
     needs(box, "java", "java-*")
     box.write("/app/Fetch.java", FETCH)
-    arguments = f"{PROXY} Fetch.java https://{API}/ {public_host}"
+    arguments = f"Fetch.java https://{API}/ {public_host}"
     box.sh(f"unset JAVA_TOOL_OPTIONS; java {arguments}").refused("PKIX path building", code=1)
     for password in ("", "-Djavax.net.ssl.trustStorePassword=changeit"):
         result = box.sh(f"java {password} {arguments}").ok()
@@ -117,7 +117,7 @@ def test_java_in_a_contained_command_whose_folder_has_a_space(box, lab):
     box.write("/app/Fetch.java", FETCH)
     flags = ("--containment", "read-only", "--allow", "github:read:*", "--allow", MOCK_RANGE)
     env = {"TMPDIR": box.mkdir("/tmp/a b", mode=0o1777)}
-    result = box.sh(f"java {PROXY} Fetch.java https://{GITHUB}/user", *flags, env=env).ok()
+    result = box.sh(f"java Fetch.java https://{GITHUB}/user", *flags, env=env).ok()
     assert result.out == f"hello from {GITHUB}\n" and "/tmp/a b/" in result.err
 
 
@@ -134,7 +134,7 @@ def test_maven(box, inspected):
         f"<parent>{parent}</parent><artifactId>a</artifactId><repositories>{source}</repositories>"
     )
     box.write("/app/pom.xml", project.format(child))
-    maven = f"mvn -B {PROXY} -Dmaven.repo.local=$HOME/m2 --update-snapshots validate"
+    maven = f"mvn -B -Dmaven.repo.local=$HOME/m2 --update-snapshots validate"
     assert "PKIX path building" in box.sh(f"unset JAVA_TOOL_OPTIONS; {maven}").out
     assert "BUILD SUCCESS" in box.sh(maven).ok().out
     assert origin.requests[0].target == "/test/parent/1/parent-1.pom"
@@ -146,13 +146,10 @@ def test_chromium_with_the_manuals_recipe(box, lab):
     needs(box, "chromium", "fonts", "chromium.d")
     lab.tls_origin()
     lab.manifest(GRANT, rules=NO_DELETE)
+    manual = (REPO / "docs/egress.md").read_text()
+    [recipe] = re.findall(r"```sh\n([^`]*certutil[^`]*)```", manual)
     browse = f"chromium --headless --no-sandbox --disable-gpu --dump-dom https://{API}/"
     assert f"hello from {API}" not in (refused := box.sh(browse)).out
     assert "ERR_CERT_AUTHORITY_INVALID" in refused.out + refused.err
     for _ in range(2):  # Each boot has a new CA.
-        assert f"hello from {API}" in box.sh(RECIPE + browse).ok().out
-
-
-RECIPE = """mkdir -p ~/.pki/nssdb
-certutil -d sql:$HOME/.pki/nssdb -A -t C,, -n agent-init -i "$NODE_EXTRA_CA_CERTS"
-"""
+        assert f"hello from {API}" in box.sh(recipe + browse).ok().out
