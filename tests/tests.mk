@@ -31,7 +31,7 @@ tidy: $(patsubst %.c,$(OUT)/%.tidy,$(wildcard policy/*.c policy/*/*.c bus/*.c in
 
 $(OUT)/%.tidy: %.c .clang-tidy $(wildcard policy/*.h policy/*/*.h bus/*.h init/*/*.h tests/*/*.h) | $(HEADERS)
 	@mkdir -p $(@D)
-	$(Q)clang-tidy --quiet $< -- $(filter-out $(TOOLCHAIN_FLAGS),$(COMMON_FLAGS)) \
+	$(Q)clang-tidy --quiet $< -- $(filter-out $(TOOLCHAIN_FLAGS),$(COMMON_FLAGS)) $(WARNINGS) \
 		-Xclang -analyzer-config -Xclang max-nodes=40000 2>$@.log || \
 		{ grep -v 'warnings\? generated' $@.log; exit 1; }
 	@touch $@
