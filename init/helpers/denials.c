@@ -114,9 +114,7 @@ static void observe_path(const struct boundary *boundary, const struct act *act)
 static void observe_socket(const struct boundary *boundary, const struct act *act)
 {
     bool is_inet = act->family == AF_INET || act->family == AF_INET6;
-    const char *fix = policy_needs_broker(boundary->policy)
-                          ? PROXY_FIX
-                          : "grant network:host:NAME, with a client that obeys the proxy variables";
+    const char *fix = policy_needs_broker(boundary->policy) ? PROXY_FIX : "grant network:host:NAME";
 
     if (is_inet && act->is_udp && act->error == EPERM)
         report(act, fix, "cannot send a DNS query, or any other UDP");
@@ -151,7 +149,15 @@ static void observe_address(const struct boundary *boundary, const struct act *a
     address_format(&act->address, host.name);
     host_format(&place, &host, 0);
     bool is_local = address_is_loopback(&act->address) || streq(host.name, "0.0.0.0");
-    if (act->kind == ACT_BIND) {
+    if (boundary->direct && !act->is_tcp) { /* a stand-in for UDP */
+        if (act->kind == ACT_SEND ? act->error == ENETUNREACH : act->port && act->error == EPERM)
+            report(act,
+                   act->port == DNS_PORT ? "grant network:host:NAME" : "grant network:connect:*",
+                   "cannot use UDP at %s: the broker carries only TCP", place.data);
+    } else if (boundary->direct && act->kind != ACT_BIND) {
+        if (act->error == EACCES && !boundary->broker_port) /* The broker reports its own. */
+            report_request(boundary, act, "connect to", place.data, "network:host:", place.data);
+    } else if (act->kind == ACT_BIND) {
         if (act->error == EACCES && !act->is_udp)
             report_request(
                 boundary, act, "listen on", place.data,

@@ -49,8 +49,8 @@ def test_the_sentences(box):
         " /workspace, where file permissions allow.",
         "You may read any file that its permissions allow, except the contents of /etc/secret."
         " What others add later beside a hidden path, or above it, may be unreadable too.",
-        "Direct connections to other machines fail, and so do DNS queries. Through the proxy in"
-        " $HTTPS_PROXY you may reach example.com (ports 80 and 443, unless one is given). You may"
+        "You can look up and reach only the hosts below, over TCP, directly or through the proxy in"
+        " $HTTPS_PROXY. You may reach example.com (ports 80 and 443, unless one is given). You may"
         " listen on TCP ports 9000 and 10000.",
         "You may start only sh, with any interpreter needed; this is a guard rail, since the loader"
         " can run any readable file. You may start threads, but no new processes. At most 50"

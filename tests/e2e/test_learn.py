@@ -13,10 +13,10 @@ from harness.mocks import Authority, GitServer, Origin, package_index
 PRIVATE = "network:private:198.18.0.1/32"
 
 
-def learn(box, *command, **options):
+def learn(box, *command, flags=(), **options):
     """Leaves the manifest in /app, and /workspace empty. Returns its capabilities and flags."""
     box.mkdir("/workspace", owner=10000)
-    result = box.run("--learn", "--", *command, **options).ok()
+    result = box.run("--learn", *flags, "--", *command, **options).ok()
     assert "unconfined" in result.err
     shutil.rmtree(box.path("/workspace"))
     box.write("/app/berth.yml", result.out.encode())
@@ -125,12 +125,20 @@ def test_what_a_run_cannot_show_is_kept(box):
     assert 'description: "yes: «no»"\nsandbox:\n  ttl: "5m"\n' in box.read("/app/berth.yml")
 
 
+def test_a_client_that_uses_no_proxy_is_given_its_host(box):
+    box.hosts("db.example.com")
+    Origin(box.network.outside.bind(8080))
+    command = ["curl", "-sf", "--noproxy", "*", "db.example.com:8080"]
+    assert learn(box, *command) == (["network:host:db.example.com:8080", PRIVATE], [])
+    box.run("--", *command).ok()
+
+
 @needs_abi(4)
-def test_a_direct_client_is_given_its_port(box):
+def test_with_only_the_proxy_such_a_client_is_given_its_port(box):
     Origin(box.network.outside.bind(8080))
     box.network.outside.bind(22)
     command = ["curl", "-sf", "--noproxy", "*", f"{box.network.OUTSIDE}:8080"]
-    assert learn(box, *command) == (["network:connect:8080"], [])
+    assert learn(box, *command, flags=["--proxy-only"]) == (["network:connect:8080"], [])
     box.run("--", *command).ok()
     assert attempt(box, {"other": f"tcp('{box.network.OUTSIDE}', 22)"}) == {"other": "EACCES"}
 

@@ -84,13 +84,36 @@ def test_every_escape_works_unconfined(box):
 def test_a_brokered_app_reaches_another_host_only_through_the_broker(box, abi, extra):
     outside = Outside(box)
     box.manifest(*BROKERED, *extra)
-    flags = ["--best-effort"] if abi == 0 else []
+    flags = ["--proxy-only", *["--best-effort"] * (abi == 0)]
     results = attempt(box, ESCAPES | {"broker": THROUGH_BROKER}, *flags, env=at_abi(abi))
     assert results.pop("broker") == "ok"
     assert set(results.values()) <= {"ETIMEDOUT", "EACCES", "EPERM", "EAFNOSUPPORT", "ENOTSUP"}, (
         results
     )
     assert not outside.saw_udp() and not outside.peers[8090] and len(outside.peers[443]) == 1
+
+
+@pytest.mark.parametrize("abi", sorted({0, 2, ABI}))
+@pytest.mark.parametrize(
+    "extra", [(), ("network:localhost:*", "network:bind:7000")], ids=["", "listening"]
+)
+def test_direct_connections_open_no_other_route(box, abi, extra):
+    outside = Outside(box)
+    box.manifest(*BROKERED, *extra)
+    packet_info = f"struct.pack('I4s4s', if_nametoindex('eth0'), bytes(4), inet_aton('{OUT}'))"
+    more = {
+        "broker": THROUGH_BROKER,
+        "an untrapped length": "s = socket(); checked(libc.connect(s.fileno(),"
+        f"struct.pack('<H', AF_INET) + struct.pack('!H4s9x', 8090, inet_aton('{OUT}')), 17))",
+        "a chosen device": "socket(type=SOCK_DGRAM)"
+        f".sendmsg([b'x'], [(0, 8, {packet_info})], 0, ('{OUT}', 8090))",
+    }
+    results = attempt(box, ESCAPES | more, *["--best-effort"] * (abi == 0), env=at_abi(abi))
+
+    # The address of a granted host, and datagrams that go to the broker whatever they name.
+    passed = {name for name, result in results.items() if result == "ok"}
+    assert passed == {"broker", "another port", "DNS", "a chosen device"}, results
+    assert not outside.saw_udp() and not outside.peers[8090] and len(outside.peers[443]) == 2
 
 
 def test_a_stray_connection_is_retried_only_once(box):
@@ -191,7 +214,11 @@ def test_other_services_on_loopback_are_out_of_reach(box, abi, extra):
     box.manifest(*BROKERED, *extra)
     acts = ["tcp('127.0.0.11', 53)", "tcp('127.0.0.1', 5432)", "udp('127.0.0.11', 53)"]
     acts += ["tcp('127.0.0.1', 5432, prepare=lambda s: s.setsockopt(0, 21, 0))"]
-    assert set(attempt(box, acts, env=at_abi(abi)).values()) <= {"EACCES", "EPERM", "ETIMEDOUT"}
+    results = attempt(box, acts, "--proxy-only", env=at_abi(abi))
+    assert set(results.values()) <= {"EACCES", "EPERM", "ETIMEDOUT"}
+
+    # With direct connections, port 53 is the broker's own name server.
+    assert list(attempt(box, acts, env=at_abi(abi)).values()) == ["ok", "EACCES", "ok", "EPERM"]
     assert not resolver and not database
     assert set(attempt_unconfined(box, acts).values()) == {"ok"}
 
@@ -229,10 +256,11 @@ def test_the_broker_and_listeners_of_another_agent_init_are_out_of_reach(box, ab
     running = box.start("python3", "-um", "http.server", "-b", "127.0.0.1", "8000", user=1000)
     running.wait_for("Serving")
     command = attempts_command({"broker": THROUGH_BROKER, "listener": "tcp('127.0.0.1', 8000)"})
-    stranger = running.ask(
-        "--containment", "read-only", "--allow", grant, *command, env=at_abi(abi)
-    )
-    assert "ok" not in stranger.ok().json().values()
+    for flags in ([], ["--proxy-only"]):
+        stranger = running.ask(
+            "--containment", "read-only", "--allow", grant, *flags, *command, env=at_abi(abi)
+        )
+        assert "ok" not in stranger.ok().json().values()
     running.wait_for("does not come from an app")
     assert running.ask("--exec", *command).ok().json() == {"broker": "ok", "listener": "ok"}
 

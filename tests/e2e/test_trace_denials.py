@@ -76,13 +76,26 @@ def test_a_client_that_ignores_the_proxy_is_told_so(box):
         "listen(0)": "add network:localhost:*",
         "socket(AF_INET6)": "cannot open an IPv6 socket",
     }
+    check(box, cases, "--proxy-only")
+
+
+def test_direct_connections_are_explained_only_where_they_fail(box):
+    box.hosts("example.com")
+    Origin(box.network.outside.bind(80))
+    box.manifest("network:host:example.com", MOCK_RANGE)
+    assert denials(box.run(TRACE, "curl", "-sf", "--noproxy", "*", "example.com").ok()) == []
+    cases = {
+        "tcp('example.com', 5432)": "network:host:example.com:5432",
+        "getaddrinfo('other.test', 443)": "network:host:other.test",
+        "socket(type=SOCK_DGRAM).sendto(b'x', ('127.0.0.1', 123))": "UDP at 127.0.0.1:123",
+    }
     check(box, cases)
 
 
 def test_a_connection_that_the_guard_lets_time_out_is_explained_too(box):
     box.manifest("network:host:example.com")
     act = f"tcp('{box.network.OUTSIDE}', 443, prepare=lambda s: s.settimeout(0.1))"
-    check(box, {act: "directly...ignores the proxy variables"}, env=at_abi(2))
+    check(box, {act: "directly...ignores the proxy variables"}, "--proxy-only", env=at_abi(2))
 
 
 @needs_abi(10)

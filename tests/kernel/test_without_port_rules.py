@@ -48,7 +48,9 @@ def test_a_brokered_app_reaches_another_host_only_through_the_broker(box, origin
         "ipv6": f"tcp('{box.network.OUTSIDE6}', 8090, AF_INET6)",
         "udp": f"udp('{box.network.OUTSIDE}', 8090)",
     }
-    assert attempt(box, acts) == {"tcp": "ETIMEDOUT", "ipv6": "EAFNOSUPPORT", "udp": "EPERM"}
+    assert attempt(box, acts) == {"tcp": "EACCES", "ipv6": "EAFNOSUPPORT", "udp": "ENETUNREACH"}
+    expected = {"tcp": "ETIMEDOUT", "ipv6": "EAFNOSUPPORT", "udp": "EPERM"}
+    assert attempt(box, acts, "--proxy-only") == expected
     assert (peers, len(origin.requests)) == ([], 1)
     assert set(attempt_unconfined(box, acts).values()) == {"ok"}
 
@@ -62,7 +64,8 @@ def test_the_fence_keeps_an_app_from_other_services_on_loopback(box, grant):
     changes = ["socket().setsockopt(SOL_IP, 21, 0)", "socket().setsockopt(SOL_IP, IP_TTL, 255)"]
     changes += ["socket().setsockopt(SOL_SOCKET, SO_BINDTODEVICE, b'eth0')"]
     expected = dict.fromkeys(dials, "ETIMEDOUT") | dict.fromkeys(changes, "EPERM")
-    assert attempt(box, dials + changes) == expected
+    assert attempt(box, dials + changes, "--proxy-only") == expected
+    attempt(box, dials)
     assert peers == []
     assert set(attempt_unconfined(box, dials + changes).values()) == {"ok"}
 
@@ -102,7 +105,7 @@ def test_localhost_lets_an_app_reach_its_own_listeners(box):
     box.manifest("network:localhost:*")
     assert attempt(box, acts) == {"itself": "ok"}
     box.manifest(*BROKERED)
-    assert attempt(box, acts) == {"itself": "ETIMEDOUT"}
+    assert attempt(box, acts) == {"itself": "EACCES"}
 
 
 def test_direct_ports_are_refused_unless_the_loss_is_accepted(box):
@@ -142,8 +145,8 @@ def test_apps_cannot_reach_each_others_listeners(box):
         command = ["agent-init", "--exec", "--app", name, "--", *greeter(port)]
         container.spawn(*command).wait_for("greeter-is-up")
     both = attempts_command({"one": "tcp('127.0.0.1', 7001)", "two": "tcp('127.0.0.1', 7002)"})
-    assert as_app(container, "one", both).json() == {"one": "ok", "two": "ETIMEDOUT"}
-    assert as_app(container, "two", both).json() == {"one": "ETIMEDOUT", "two": "ok"}
+    assert as_app(container, "one", both).json() == {"one": "ok", "two": "EACCES"}
+    assert as_app(container, "two", both).json() == {"one": "EACCES", "two": "ok"}
 
 
 @contextlib.contextmanager

@@ -54,7 +54,8 @@ def resolve(kind, port=53):
     query += struct.pack(">B2H", 0, 1, 1)
     length = struct.pack(">H", len(query)) if kind == socket.SOCK_STREAM else b""
     reply = exchange(opened(kind), (DOCKER_RESOLVER, port), length + query)
-    assert socket.inet_aton(ADDRESS) in reply
+    if socket.inet_aton(ADDRESS) not in reply:
+        raise OSError("the broker answered in the resolver's place")
 
 
 ROUTES = {

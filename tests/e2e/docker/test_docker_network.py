@@ -67,6 +67,7 @@ def test_no_route_reaches_another_container_or_dockers_resolver(engine, runtime,
         "brokered": [runtime, *HOST],
         "localhost": [runtime, *HOST, *LOCALHOST],
         "bind port": [runtime, *HOST, "--allow", "network:bind:7"],
+        "proxy only": [runtime, *HOST, "--proxy-only"],
         "brokered, ABI 2": [*OLD_KERNEL, runtime, *HOST],
         "localhost, ABI 2": [*OLD_KERNEL, runtime, *HOST, *LOCALHOST],
         "brokered, no Landlock": [*NO_LANDLOCK, runtime, *HOST, "--best-effort"],
@@ -83,7 +84,7 @@ def test_a_direct_port_opens_that_port_and_name_lookups(engine, runtime, other):
     answer_everything(other)
     grant = ["--allow", "network:connect:7"]
     opened = open_routes(try_routes(engine, other, runtime, *grant, "python3"))
-    assert opened == {"tcp", "resolver over udp", "getaddrinfo"}
+    assert opened == {"tcp", "resolver over udp", "resolver over tcp", "getaddrinfo"}
 
 
 @pytest.mark.parametrize("flags", [[], OLD_KERNEL], ids=["this-kernel", "abi-2"])
@@ -103,6 +104,21 @@ def test_a_brokered_app_serves_its_bind_port_and_fetches(engine, runtime, other,
     with other.connect(other.address_of(running), 8000) as client, client.makefile() as reply:
         assert reply.readline() == "hello from example.com\n"
     running.wait().ok()
+
+
+@pytest.mark.parametrize("flags", [[], LOCKED_DOWN], ids=["root", "locked-down"])
+def test_a_client_with_no_proxy_setting_reaches_another_container(engine, runtime, other, flags):
+    answer_everything(other)
+    client = f"""if True:
+        import socket
+        connection = socket.create_connection(("{other.name}", 7))
+        connection.send(b"ping")
+        print(connection.recv(4))
+    """
+    command = ["--allow", other.grant, "env", "-i", "python3", "-c", client]
+    for port, expected in ((7, "b'ping'\n"), (8, "")):
+        grant = ["--allow", f"network:host:{other.name}:{port}"]
+        assert engine.run(*flags, runtime, *grant, *command, network=other.beside).out == expected
 
 
 def test_a_name_of_another_container_needs_its_private_range(engine, app, other):
