@@ -19,7 +19,8 @@ struct borrowed {
     int parent_signal, dumpable;
 };
 
-#define AS_CALLER(caller) CLEANUP(give_back) struct borrowed borrowed = borrow((caller)->identity)
+#define AS_CALLER(caller)                                                                          \
+    CLEANUP(give_back) __attribute__((unused)) struct borrowed borrowed = borrow((caller)->identity)
 
 /* Without CAP_SYS_PTRACE, root sees into a process only under that process's ids. */
 static struct borrowed borrow(const struct identity *identity)

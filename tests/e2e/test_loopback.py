@@ -74,7 +74,7 @@ def test_the_sockets_of_a_bind_port_cannot_be_aimed_at_another_service(box):
     acts = {
         f"{port}, {size} bytes": f"""if True:
             s = socket(); s.setsockopt(SOL_SOCKET, SO_REUSEPORT, 1)
-            s.bind(("127.0.0.1", 8000)); s.listen(); s.shutdown(SHUT_RD)
+            s.bind(("127.0.0.1", 8000))
             to = struct.pack("H", AF_INET) + struct.pack("!H4s9x", {port}, inet_aton("127.0.0.2"))
             checked(libc.connect(s.fileno(), to, {size}))
         """
