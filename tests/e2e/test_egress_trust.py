@@ -134,7 +134,7 @@ def test_maven(box, inspected):
         f"<parent>{parent}</parent><artifactId>a</artifactId><repositories>{source}</repositories>"
     )
     box.write("/app/pom.xml", project.format(child))
-    maven = f"mvn -B -Dmaven.repo.local=$HOME/m2 --update-snapshots validate"
+    maven = "mvn -B -Dmaven.repo.local=$HOME/m2 --update-snapshots validate"
     assert "PKIX path building" in box.sh(f"unset JAVA_TOOL_OPTIONS; {maven}").out
     assert "BUILD SUCCESS" in box.sh(maven).ok().out
     assert origin.requests[0].target == "/test/parent/1/parent-1.pom"

@@ -81,6 +81,14 @@ def test_make_names_every_package_that_is_missing(box, checkout):
     )
 
 
+def test_nothing_is_fetched_without_the_security_suite(box, checkout):
+    box.write("/etc/apt/sources.list", "deb http://127.0.0.1:1/debian bookworm main\n")
+    box.write("/var/lib/dpkg/status", "")
+    fetch = ("scripts/fetch-sources", "/home/builder/fetched")
+    box.plain(*fetch, **BUILDER).refused("set DEBIAN_SECURITY_MIRROR", code=1)
+    assert not box.path("/home/builder/fetched").exists()
+
+
 def test_sudo_make_install_builds_nothing_and_its_example_runs(box, checkout):
     before = files(checkout)
     box.plain(
