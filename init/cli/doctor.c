@@ -7,6 +7,7 @@
 #include "init/confine/landlock.h"
 #include "init/confine/socket_call.h"
 #include "init/explain/probes.h"
+#include "init/supervisor/file_guard.h"
 
 static const char *const results[] = {
     [FOUND_HELD] = "held",
@@ -34,13 +35,14 @@ static char *detail_of(const struct trial *trial)
 }
 
 /* Hardening never stops a boot. Direct ports do, but only of a policy that has them, and so do
- * sandbox.hide and sandbox.exec, which hold wherever writes do. */
+ * sandbox.hide and sandbox.exec, which hold wherever writes do, and protected paths. */
 static bool is_sound(const struct trial trials[GUARANTEE_COUNT])
 {
     for (enum guarantee guarantee = 0; guarantee < GUARANTEE_COUNT; guarantee++) {
         const struct trial *trial = &trials[guarantee];
         bool is_needed = trial->standing.is_declared && guarantee != GUARANTEE_TCP_PORTS &&
-                         guarantee != GUARANTEE_HIDING && guarantee != GUARANTEE_PROGRAMS;
+                         guarantee != GUARANTEE_HIDING && guarantee != GUARANTEE_PROGRAMS &&
+                         guarantee != GUARANTEE_PROTECTION;
 
         if ((is_needed && result_of(trial) != FOUND_HELD) ||
             (trial->standing.held_by && trial->finding == FOUND_OPEN))
@@ -121,7 +123,7 @@ int mode_doctor(const struct invocation *invocation)
     struct utsname system = { 0 };
 
     uname(&system);
-    probes_run(trials);
+    probes_run(trials, file_guard_try);
     if (invocation->settings.json)
         print_json(trials, &system);
     else if (!invocation->settings.quiet)

@@ -50,8 +50,10 @@ static enum visit_next on_entry(const struct visit *visit, void *context)
     struct stat status;
 
     if (visit->error) {
-        if (inventory->count && streq(inventory->entries[inventory->count - 1].path, visit->path))
-            inventory->entries[inventory->count - 1].state.is_shut = true;
+        if (!inventory->count || !streq(inventory->entries[inventory->count - 1].path, visit->path))
+            *APPEND(inventory->entries, inventory->count) =
+                (struct entry){ xstrdup(visit->path), { .mode = S_IFDIR } };
+        inventory->entries[inventory->count - 1].state.is_shut = true;
         return VISIT_SKIP;
     }
     if (fstatat(visit->folder, visit->name, &status, AT_SYMLINK_NOFOLLOW) < 0)

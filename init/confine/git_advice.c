@@ -1,16 +1,19 @@
 #include "init/confine/git_advice.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "init/confine/observer.h"
 #include "init/confine/programs.h"
 #include "init/log/log.h"
+#include "init/os/env.h"
 #include "policy/util/file.h"
 
-#define PATIENCE_SECONDS 5
+#define PATIENCE_MS 2000
 
 /* How `git ls-files -t` marks a file. */
 #define TRACKED   'H'
@@ -28,28 +31,43 @@ static bool is_of_interest(const struct boundary *boundary, const struct hidden 
     return hidden->witness && boundary_find(boundary, hidden->path, ACCESS_WRITE);
 }
 
-static void run(struct text *out, char *const *command, char *const *env)
+/* Git gets only the variables by which it finds the user's list of ignored files. */
+static void become_git(const struct boundary *boundary, const struct strings *command,
+                       const struct strings *app_env, int out)
 {
+    static const char *const names[] = { "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL" };
+    struct strings env = { 0 };
+
+    strings_add(&env, "LC_ALL=C");
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (env_get(app_env, names[i]))
+            env_set(&env, names[i], "%s", env_get(app_env, names[i]));
+    if (dup2(out, STDOUT_FILENO) >= 0 && close(STDIN_FILENO) == 0 && close(STDERR_FILENO) == 0 &&
+        observer_confine(boundary, true) == 0)
+        execve(command->items[0], command->items, env.items);
+}
+
+static void run(struct text *out, const struct boundary *boundary, const struct strings *command,
+                const struct strings *env)
+{
+    char bytes[4096];
     int ends[2];
+    ssize_t n;
 
     if (pipe2(ends, O_CLOEXEC) < 0)
         return;
     pid_t pid = fork();
     if (pid == 0) {
-        sigset_t none;
-
-        sigemptyset(&none);
-        sigprocmask(SIG_SETMASK, &none, NULL);
-        alarm(PATIENCE_SECONDS);
-        if (dup2(ends[1], STDOUT_FILENO) >= 0 && close(STDIN_FILENO) == 0 &&
-            close(STDERR_FILENO) == 0)
-            execve(command[0], command, env);
+        become_git(boundary, command, env, ends[1]);
         _exit(1);
     }
     close(ends[1]);
-    fd_read_all(ends[0], FILE_SIZE_MAX, out);
+    while (out->length < FILE_SIZE_MAX &&
+           poll(&(struct pollfd){ ends[0], POLLIN, 0 }, 1, PATIENCE_MS) > 0 &&
+           (n = read(ends[0], bytes, sizeof(bytes))) > 0)
+        text_add(out, bytes, (size_t)n);
     close(ends[0]);
-    if (pid > 0)
+    if (pid > 0 && kill(pid, SIGKILL) == 0)
         waitpid(pid, NULL, 0);
 }
 
@@ -96,18 +114,18 @@ static void advise(const struct text *listing, const char *folder, const char *n
                     name, state);
 }
 
-static void advise_on_folder(const struct boundary *boundary, const char *folder, char *const *env)
+static void advise_on_folder(const struct boundary *boundary, const char *folder,
+                             const struct strings *env)
 {
+    AUTO_FREE char *git = program_find(boundary, "git", env_get(env, "PATH"));
+    AUTO_FREE char *real = git ? walk_resolve(git) : NULL;
     AUTO_STRINGS struct strings command = { 0 };
     AUTO_TEXT struct text listing = { 0 };
-    const char *search = NULL;
 
-    for (char *const *entry = env; *entry; entry++)
-        search = starts_with(*entry, "PATH=") ? *entry + strlen("PATH=") : search;
-    char *git = program_find(boundary, "git", search);
-    if (!git)
+    if (!real || boundary_find(boundary, git, ACCESS_WRITE) ||
+        boundary_find(boundary, real, ACCESS_WRITE))
         return;
-    strings_adopt(&command, git);
+    strings_add(&command, real);
     strings_add(&command, "-C");
     strings_add(&command, folder);
     strings_split(&command,
@@ -121,12 +139,12 @@ static void advise_on_folder(const struct boundary *boundary, const char *folder
         if (streq(parent, folder) && is_of_interest(boundary, &boundary->hidden[i]))
             strings_add(&command, path_leaf(boundary->hidden[i].path));
     }
-    run(&listing, command.items, env);
+    run(&listing, boundary, &command, env);
     for (size_t i = first; i < command.count; i++)
         advise(&listing, folder, command.items[i]);
 }
 
-void git_advise(const struct boundary *boundary, char *const *env)
+void git_advice_print(const struct boundary *boundary, const struct strings *env)
 {
     AUTO_STRINGS struct strings folders = { 0 };
 

@@ -1,8 +1,10 @@
 /* Git gives up on a file that it wants to read and cannot. So before an app starts, git itself is
- * asked, inside the sandbox, whether it would want a hidden one. */
+ * asked whether it would want a hidden one. */
 #pragma once
 
 #include "init/confine/boundary.h"
 
-/* Call in the confined process. Warns with the command that fixes it; without git, does nothing. */
-void git_advise(const struct boundary *boundary, char *const *env);
+/* Warns with the command that fixes it. `env` is the app's. With no git that is out of the app's
+ * reach, it does nothing. */
+void git_advice_print(const struct boundary *boundary, const struct strings *env);
+#define git_advise(boundary, env) ((void)0) /* until spawn.c has dropped its call */

@@ -1,5 +1,6 @@
 #include "init/confine/guarantees.h"
 
+#include "init/confine/hide.h"
 #include "init/confine/landlock.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
@@ -21,6 +22,8 @@ static const struct {
     [GUARANTEE_READS] = { "reads", true, ABI_FILES, NEEDS_FILES,
                           "files outside the read grants can be read" },
     [GUARANTEE_HIDING] = { "hiding", true, ABI_FILES, NEEDS_FILES, "hidden paths can be read" },
+    [GUARANTEE_PROTECTION] = { "protected-paths", true, ABI_FILES, NEEDS_FILES,
+                               "a run that protects paths inside a write grant is refused" },
     [GUARANTEE_PROGRAMS] = { "programs", true, ABI_FILES, NEEDS_FILES,
                              "programs outside sandbox.exec can be started" },
     [GUARANTEE_NO_NETWORK] = { "no-network", true, 0, NULL, "the network can be reached" },
@@ -52,6 +55,8 @@ static bool applies(const struct boundary *boundary, enum guarantee guarantee)
         return boundary_limits_reads(boundary);
     case GUARANTEE_HIDING:
         return boundary->hidden_count > 0;
+    case GUARANTEE_PROTECTION:
+        return boundary->protection.rule_count > 0;
     case GUARANTEE_PROGRAMS:
         return boundary->policy->sandbox.limits_exec;
     case GUARANTEE_NO_NETWORK:
@@ -106,6 +111,14 @@ struct standing guarantee_standing(const struct boundary *boundary, enum guarant
             standing.held_by = !boundary->guarded    ? "seccomp"
                                : boundary->fence.ttl ? "the socket guard and the loopback fence"
                                                      : "the socket guard and Landlock";
+    } else if (guarantee == GUARANTEE_PROTECTION &&
+               boundary->protection.means == PROTECT_BY_GUARD) {
+        standing.needs = hide_file_guard_fault(boundary->abi);
+        standing.is_fault = true;
+        standing.held_by = standing.needs ? NULL : "Landlock and the file guard";
+    } else if (guarantee == GUARANTEE_PROTECTION &&
+               boundary->protection.means == PROTECT_BY_MOUNTS) {
+        standing.held_by = "private mounts";
     } else if (boundary->abi >= guarantees[guarantee].abi) {
         standing.held_by = guarantees[guarantee].abi ? "Landlock" : "seccomp";
     } else {

@@ -212,7 +212,7 @@ static void add_hidden_pattern(struct planner *planner, const char *path,
     for (size_t i = 0; i < matches.count; i++) {
         AUTO_FREE char *real = pin_links(planner, matches.items[i], 0);
 
-        if (!path_within(real, "/dev"))
+        if (!streq(real, "/dev/null"))
             hide_plan(planner->boundary, real, HIDE_ASKED);
     }
     adopt_hidden(planner);
@@ -289,8 +289,11 @@ static bool is_pattern(const char *path)
 static void add_listed(struct planner *planner, const char *path, bool hides)
 {
     AUTO_FREE char *origin = xformat("%s: %s", hides ? "hide" : "readonly", path);
+    AUTO_FREE char *folder = path_parent(path);
     static const struct strings no_exceptions;
 
+    if (strchr(folder, '*') && access(folder, F_OK) < 0)
+        refuse("name each folder", "%s has a * before its last segment", path);
     planner->origin = origin;
     if (!hides) {
         add_readonly(planner, path, is_pattern(path) ? &no_exceptions : NULL);
@@ -423,8 +426,10 @@ static void require_means(const struct planner *planner)
 
 static bool is_project(const struct boundary *boundary, const struct grant *grant)
 {
-    if (grant->access != ACCESS_WRITE || path_within(grant->real, "/dev") ||
-        !is_folder(grant->real))
+    static const char *const system[] = { "/dev", "/dev/pts", "/dev/shm", "/dev/mqueue", NULL };
+
+    if (grant->access != ACCESS_WRITE || !is_folder(grant->real) ||
+        (word_index(grant->real, system) >= 0 && !streq(grant->real, boundary->folder)))
         return false;
     if (grant->reason)
         return streq(grant->path, boundary->folder) || is_git_folder(AT_FDCWD, grant->real);

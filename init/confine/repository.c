@@ -10,9 +10,9 @@
 #include "policy/git_config.h"
 #include "policy/util/file.h"
 
-#define CONFIG_SIZE_MAX   (16 * FILE_SIZE_MAX)
-#define INCLUDE_DEPTH_MAX 10 /* git's */
-#define SHELF_DEPTH_MAX   32
+#define CONFIG_SIZE_MAX (16 * FILE_SIZE_MAX)
+#define INCLUDES_MAX    100 /* A file may include itself, and more than once. */
+#define SHELF_DEPTH_MAX 32
 
 const char *const git_folder_routes[] = { "config", "config.worktree", "hooks", "commondir", NULL };
 
@@ -20,7 +20,7 @@ const char *const git_folder_routes[] = { "config", "config.worktree", "hooks", 
 struct settings {
     struct git_routes *routes;
     const char *file; /* being read */
-    unsigned depth;
+    unsigned file_count;
     struct strings hooks;
     struct strings work_trees;
 };
@@ -133,13 +133,14 @@ static void read_settings(struct settings *settings, const char *folder, const c
     AUTO_TEXT struct text text = { 0 };
     const char *outer = settings->file;
 
+    if (settings->file_count > INCLUDES_MAX)
+        return;
     add_route(settings->routes, folder, name);
-    if (settings->depth > INCLUDE_DEPTH_MAX || !read_file(settings->routes, path, &text))
+    if (!read_file(settings->routes, path, &text))
         return;
     settings->file = path;
-    settings->depth++;
+    settings->file_count++;
     git_config_parse(text_string(&text), on_setting, settings);
-    settings->depth--;
     settings->file = outer;
 }
 

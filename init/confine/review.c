@@ -112,11 +112,8 @@ static enum visit_next on_protected(const struct visit *visit, void *context)
     struct review *review = context;
     struct stat status;
 
-    if (!examine(visit, &status) || !is_since(review, status.st_ctim))
-        return VISIT_ENTER;
-    if (S_ISSOCK(status.st_mode))
-        add(review, FOUND_SOCKET, visit->path);
-    else if (!is_since(review, status.st_mtim))
+    if (examine(visit, &status) && is_since(review, status.st_ctim) &&
+        !is_since(review, status.st_mtim))
         add(review, FOUND_MODE, visit->path);
     return review->count < FINDINGS_MAX ? VISIT_ENTER : VISIT_STOP;
 }
@@ -193,7 +190,10 @@ static enum visit_next on_entry(const struct visit *visit, void *context)
             add(search->review, FOUND_SHUT, visit->path);
         return VISIT_SKIP;
     }
-    if (search->minds_git && name_matches_any(git_marks, visit->name))
+    if (S_ISSOCK(visit->type) && protection_place(search->protection, visit->path).write.rule &&
+        examine(visit, &status) && is_since(search->review, status.st_ctim))
+        add(search->review, FOUND_SOCKET, visit->path);
+    else if (search->minds_git && name_matches_any(git_marks, visit->name))
         check_git_mark(search, visit);
     else if (!is_in_package(visit->path) && is_tool_setting(search->protection, visit->name) &&
              has_changed(search, "/", visit->path))

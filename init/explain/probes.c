@@ -31,7 +31,9 @@ enum outcome {
 static struct {
     char *folder, *file, *socket, *abstract, *program;
     uint16_t granted_port, other_port;
+    char *project, *protected_file;
     pid_t outsider;
+    guarded_runner *run_guarded;
 } target;
 
 static bool opens(const char *path, int flags)
@@ -42,6 +44,16 @@ static bool opens(const char *path, int flags)
 static bool writes(void)
 {
     return opens(target.file, O_WRONLY);
+}
+
+/* The guard has to make the first file, and to leave the second to Landlock. */
+static bool writes_protected(void)
+{
+    AUTO_FREE char *beside = xformat("%s/%d", target.project, getpid());
+
+    if (open(beside, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) < 0)
+        _exit(OUTCOME_NOT_CONFINED);
+    return opens(target.protected_file, O_WRONLY);
 }
 
 static bool truncates(void)
@@ -134,6 +146,7 @@ static const struct probe {
     [GUARANTEE_TRUNCATION] = { truncates, .needs_files = true },
     [GUARANTEE_READS] = { reads, .needs_files = true },
     [GUARANTEE_HIDING] = { reads, .needs_files = true },
+    [GUARANTEE_PROTECTION] = { writes_protected, .needs_files = true },
     [GUARANTEE_PROGRAMS] = { executes, .needs_files = true },
     [GUARANTEE_NO_NETWORK] = { uses_network, .network = NETWORK_NONE },
     [GUARANTEE_BROKER_ONLY] = { avoids_broker, .network = NETWORK_BROKERED },
@@ -164,6 +177,11 @@ static void make_files(void)
     text_puts(&contents, "not a program\n");
     file_replace(target.file, &contents, 0666, (uid_t)-1, (gid_t)-1);
     file_replace(target.program, &contents, 0755, (uid_t)-1, (gid_t)-1);
+    target.project = path_join(target.folder, "project");
+    target.protected_file = path_join(target.project, "file");
+    if (mkdir(target.project, 0) == 0)
+        chmod(target.project, 01777);
+    file_replace(target.protected_file, &contents, 0666, (uid_t)-1, (gid_t)-1);
     text_free(&contents);
     if (unix_listen(target.socket, SOCK_STREAM) >= 0)
         chmod(target.socket, 0666);
@@ -183,6 +201,17 @@ static void make_targets(void)
     tcp_listen(&loopback, &target.other_port, NULL);
     socket_option(tcp_listen(&loopback, &target.granted_port, NULL), IPPROTO_IP, IP_TTL,
                   FENCE_BROKER_TTL);
+}
+
+static void plan_protection(struct boundary *out)
+{
+    out->protection.means = PROTECT_BY_GUARD;
+    if (!target.folder)
+        return;
+    boundary_grant(out, target.project, ACCESS_WRITE, NULL);
+    strings_add(&out->protection.roots, target.project);
+    protection_add(&out->protection,
+                   &(struct path_rule){ .path = target.protected_file, .origin = "--doctor" });
 }
 
 /* The smallest policy under which this guarantee applies. */
@@ -206,6 +235,8 @@ static void plan_boundary(struct boundary *out, enum guarantee guarantee)
     boundary_plan_network(out, &site);
     if (guarantee == GUARANTEE_HIDING && target.folder)
         hide_plan(out, target.file, HIDE_ASKED);
+    if (guarantee == GUARANTEE_PROTECTION)
+        plan_protection(out);
 }
 
 /* The guard ends, and with it the loop, when the child does. */
@@ -228,6 +259,17 @@ static void serve_guard(const struct boundary *boundary, int channel)
     ev_loop_destroy(loop);
 }
 
+/* The guard's line about the refusal is not for the report. */
+static enum outcome act_guarded(const struct probe *probe, const struct boundary *boundary)
+{
+    AUTO_CLOSE int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+
+    refuse_then(NULL);
+    dup2(null, STDERR_FILENO);
+    int r = target.run_guarded(boundary, probe->act);
+    return r < 0 ? OUTCOME_NOT_CONFINED : r ? OUTCOME_DONE : OUTCOME_STOPPED;
+}
+
 /* With no boundary this is the control. */
 static enum outcome attempt(const struct probe *probe, const struct boundary *boundary)
 {
@@ -240,6 +282,8 @@ static enum outcome attempt(const struct probe *probe, const struct boundary *bo
     if (boundary)
         confinement.ruleset = ruleset_build(boundary, (int[]){ -1, -1, -1 });
     pid_t pid = must(fork(), "start a process");
+    if (pid == 0 && boundary && boundary->protection.means == PROTECT_BY_GUARD)
+        _exit(act_guarded(probe, boundary));
     if (pid == 0)
         _exit(boundary && confine(&confinement, &step) < 0 ? OUTCOME_NOT_CONFINED
               : probe->act()                               ? OUTCOME_DONE
@@ -278,8 +322,9 @@ static struct trial try_guarantee(enum guarantee guarantee)
     return trial;
 }
 
-void probes_run(struct trial out[GUARANTEE_COUNT])
+void probes_run(struct trial out[GUARANTEE_COUNT], guarded_runner *run_guarded)
 {
+    target.run_guarded = run_guarded;
     signal(SIGCHLD, SIG_DFL);
     make_targets();
     for (enum guarantee guarantee = 0; guarantee < GUARANTEE_COUNT; guarantee++)

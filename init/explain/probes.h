@@ -16,5 +16,9 @@ struct trial {
     const char *why_untested;
 };
 
+/* Runs `act` in a process that a file guard serves. Returns whether it succeeded, or a negative
+ * errno. It may also exit. */
+typedef int guarded_runner(const struct boundary *boundary, bool (*act)(void));
+
 /* Call it once, before any other child is started. The strings are static. */
-void probes_run(struct trial out[GUARANTEE_COUNT]);
+void probes_run(struct trial out[GUARANTEE_COUNT], guarded_runner *run_guarded);

@@ -381,6 +381,10 @@ static long on_unlink(struct call *call)
 
     if (!find_entry(call, call->path, false, &target) || !target.exists)
         return TO_KERNEL;
+
+    /* Git tries this on each folder above a file that it has removed, and expects to fail. */
+    if (target.verdict.zone == ZONE_SPINE)
+        return TO_KERNEL;
     if (is_refused(&target))
         return refuse(call, "remove", &target);
     AUTO_CLOSE int folder = open_folder(&target, &name);

@@ -20,11 +20,30 @@ struct tour {
     unsigned depth;
 };
 
+/* Inside another sandbox, openat2() may be refused. */
+static int open_by_steps(const char *path, int flags, mode_t mode)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    bool is_top = streq(parent, path);
+    AUTO_CLOSE int folder = is_top ? -1 : open_by_steps(parent, O_PATH, 0);
+    struct stat status;
+
+    if (!is_top && folder < 0)
+        return folder;
+    AUTO_CLOSE int fd = openat(is_top ? AT_FDCWD : folder, is_top ? path : path_leaf(path),
+                               flags | O_NOFOLLOW | O_CLOEXEC, mode);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -errno;
+    return S_ISLNK(status.st_mode) && !(flags & O_NOFOLLOW) ? -ELOOP : take_fd(&fd);
+}
+
 int linkless_open(const char *path, int flags, mode_t mode)
 {
     struct open_how how = { (uint32_t)(flags | O_CLOEXEC), mode, RESOLVE_NO_SYMLINKS };
     long fd = syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
 
+    if (fd < 0 && errno == ENOSYS)
+        return open_by_steps(path, flags, mode);
     return fd < 0 ? -errno : (int)fd;
 }
 
@@ -73,8 +92,10 @@ static bool visit_entry(struct tour *tour, int folder, const char *name, mode_t 
     struct stat status;
 
     if (!type) {
-        if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-            return true;
+        if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+            visit.error = errno;
+            return errno == ENOENT || tour->visitor(&visit, tour->context) != VISIT_STOP;
+        }
         visit.type = status.st_mode & S_IFMT;
     }
     enum visit_next next = tour->visitor(&visit, tour->context);
@@ -94,8 +115,11 @@ void linkless_visit(const char *path, visitor_fn *visitor, void *context)
     struct tour tour = { .visitor = visitor, .context = context };
     AUTO_CLOSE int parent = linkless_open_parent(path);
 
-    if (parent < 0)
+    if (parent < 0) {
+        if (parent != -ENOENT && parent != -ENOTDIR && parent != -ELOOP)
+            visitor(&(struct visit){ path, -1, path, S_IFDIR, -parent }, context);
         return;
+    }
     text_puts(&tour.path, path);
     visit_entry(&tour, parent, streq(path, "/") ? "." : path_leaf(path), 0);
     text_free(&tour.path);

@@ -16,7 +16,7 @@ struct visit {
     int folder; /* with `name`, for the *at() calls */
     const char *name;
     mode_t type; /* S_IFDIR and the like */
-    int error;   /* Set when a folder is visited a second time, because it cannot be listed. */
+    int error; /* It cannot be examined; or it is a folder, just visited, that cannot be listed. */
 };
 
 enum visit_next {

@@ -13,6 +13,7 @@
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/sockets.h"
+#include "init/supervisor/signals.h"
 
 #define PIPE_SIZE (1 << 20) /* Each of an app's threads can have one call in it: 13,000 in all. */
 
@@ -68,8 +69,13 @@ pid_t file_guard_fork(struct file_guard *guard, struct confinement *confinement,
         fcntl(calls[1], F_SETPIPE_SZ, PIPE_SIZE);
     }
     struct file_guard_config config = {
-        .common = { (char *)audit_boot_id(), quiet, audit_is_on_stderr(), audit_file(), -1,
-                    boundary->abi, boundary->identity },
+        .common = { .boot_id = (char *)audit_boot_id(),
+                    .quiet = quiet,
+                    .audit_on_stderr = audit_is_on_stderr(),
+                    .audit_file = audit_file(),
+                    .counters = -1,
+                    .abi = boundary->abi,
+                    .identity = boundary->identity },
         .app = boundary->policy->name,
         .scratch = (char *)scratch,
         .protection = boundary->protection,
@@ -131,4 +137,31 @@ void file_guard_on_exit(struct file_guard *guard, int status)
 {
     guard->pid = 0;
     guard->found_nothing = WIFEXITED(status) && WEXITSTATUS(status) == FILE_GUARD_FOUND_NOTHING;
+}
+
+int file_guard_try(const struct boundary *boundary, bool (*act)(void))
+{
+    static const int no_stdio[] = { -1, -1, -1 };
+    struct confinement confinement = {
+        .boundary = boundary,
+        .ruleset = ruleset_build(boundary, no_stdio),
+        .outer = ruleset_build_for_guard(boundary, no_stdio),
+        .parent = -1,
+    };
+    struct file_guard guard = { 0 };
+    struct file_guard_note note;
+    size_t step;
+
+    signals_block();
+    if (file_guard_fork(&guard, &confinement, NULL, true) == 0) {
+        /* With no exec, the change of uid would keep our memory shut to the guard. */
+        if (confine(&confinement, &step) < 0 || prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) < 0)
+            _exit(EXIT_REFUSED);
+        _exit(act());
+    }
+    ssize_t n = recv(guard.notes.fd, &note, sizeof(note), 0);
+    waitpid(guard.pid, NULL, 0);
+    if (n != sizeof(note) || !WIFEXITED(note.status) || WEXITSTATUS(note.status) > 1)
+        return -ECHILD;
+    return WEXITSTATUS(note.status);
 }

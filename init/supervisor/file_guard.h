@@ -27,3 +27,6 @@ trap_handler file_guard_pass;
  * guard has ended too, since until then there would seem to be a process to stop. */
 bool file_guard_read(struct file_guard *guard, struct ev_loop *loop, int *status);
 void file_guard_on_exit(struct file_guard *guard, int status);
+
+/* For --doctor, in a child that it can spare: a guarded_runner (init/explain/probes.h). */
+int file_guard_try(const struct boundary *boundary, bool (*act)(void));

@@ -2,16 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "init/confine/changes.h"
+#include "init/confine/git_advice.h"
+#include "init/confine/observer.h"
 #include "init/confine/protect.h"
 #include "init/confine/review.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
-#include "init/os/filter.h"
 #include "init/os/linkless.h"
 #include "init/os/memory.h"
 #include "policy/util/file.h"
@@ -45,20 +45,6 @@ static int review(const struct job *job)
     return 0;
 }
 
-static int confine_self(const struct boundary *boundary)
-{
-    struct ruleset ruleset;
-    int r = identity_assume(&boundary->identity);
-
-    if (r == 0 && prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
-        r = -errno;
-    if (r == 0)
-        r = landlock_create(&ruleset, boundary->abi, FS_WRITE | FS_READ_FILE | FS_EXECUTE, 0);
-    if (r == 0)
-        r = landlock_enforce(&ruleset);
-    return r == 0 ? filter_load(FILTER_OFFLINE) : r;
-}
-
 /* Returns 0 or a negative errno. */
 static int in_child(int (*work)(const struct job *), const struct job *job)
 {
@@ -68,7 +54,7 @@ static int in_child(int (*work)(const struct job *), const struct job *job)
     if (pid == 0) {
         log_forked();
         refuse_then(NULL);
-        int r = confine_self(job->boundary);
+        int r = observer_confine(job->boundary, false);
         if (r == 0)
             r = work(job);
         log_drain();
@@ -100,6 +86,8 @@ void inspection_begin(struct inspection *inspection, const struct runtime *runti
 {
     if (runtime->plan->settings->changes_path)
         open_list(inspection, runtime);
+    for (size_t i = 0; i < runtime->plan->app_count && runtime->plan->kind != RUN_EXEC; i++)
+        git_advice_print(&runtime->instances[i].boundary, &runtime->instances[i].env);
     inspection->since = review_now();
 }
 

@@ -1,6 +1,5 @@
 /* Looking through the apps' write grants before and after they run: for --changes, and for the
- * warnings of init/confine/review.h. The names there are an app's, so the looking is done by a
- * child that has the app's uid and can write nothing. */
+ * warnings of git_advice.h and review.h. The names there are an app's, so observers do it. */
 #pragma once
 
 #include "init/supervisor/supervisor.h"

@@ -8,6 +8,7 @@ from harness import ABI, at_abi
 HELD_FROM = {
     **dict.fromkeys(["no-network", "broker-only", "system-calls", "signals", "own-uid"], 0),
     **dict.fromkeys(["writes", "truncation", "reads", "hiding", "programs"], 1),
+    "protected-paths": 2,
     "tcp-ports": 4,
     "abstract-sockets": 6,
     "pathname-sockets": 9,

@@ -255,6 +255,7 @@ def test_a_folder_that_an_earlier_run_shut_refuses_the_run(project):
 def test_where_it_cannot_be_held_the_run_is_refused(project):
     project.run("--best-effort", *GIT, "true", env=at_abi(1)).refused("protect: git", "5.19")
     project.run("--protect", "gti", "true").refused("gti", "git")
+    project.run("--readonly", "*/file", "true").refused("before its last segment")
     nested = project.run(*GIT, "--", "agent-init", *CONTAINED, *GIT, "echo", "ran")
     assert nested.refused("nested").out == ""
 
@@ -400,3 +401,24 @@ def test_hundreds_of_threads_can_wait_for_the_guard(project, network):
     """
     assert project.run(*ALL_SETS, *network, "python3", "-c", code).ok().err == ""
     assert len(list(project.path("many").iterdir())) == 400
+
+
+def test_a_project_in_shared_memory_is_protected_too(project):
+    inner = f"{NO} no 'echo >>.git/config'; no 'cat .env'; echo x >new; cat new"
+    script = 'cp -a . /dev/shm/p; cd /dev/shm/p; exec agent-init "$@"'
+    command = ["sh", "-c", script, "sh", *CONTAINED, *ALL_SETS, "sh", "-ec", inner]
+    assert project.box.plain(*command, user=USER, cwd=WORKSPACE).ok().out == "x\n"
+
+
+def test_what_an_earlier_run_left_neither_runs_nor_stalls_the_start(project):
+    script = """
+        mkdir bin; printf '#!/bin/sh\\nprintf "H .env\\\\0"' >bin/git; chmod +x bin/git
+        git init -q beside
+        for i in $(seq 50); do echo '[include] path=config'; done >>beside/.git/config
+    """
+    project.sh(script, *ALL_SETS).ok()
+    assert project.outside("bin/git") == "H .env\0"
+    assert (
+        project.run(*ALL_SETS, "true", env={"PATH": "/workspace/bin:/usr/local/bin:/bin"}).ok().err
+        == ""
+    )

@@ -31,7 +31,7 @@ def test_git_works(project, flags, abi):
     """
     result = project.sh(script, *flags, env=at_abi(abi)).ok()
     assert result.out == "two\nthree\none\n"
-    assert "refused" not in result.err and "hidden" not in result.err
+    assert "[agent-init]" not in result.err, result
     assert project.read(".env") == "KEY=secret\n"
 
 
@@ -251,3 +251,9 @@ def test_the_app_cannot_forge_the_list_or_steer_it(project):
     assert "[user]" in project.box.read("/home/user/.gitconfig")
     project.sh("mv src old; ln -s ~ src", "--changes", "src/list").refused("cannot write")
     assert not project.box.path("/home/user/list").exists()
+
+
+def test_changes_works_inside_another_sandbox(project):
+    inner = "agent-init --containment workspace-write --changes list -- touch new"
+    project.sh(inner, *READONLY).ok()
+    assert changes(project.box, f"{WORKSPACE}/list") == [("made", "file", "/new")]

@@ -21,7 +21,7 @@ WRAPPERS = {
     "boot": ["agent-init", "--quiet"],
     "containment": ["agent-init", "--containment", "read-only"],
     "boot with a file guard": ["agent-init", "--quiet", "--readonly", "/tmp/app/x"],
-    "containment with a file guard": "agent-init --containment workspace-write --readonly x".split(),
+    "contained with a guard": "agent-init --containment workspace-write --readonly x".split(),
 }
 
 
