@@ -108,7 +108,7 @@ static void report(struct http2_client *client, struct outgoing_stream *outgoing
     stream->has_news = false;
 
     /* An origin that has replied and stopped reading must not hold up the client's upload. */
-    if (upload_is_over && exchange->request.body.length) {
+    if ((is_over || stream->is_closed) && exchange->request.body.length) {
         text_cut(&exchange->request.body, 0);
         stream->sent = 0;
         stream_wake(exchange->client);

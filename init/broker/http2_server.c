@@ -243,6 +243,8 @@ bool http2_server_advance(struct http2_server *server)
             }
         }
     } while (http2_send(http2));
+    if (http2->stream_count == 0)
+        stream_trim(http2->stream);
     return !http2_is_over(http2);
 }
 

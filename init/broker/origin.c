@@ -125,6 +125,12 @@ void origin_wake(struct origin *origin)
     stream_wake(&origin->stream);
 }
 
+void origin_explain(struct text *out, const struct origin *origin)
+{
+    if (origin->stream.tls && origin->stream.ending == ENDING_BROKEN)
+        tls_explain(out, origin->stream.tls);
+}
+
 /* The newest are first in the list. */
 static void limit_idle(struct origin_pool *pool)
 {

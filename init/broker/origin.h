@@ -30,5 +30,7 @@ void origin_end(struct origin *origin, struct exchange *exchange);
 /* Call it after adding to the request or taking from the reply. */
 void origin_wake(struct origin *origin);
 
+void origin_explain(struct text *out, const struct origin *origin); /* only if its TLS broke */
+
 /* None may be busy. Those under TLS, which are dear to open, pass to `heir` unless that is NULL. */
 void origin_pool_clear(struct origin_pool *pool, struct origin_pool *heir);

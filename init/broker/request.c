@@ -281,19 +281,19 @@ static bool can_send_again(const struct request *request)
  */
 static struct origin *find_origin(const struct request *request, const struct route *route)
 {
-    struct origin *own = origin_find(&request->client->origins, route, HUGE_VAL);
+    const struct origin_pool *shared = &app_of(request)->origins;
 
-    return own ? own
-               : origin_find(&app_of(request)->origins, route,
-                             can_send_again(request) ? HUGE_VAL : SURELY_OPEN);
+    if (request->is_retried)
+        return origin_find(shared, route, -1);
+    struct origin *own = origin_find(&request->client->origins, route, HUGE_VAL);
+    return own ? own : origin_find(shared, route, can_send_again(request) ? HUGE_VAL : SURELY_OPEN);
 }
 
 static void connect_onward(struct request *request)
 {
     struct client *client = request->client;
     struct route route = choose_route(request);
-    struct origin *origin =
-        request->is_tunnel || request->is_retried ? NULL : find_origin(request, &route);
+    struct origin *origin = request->is_tunnel ? NULL : find_origin(request, &route);
 
     if (origin) {
         log_host_once(request, &route);
@@ -485,6 +485,16 @@ static void advance_dial(struct request *request)
     }
 }
 
+/* Under TLS 1.3, an origin that wants a client certificate says so only after the handshake. */
+static void refuse_for_origin(struct request *request)
+{
+    AUTO_TEXT struct text cause = { 0 };
+
+    origin_explain(&cause, request->origin);
+    request_refuse(request, 502, "%s: %s", request->host.name,
+                   cause.length ? cause.data : request->exchange.fault);
+}
+
 static void retry(struct request *request)
 {
     struct exchange *exchange = &request->exchange;
@@ -519,7 +529,7 @@ void request_advance(struct request *request)
         origin_wake(request->origin);
     if (request->phase == REQUEST_FORWARDING && exchange->fault && !exchange->reply.head.status &&
         !exchange->is_stale)
-        request_refuse(request, 502, "%s: %s", request->host.name, exchange->fault);
+        refuse_for_origin(request);
 }
 
 void request_wake_origin(struct request *request)

@@ -125,9 +125,16 @@ void stream_watch(struct stream *stream, bool reading)
     bool writing = !stream->write_closed &&
                    (stream->out.length || (stream->tls && tls_wants_write(stream->tls)));
 
-    if (stream_is_open(stream))
-        watch_for(stream->loop, &stream->io,
-                  (reading && !stream->ending ? EV_READ : 0) | (writing ? EV_WRITE : 0));
+    if (!stream_is_open(stream))
+        return;
+
+    /* Changing a watcher forgets what is pending on it. The socket will speak again; a wake won't.
+     */
+    bool is_woken = ev_clear_pending(stream->loop, &stream->io) & EV_CUSTOM;
+    watch_for(stream->loop, &stream->io,
+              (reading && !stream->ending ? EV_READ : 0) | (writing ? EV_WRITE : 0));
+    if (is_woken)
+        stream_wake(stream);
 }
 
 void stream_trim(struct stream *stream)
