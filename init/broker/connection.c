@@ -20,6 +20,7 @@ enum phase {
     PHASE_OPENING, /* The first byte chooses the front end, or inside a tunnel tells TLS from HTTP.
                     */
     PHASE_PREAMBLE,
+    PHASE_NAMING,
     PHASE_HANDSHAKE,
     PHASE_IDLE,
     PHASE_HEAD,
@@ -39,7 +40,6 @@ struct connection {
     enum broker_port port;
     const struct front_end *front_end;
     struct preamble preamble;
-    bool is_answered; /* It has been told that its tunnel is open. */
     enum phase phase;
     ev_timer timer;
     struct request *request;
@@ -84,6 +84,7 @@ static enum phase read_preamble(struct connection *connection)
 {
     static const enum phase next[] = {
         [PREAMBLE_INCOMPLETE] = PHASE_PREAMBLE,
+        [PREAMBLE_UNNAMED] = PHASE_NAMING,
         [PREAMBLE_READ] = PHASE_CONNECTING,
         [PREAMBLE_REJECTED] = PHASE_CLOSING,
         [PREAMBLE_DNS] = PHASE_DNS,
@@ -156,9 +157,9 @@ static enum phase serve_http2(struct connection *connection)
 
 static void answer_tunnel(struct connection *connection)
 {
-    if (!connection->is_answered)
+    if (!connection->preamble.is_answered)
         connection->front_end->answer_tunnel(connection->request, &connection->client.stream.out);
-    connection->is_answered = true;
+    connection->preamble.is_answered = true;
 }
 
 static enum phase await_tunnel(struct connection *connection)
@@ -169,7 +170,7 @@ static enum phase await_tunnel(struct connection *connection)
     request_advance(request);
     if (request->phase == REQUEST_ASKING || request->phase == REQUEST_DIALING)
         return PHASE_CONNECTING;
-    if (request->phase == REQUEST_ANSWERED && connection->is_answered)
+    if (request->phase == REQUEST_ANSWERED && connection->preamble.is_answered)
         return abort_connection(connection);
     answer_tunnel(connection);
     client->host = request->host;
@@ -213,6 +214,7 @@ static const struct {
 } phases[] = {
     [PHASE_OPENING] = { open_connection, HEAD_PATIENCE, false, true },
     [PHASE_PREAMBLE] = { read_preamble, HEAD_PATIENCE, true, true },
+    [PHASE_NAMING] = { read_preamble, 0, true, false },
     [PHASE_HANDSHAKE] = { shake_hands, HEAD_PATIENCE, false, true },
     [PHASE_IDLE] = { await_request, IDLE_PATIENCE, false, true },
     [PHASE_HEAD] = { read_head, HEAD_PATIENCE, true, true },
@@ -241,8 +243,9 @@ static void drop_request(struct connection *connection)
 static void enter(struct connection *connection, enum phase phase)
 {
     connection->phase = phase;
-    set_timer(connection,
-              phase == PHASE_CONNECTING ? connection->preamble.patience : phases[phase].patience);
+    set_timer(connection, phase == PHASE_NAMING || phase == PHASE_CONNECTING
+                              ? connection->preamble.patience
+                              : phases[phase].patience);
     if (!phases[phase].has_request)
         drop_request(connection);
     else if (!connection->request)
@@ -387,8 +390,10 @@ static void on_timer(struct ev_loop *loop, ev_timer *watcher, int events)
     struct stream *stream = &connection->client.stream;
 
     (void)loop, (void)events;
-    if (connection->phase == PHASE_CONNECTING && connection->preamble.patience > 0 &&
-        !connection->is_answered) {
+    if (connection->phase == PHASE_NAMING) {
+        connection->preamble.is_overdue = true;
+    } else if (connection->phase == PHASE_CONNECTING && connection->preamble.patience > 0 &&
+               !connection->preamble.is_answered) {
         answer_tunnel(connection);
         set_timer(connection, 0);
     } else if (phases[connection->phase].patience == 0 || stream->out.length > 0) {

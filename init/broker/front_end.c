@@ -3,13 +3,18 @@
 #include <arpa/inet.h>
 #include <errno.h>
 
+#include "init/broker/naming.h"
 #include "init/broker/record.h"
-#include "init/broker/resolver_files.h"
 #include "init/broker/socks.h"
 #include "init/ipc/direct.h"
 #include "init/ipc/remote_boot.h"
 #include "policy/decide.h"
 #include "policy/net/target.h"
+
+/* How long a direct client has to say which name it means. Elsewhere, the server may speak first.
+ */
+#define WEB_NAMING_PATIENCE   10.0
+#define OTHER_NAMING_PATIENCE 1.0
 
 static void refuse_host(struct request *request, const char *fault)
 {
@@ -169,46 +174,19 @@ static void answer_socks(struct request *request, struct text *out)
                                            : SOCKS_UNREACHABLE);
 }
 
-/* /etc/hosts may give an address several names. The best is one that passes, and the next one that
- * is granted, since a rule then denies it. */
-static void name_by_hosts_file(const struct policy *policy, struct host *host)
-{
-    AUTO_STRINGS struct strings names = { 0 };
-    bool is_granted = decide_host(policy, host).grant, is_named = false;
-    struct address address = host->address;
-    struct host named;
-
-    resolver_names_of(&address, &names);
-    for (size_t i = 0; i < names.count; i++) {
-        if (host_parse_name(&named, names.items[i], strlen(names.items[i])))
-            continue;
-        named.port = host->port;
-        struct verdict verdict = decide_host(policy, &named);
-        if (verdict.grant || (!is_granted && !is_named))
-            *host = named;
-        if (verdict.effect != EFFECT_DENY)
-            return;
-        is_named = true;
-    }
-}
-
-/* Rules and credentials bind names, so an address goes by its name unless it is itself granted. */
-static void name_address(const struct app *app, struct host *host)
-{
-    const char *name = address_pool_name(app->pool, &app->broker->pool_range, &host->address);
-    const struct capability *grant = decide_host(app->policy, host).grant;
-    uint16_t port = host->port;
-
-    if (name)
-        host_parse_name(host, name, strlen(name));
-    else if (!grant || !streq(grant->right.host.glob, host->name))
-        name_by_hosts_file(app->policy, host);
-    host->port = port;
-}
-
 static void answer_direct(struct request *request, struct text *out)
 {
     text_add(out, &(uint8_t){ (uint8_t)request->error }, 1);
+}
+
+static enum preamble_outcome read_name(struct request *request, struct preamble *state)
+{
+    if (!name_by_first_bytes(&state->address, &request->client->stream.in, &request->host) &&
+        !state->is_overdue)
+        return PREAMBLE_UNNAMED;
+    state->patience = 0;
+    request_start(request);
+    return PREAMBLE_READ;
 }
 
 static enum preamble_outcome read_direct(struct request *request, struct preamble *state)
@@ -217,6 +195,8 @@ static enum preamble_outcome read_direct(struct request *request, struct preambl
     struct direct_preamble preamble;
     char spelled[INET_ADDRSTRLEN];
 
+    if (state->is_answered)
+        return read_name(request, state);
     if (stream->in.length < sizeof(preamble))
         return PREAMBLE_INCOMPLETE;
     memcpy(&preamble, stream->in.data, sizeof(preamble));
@@ -229,9 +209,17 @@ static enum preamble_outcome read_direct(struct request *request, struct preambl
         answer_direct(request, &stream->out);
         return request->error ? PREAMBLE_REJECTED : PREAMBLE_DNS;
     }
-    state->patience = preamble.is_blocking ? DIRECT_BLOCKING_PATIENCE : DIRECT_PATIENCE;
     request->client->is_direct = true;
-    name_address(request->client->app, &request->host);
+    state->address = request->host.address;
+    if (!name_address(request->client->app, &request->host)) {
+        bool is_web = request->host.port == 80 || request->host.port == 443;
+
+        answer_direct(request, &stream->out);
+        state->is_answered = true;
+        state->patience = is_web ? WEB_NAMING_PATIENCE : OTHER_NAMING_PATIENCE;
+        return PREAMBLE_UNNAMED;
+    }
+    state->patience = preamble.is_blocking ? DIRECT_BLOCKING_PATIENCE : DIRECT_PATIENCE;
     request_start(request);
     return PREAMBLE_READ;
 }

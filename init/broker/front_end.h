@@ -11,6 +11,7 @@ enum broker_port {
 
 enum preamble_outcome {
     PREAMBLE_INCOMPLETE,
+    PREAMBLE_UNNAMED,  /* It has been told yes. Call again as it speaks, or when overdue. */
     PREAMBLE_READ,     /* The request is started, or refused. */
     PREAMBLE_REJECTED, /* The client has been told, and there is no request. */
     PREAMBLE_DNS,      /* It has been told that it is connected to a name server. */
@@ -19,7 +20,10 @@ enum preamble_outcome {
 /* A front end's own state. It starts as zero. */
 struct preamble {
     bool is_greeted;
-    double patience; /* After this long, if set, the client is told that its tunnel is open. */
+    bool is_answered; /* The client has been told that its tunnel is open. */
+    double patience;  /* if set, for the wait that follows; a tunnel is then answered as open */
+    bool is_overdue;
+    struct address address;
 };
 
 /* A front end has one of the first two operations. */

@@ -95,7 +95,8 @@ void record_unresolved_host(const struct app *app, const struct host *host, cons
     record_lookup_failed(app, host, failure);
 }
 
-void record_blocked_address(const struct app *app, const struct host *host, const char *address)
+void record_blocked_address(const struct app *app, const struct host *host, const char *address,
+                            const char *fix)
 {
     struct event event;
 
@@ -104,6 +105,8 @@ void record_blocked_address(const struct app *app, const struct host *host, cons
     json_string(json, "host", host->name);
     json_string(json, "address", address);
     json_number(json, "port", host->port);
+    if (fix)
+        json_string(json, "add", fix);
     audit_end(&event);
 }
 

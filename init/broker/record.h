@@ -5,12 +5,13 @@
 #include "init/broker/state.h"
 #include "policy/egress.h"
 
-/* A `reason` or `denial` may be NULL. */
+/* A `reason`, `denial` or `fix` may be NULL. */
 void record_host_allowed(const struct app *app, const struct host *host, bool is_chained);
 void record_host_denied(const struct app *app, const struct host *host, const char *reason);
 void record_host_missing(const struct app *app, const struct host *host, const char *capability);
 void record_unresolved_host(const struct app *app, const struct host *host, const char *failure);
-void record_blocked_address(const struct app *app, const struct host *host, const char *address);
+void record_blocked_address(const struct app *app, const struct host *host, const char *address,
+                            const char *fix);
 void record_dedicated_host(const struct app *app, const struct host *host);
 void record_request(const struct app *app, const struct host *host, const struct head *head,
                     const char *denial);

@@ -171,8 +171,10 @@ static void deny_address(struct request *request, struct address address)
     char spelled[INET6_ADDRSTRLEN];
 
     address_format(&address, spelled);
-    record_blocked_address(app_of(request), &request->host, spelled);
-    if (address_classify(&address) == ADDRESS_FORBIDDEN) {
+    bool is_forbidden = address_classify(&address) == ADDRESS_FORBIDDEN;
+    record_blocked_address(app_of(request), &request->host, spelled,
+                           request->client->is_direct && !is_forbidden ? capability : NULL);
+    if (is_forbidden) {
         request_refuse(request, 403, "%s is at %s, an address that no capability opens",
                        request->host.name, spelled);
         return;

@@ -108,7 +108,6 @@ def test_an_ungranted_name_reaches_no_resolver_and_the_log_names_the_grant(box, 
     assert box.plain(*fetch(client, DENIED)).ok().out == "hello"
 
 
-@pytest.mark.xfail(strict=True)
 def test_each_refusal_has_its_own_error(box, dns):
     box.manifest(*BROKERED, f"network:host:{DB}:1")
     acts = [f"tcp('{DB}', 5433)", f"tcp('{OUT}', 5432)", f"tcp('{DB}', 1)", "tcp('127.0.0.1', 22)"]
@@ -272,7 +271,6 @@ def test_a_timer_that_restarts_calls_causes_no_error(box, dns):
     assert len(dns.peers) == 500
 
 
-@pytest.mark.xfail(strict=True)
 def test_credentials_rules_and_github_apply(lab):
     origin = lab.tls_origin()
     lab.manifest(GRANT, "github:read:user", credentials={"KEY": [API]}, rules=NO_DELETE)

@@ -122,14 +122,14 @@ def test_clients_show_the_capability_to_add(box):
     assert f"add network:host:{DENIED}:8443 to capabilities" in by_urllib
 
 
-def test_a_client_that_ignores_the_proxy_gets_nowhere(box):
+def test_a_client_that_ignores_the_proxy_gets_nowhere_under_proxy_only(box):
     lab = Lab(box)
     lab.manifest(GRANT)
     origin = lab.origin()
     direct = f"curl -sS -m 10 --noproxy '*' http://{API}/"
-    assert box.sh(direct).code == 7
+    assert box.sh(direct, "--proxy-only").code == 7
     assert origin.peers == []
-    assert box.plain("sh", "-c", direct).ok().out == f"hello from {API}\n"
+    assert box.sh(direct).ok().out == f"hello from {API}\n"
 
 
 def test_inherited_proxy_variables_are_replaced(box):
@@ -145,7 +145,10 @@ def test_inherited_proxy_variables_are_replaced(box):
 
 
 def test_an_app_with_loopback_does_not_send_it_to_the_broker(box):
-    assert Lab(box).boot(GRANT, "network:localhost:*").env["no_proxy"] == "localhost,127.0.0.1,::1"
+    assert (
+        Lab(box).boot(GRANT, "network:localhost:*").env["no_proxy"]
+        == "localhost,127.0.0.1,::1,0.0.0.0"
+    )
 
 
 def test_an_app_with_no_host_grant_has_no_broker_and_no_proxy(box):

@@ -212,3 +212,14 @@ def test_nothing_but_http_passes_to_an_inspected_host(lab):
         assert lab.tls().connect(target).status in (400, 403), target
     assert lab.connect().connect(f"http://{API}/").status == 400
     assert origin.peers == []
+
+
+def test_an_origin_that_insists_on_a_client_certificate_gets_502_with_that_cause(lab):
+    context = lab.authority.server(API)
+    context.verify_mode = ssl.CERT_REQUIRED
+    accept = lab.listen(443)
+    client = lab.boot(GRANT, rules=NO_DELETE).tls().ask("/")
+    origin = context.wrap_socket(accept().socket, server_side=True, do_handshake_on_connect=False)
+    with pytest.raises(ssl.SSLError):
+        origin.do_handshake()
+    assert "wants a client certificate" in client.reply().text

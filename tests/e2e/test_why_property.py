@@ -20,6 +20,7 @@ SEEDS = int(os.environ.get("WHY_SEEDS", 1 if SANITIZED else 2))
 FOLDERS = [f"/workspace/{name}" for name in ("a", "a/in", "a/in/deep", "aa", "b")]
 FOLDERS += ["/context/c", "/data", "/data/d", "/tmp/shared"]
 HOSTS = ["example.com", "api.example.com", "example.org", "198.18.0.1"]
+UNBROKERED = "198.18.1.1"  # the other host again, outside the range that the broker may dial
 PORTS = [80, 443, 5432]
 GITHUB = {
     "github:read:repos": ("GET", "/repos/o/r"),
@@ -134,7 +135,7 @@ class World:
 
     def ask_about_network(self):
         for port in PORTS:
-            self.acts[f"network:connect:{port}"] = f"tcp('198.18.0.1', {port})"
+            self.acts[f"network:connect:{port}"] = f"tcp({UNBROKERED!r}, {port})"
         for port in (9000, 9001, 99) if self.abi >= 4 else ():
             self.acts[f"network:bind:{port}"] = f"listen({port})"
         for host, port in self.some([(host, port) for host in HOSTS for port in PORTS], 8, 8):
@@ -161,6 +162,8 @@ def test_why_foretells_what_happens(box, abi, seed):
     world = World(box, seed, abi)
     box.env |= at_abi(abi)
     box.hosts(*HOSTS[:3], "api.github.com")
+    box.network.outside.ip(f"address add {UNBROKERED}/32 dev eth0")
+    box.network.inside.ip(f"route add {UNBROKERED} dev eth0")
     Origin(box.network.outside.bind(80))
     for port in PORTS[1:]:
         box.network.outside.serve(port, lambda connection: None)
