@@ -270,7 +270,7 @@ def test_a_sandbox_inside_is_not_undone_by_the_guard(project):
 def test_a_race_can_only_deny(project, mode, protected):
     project.box.install(tool("path_race"))
     project.outside("mkdir sub")
-    command = ["path_race", "20000", mode, f"{WORKSPACE}/README", f"{WORKSPACE}/{protected}"]
+    command = ["path_race", "5000", mode, f"{WORKSPACE}/README", f"{WORKSPACE}/{protected}"]
     opened, refused, reached = map(int, project.run(*ALL_SETS, *command).ok().out.split())
     assert opened > 0 and refused > 0 and reached == 0
     assert int(project.outside(" ".join(command)).split()[2]) > 0

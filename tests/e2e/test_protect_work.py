@@ -254,6 +254,6 @@ def test_the_app_cannot_forge_the_list_or_steer_it(project):
 
 
 def test_changes_works_inside_another_sandbox(project):
-    inner = "agent-init --containment workspace-write --changes list -- touch new"
+    inner = "agent-init --containment workspace-write --changes list -- touch src/new"
     project.sh(inner, *READONLY).ok()
-    assert changes(project.box, f"{WORKSPACE}/list") == [("made", "file", "/new")]
+    assert changes(project.box, f"{WORKSPACE}/list") == [("made", "file", "/src/new")]
