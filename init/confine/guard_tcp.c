@@ -211,7 +211,8 @@ static enum trap_result connect_for(struct guard_tcp *guard, const struct socket
     if (r < 0)
         notify_answer(caller->listener, caller->call->id, r);
     else
-        handshake_start(guard->loop, caller, take_fd(&fd), target, &guard->handshakes);
+        handshake_start(guard->loop, caller, take_fd(&fd), target,
+                        boundary_guard_connects(guard->boundary), &guard->handshakes);
     return TRAP_TAKEN;
 }
 
@@ -261,10 +262,12 @@ enum trap_result guard_tcp_handle(struct guard_tcp *guard, struct socket_call *c
     const __u64 *arguments = caller->call->data.args;
     int number = caller->call->data.nr;
     struct sockaddr_in address = { 0 };
+    int r = number == SYS_connect || number == SYS_bind
+                ? socket_call_read(caller, arguments[1], &address, sizeof(address))
+                : 0;
 
-    if ((number == SYS_connect || number == SYS_bind) &&
-        socket_call_read(caller, arguments[1], &address, sizeof(address)) < 0)
-        return guard_tcp_handle_blind(guard, caller);
+    if (r < 0)
+        return r == -EFAULT ? TRAP_HARMLESS : guard_tcp_handle_blind(guard, caller);
     if (caller->mark == MARK_REDIRECTED) {
         if (number != SYS_getpeername && (number != SYS_connect || address.sin_family != AF_INET))
             return TRAP_HARMLESS;

@@ -14,24 +14,27 @@
 
 #define BLOCK_SIZE (WINDOW_LAST + 1)
 #define BLOCKS_MAX 64
-#define MARGIN     32 /* free descriptors below the window, lest another thread get there first */
+#define MARGIN     32
 #define OWN_PORT   49152
 
 #define CONTINUE 1 /* in place of a result: the kernel carries out the call */
 
-/* Returns the number, or -ENOSPC. */
+/* Returns the number, or -ENOENT. Installing replaces what is there, so a block is used only if
+ * other threads have a whole margin of lower numbers to take first. */
 static int find_in_window(const struct socket_call *caller)
 {
     for (int block = 0; block < BLOCKS_MAX * BLOCK_SIZE; block += BLOCK_SIZE) {
-        int crowded = socket_call_has_fd(caller, block + WINDOW_FIRST - MARGIN);
+        int first = block + WINDOW_FIRST;
+        int r = socket_call_find_fd(caller, first - 1, first - MARGIN, true);
 
-        if (crowded < 0)
-            return crowded;
-        for (int fd = block + WINDOW_LAST; !crowded && fd >= block + WINDOW_FIRST; fd--)
-            if (socket_call_has_fd(caller, fd) == 0)
-                return fd;
+        if (r >= 0)
+            continue;
+        if (r == -ENOENT)
+            r = socket_call_find_fd(caller, block + WINDOW_LAST, first, false);
+        if (r != -ENOENT)
+            return r;
     }
-    return -ENOSPC;
+    return -ENOENT;
 }
 
 /* Neither kind can be aimed anywhere new. With no broker it is a socket that any app may make. */
@@ -53,7 +56,7 @@ int guard_udp_supply(const struct boundary *boundary, struct socket_call *caller
     int type = (int)caller->call->data.args[1], number = find_in_window(caller);
     uint64_t id = caller->call->id;
 
-    if (number < 0 && number != -ENOSPC)
+    if (number < 0 && number != -ENOENT)
         return -EPERM;
     AUTO_CLOSE int fd = open_stand_in(boundary);
     if (fd < 0)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "init/os/sockets.h"
 #include "policy/net/preamble.h"
 
 /* The thread takes no signal meanwhile. This outlasts the longest pause before a broker's restart.
@@ -15,7 +16,7 @@ struct handshake {
     struct seccomp_notif call;
     struct socket_call caller;
     struct sockaddr_in target; /* zero if there is none */
-    bool is_blocking, has_asked;
+    bool is_blocking, lifts_fence, has_asked;
     size_t *open;
     ev_io ready;
     ev_timer deadline;
@@ -44,6 +45,8 @@ static void finish(struct ev_loop *loop, struct handshake *handshake, int result
 
         if (!has_target)
             getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){ sizeof(peer) });
+        if (handshake->lifts_fence)
+            socket_option(fd, IPPROTO_IP, IP_MINTTL, 0);
         socket_call_mark(&handshake->caller, fd, MARK_REDIRECTED, &peer);
         result = handshake->is_blocking ? 0 : -EINPROGRESS;
     }
@@ -103,7 +106,7 @@ static void on_deadline(struct ev_loop *loop, ev_timer *watcher, int events)
 }
 
 void handshake_start(struct ev_loop *loop, const struct socket_call *caller, int fd,
-                     const struct sockaddr_in *target, size_t *open)
+                     const struct sockaddr_in *target, bool lifts_fence, size_t *open)
 {
     struct handshake *handshake = xalloc(sizeof(*handshake));
 
@@ -113,6 +116,7 @@ void handshake_start(struct ev_loop *loop, const struct socket_call *caller, int
     if (target)
         handshake->target = *target;
     handshake->is_blocking = !(fcntl(fd, F_GETFL) & O_NONBLOCK);
+    handshake->lifts_fence = lifts_fence;
     handshake->open = open;
     ++*open;
     ev_io_init(&handshake->ready, on_ready, fd, EV_WRITE);

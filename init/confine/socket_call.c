@@ -106,14 +106,20 @@ int socket_call_flags(const struct socket_call *caller)
     return field ? (int)strtol(field + strlen("flags:"), NULL, 8) : -EIO;
 }
 
-int socket_call_has_fd(const struct socket_call *caller, int fd)
+int socket_call_find_fd(const struct socket_call *caller, int highest, int lowest, bool is_open)
 {
     AS_CALLER(caller);
     char path[PROC_PATH_SIZE];
 
-    if (lstat(proc_path(path, caller, "fd", fd), &(struct stat){ 0 }) == 0)
-        return 1;
-    return errno == ENOENT ? 0 : -errno;
+    for (int fd = highest; fd >= lowest; fd--) {
+        int r = lstat(proc_path(path, caller, "fd", fd), &(struct stat){ 0 });
+
+        if (r < 0 && errno != ENOENT)
+            return -errno;
+        if ((r == 0) == is_open)
+            return fd;
+    }
+    return -ENOENT;
 }
 
 int socket_call_read(struct socket_call *caller, uint64_t at, void *out, size_t size)

@@ -38,7 +38,9 @@ void socket_call_close(struct socket_call *caller);
 /* Looks at the descriptor in the call's first argument. It need not be a socket, or open. */
 int socket_call_find_socket(struct socket_call *caller);
 int socket_call_flags(const struct socket_call *caller); /* of that descriptor, with O_CLOEXEC */
-int socket_call_has_fd(const struct socket_call *caller, int fd); /* 1 or 0 */
+
+/* The highest number in the range that is open in the caller, or that is not; or -ENOENT. */
+int socket_call_find_fd(const struct socket_call *caller, int highest, int lowest, bool is_open);
 
 int socket_call_read(struct socket_call *caller, uint64_t at, void *out, size_t size);
 int socket_call_write(struct socket_call *caller, uint64_t at, const void *bytes, size_t size);

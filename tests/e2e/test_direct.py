@@ -334,3 +334,15 @@ def test_the_result_names_what_was_refused(box, dns):
     script = f"client fetch {DENIED} 443; client fetch {DB} 22"
     result = box.run("--containment", "read-only", *ALLOW, "--json", "sh", "-c", script, user=1000)
     assert json.loads(result.out)["denied"] == [f"network:host:{DENIED}", f"network:host:{DB}:22"]
+
+
+def test_a_udp_socket_keeps_clear_of_numbers_that_other_threads_are_about_to_take(box, dns):
+    code = """
+        import os, resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
+        print(socket(type=SOCK_DGRAM).fileno())
+        held = [os.open("/dev/null", os.O_RDONLY) for _ in range(1100)]
+        os.close(960), os.close(1000)
+        print(socket(type=SOCK_DGRAM).fileno())
+    """
+    assert python(box, code).ok().out.split() == ["1023", "2047"]

@@ -144,3 +144,15 @@ def test_ipv6_stays_refused(box):
     act = {"bind": "socket(AF_INET6).bind(('::1', 8000))"}
     assert attempt(box, act) == {"bind": "EAFNOSUPPORT"}
     assert box.plain(*attempts_command(act)).json() == {"bind": "ok"}
+
+
+@needs_abi(4)
+def test_a_writer_learns_that_the_apps_own_server_has_closed(box):
+    box.manifest(BIND, HOST)
+    act = """if True:
+        server = listen(8000); client = tcp("127.0.0.1", 8000); server.accept()[0].close()
+        client.settimeout(20)
+        for _ in range(10000):
+            client.sendall(bytes(10000))
+    """
+    assert attempt(box, {"write": act})["write"] in ("EPIPE", "ECONNRESET")
