@@ -1,5 +1,7 @@
 #include "policy/kind_berth.h"
 
+#include "policy/lint.h"
+
 #define TERMINAL_PORT 7681
 #define TTY_GID       5
 
@@ -47,8 +49,23 @@ static void check_app(const struct capability *capability, const struct node *pl
 const struct kind kind_browser = { .fixed = display_rights };
 const struct kind kind_terminal = { .fixed = terminal_rights };
 const struct kind kind_peer = { .fixed = mesh_rights, .compile = compile_peer };
+static void lint_app(const struct capability *capability, const struct lint *lint)
+{
+    AUTO_FREE char *folder = path_of_peer(capability->scope, lint->policy->name);
+    size_t length = strlen(folder) + strlen("/" RPC_SOCKET);
+
+    if (length <= SOCKET_PATH_MAX)
+        return;
+    lint_report(lint, capability, false,
+                "the two names make too long a path for their socket, so no call can be made");
+    diag_fix(lint->diags, "shorten them by %zu characters in all", length - SOCKET_PATH_MAX);
+}
+
 const struct kind kind_invoke = {
-    MECHANISM_APP_SOCKET, .parse = parse_app,
-    .check = check_app,   .lead = "You may call the exports of",
+    MECHANISM_APP_SOCKET,
+    .parse = parse_app,
+    .check = check_app,
+    .lint = lint_app,
+    .lead = "You may call the exports of",
     .end = ".",
 };

@@ -12,7 +12,9 @@
 #define BUS_SOCKET         "/tmp/berth-context-bus.sock"
 #define SEMANTIC_FS_SOCKET "/tmp/berth-semantic-fs.sock"
 #define MESH_SOCKET        "/tmp/berth-mesh.sock"
+#define RPC_SOCKET         "rpc.sock" /* in the run folder of an app, and in each folder for a peer */
 #define DISPLAY_SOCKETS    "/tmp/.X11-unix"
+#define SOCKET_PATH_MAX    107 /* the kernel's limit */
 
 /* No app may have these names: each is a folder in RUN_FOLDER, or part of a helper's user name. */
 #define INIT_NAME          "agent-init"

@@ -96,6 +96,16 @@ enum network_class policy_network_class(const struct policy *policy, const struc
     return NETWORK_NONE;
 }
 
+static void warn_of_long_name(const struct node *name, struct diags *diags)
+{
+    size_t longest = SOCKET_PATH_MAX - strlen(RUN_FOLDER "//" RPC_SOCKET);
+
+    if (strlen(name->text) <= longest)
+        return;
+    node_warning(diags, name, "is too long for the path of the app's socket, which it cannot bind");
+    diag_fix(diags, "shorten it to %zu characters", longest);
+}
+
 bool policy_check_name(const struct node *name, struct diags *diags)
 {
     static const char *const reserved[] = { GITHUB_BROKER_NAME, BUS_NAME,  BROKER_NAME,
@@ -113,6 +123,7 @@ bool policy_check_name(const struct node *name, struct diags *diags)
         node_error(diags, name, "\"%s\" is reserved for one of agent-init's own paths", name->text);
         diag_fix(diags, "choose another name");
     } else {
+        warn_of_long_name(name, diags);
         return true;
     }
     return false;

@@ -26,6 +26,12 @@ static struct survey {
     char *witness;
     char *linked; /* a file that the app could read under another name */
     struct strings link_targets;
+    struct listing {
+        char *folder;
+        ino_t *inodes; /* sorted */
+        size_t count;
+    } * listings; /* the latest at each depth */
+    size_t depths;
 } survey;
 
 static bool could_read(const struct identity *identity, const char *path, const struct stat *status)
@@ -81,19 +87,57 @@ static bool may_lead_to_contents(const char *link)
     return S_ISREG(target.st_mode) || S_ISDIR(target.st_mode);
 }
 
+static int compare_inodes(const void *a, const void *b)
+{
+    ino_t left = *(const ino_t *)a, right = *(const ino_t *)b;
+
+    return (left > right) - (left < right);
+}
+
+static void listing_free(struct listing *listing)
+{
+    free(listing->folder);
+    free(listing->inodes);
+}
+
+static const struct listing *list_folder(const char *path, size_t depth)
+{
+    while (survey.depths <= depth)
+        (void)APPEND(survey.listings, survey.depths);
+    struct listing *listing = &survey.listings[depth];
+    if (listing->folder && streq(listing->folder, path))
+        return listing;
+    listing_free(listing);
+    *listing = (struct listing){ .folder = xstrdup(path) };
+
+    DIR *folder = opendir(path);
+    if (!folder)
+        return listing;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        *APPEND(listing->inodes, listing->count) = entry->d_ino;
+    closedir(folder);
+    if (listing->count)
+        qsort(listing->inodes, listing->count, sizeof(ino_t), compare_inodes);
+    return listing;
+}
+
 /* As with GnuPG's locks. */
-static bool has_all_names_in_one_folder(const char *path, const struct stat *status)
+static bool has_all_names_in_one_folder(const char *path, const struct stat *status, size_t depth)
 {
     AUTO_FREE char *parent = path_parent(path);
-    DIR *folder = opendir(parent);
-    nlink_t names = 0;
+    const struct listing *listing = list_folder(parent, depth);
+    size_t first = 0;
 
-    if (!folder)
-        return false;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        names += entry->d_ino == status->st_ino;
-    closedir(folder);
-    return names == status->st_nlink;
+    for (size_t end = listing->count; first < end;) {
+        size_t middle = (first + end) / 2;
+
+        if (listing->inodes[middle] < status->st_ino)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    size_t last = first + status->st_nlink - 1;
+    return last < listing->count && listing->inodes[last] == status->st_ino;
 }
 
 static int survey_entry(const char *path, const struct stat *status, int type, struct FTW *where)
@@ -107,7 +151,7 @@ static int survey_entry(const char *path, const struct stat *status, int type, s
     if (!survey.witness)
         survey.witness = xstrdup(path);
     if (status->st_nlink > 1 && !survey.linked && could_read(survey.identity, path, status) &&
-        (where->level == 0 || !has_all_names_in_one_folder(path, status)))
+        (where->level == 0 || !has_all_names_in_one_folder(path, status, (size_t)where->level)))
         survey.linked = xstrdup(path);
     return 0;
 }
@@ -280,6 +324,9 @@ void hide_plan(struct boundary *boundary, const char *path, enum hide_origin ori
     } else {
         must(fstat(walk.fd, &status), "examine a hidden path");
         must(nftw(walk.real, survey_entry, SURVEY_FDS, FTW_PHYS), "examine a hidden folder");
+        for (size_t i = 0; i < survey.depths; i++)
+            listing_free(&survey.listings[i]);
+        free(survey.listings);
         hidden.how = choose(boundary, walk.real, &status, origin);
         hidden.witness = survey.witness;
     }

@@ -49,6 +49,36 @@ void env_put(struct strings *env, const char *entry)
     adopt(env, xstrdup(entry));
 }
 
+/* By name, and then by place in the list. */
+static int compare_places(const void *a, const void *b)
+{
+    char *const *left = *(char **const *)a, *const *right = *(char **const *)b;
+    int order = strncmp(*left, *right, strcspn(*left, "=") + 1);
+
+    return order ? order : left < right ? -1 : 1;
+}
+
+void env_put_all(struct strings *env, const struct strings *entries)
+{
+    size_t kept = 0;
+
+    if (entries->count == 0)
+        return;
+    strings_add_all(env, entries);
+    AUTO_FREE char ***places = xalloc(env->count * sizeof(*places));
+    for (size_t i = 0; i < env->count; i++)
+        places[i] = &env->items[i];
+    qsort(places, env->count, sizeof(*places), compare_places);
+    for (size_t i = 0; i + 1 < env->count; i++)
+        if (is_named(*places[i + 1], *places[i], strcspn(*places[i], "=")))
+            string_wipe(places[i]);
+    for (size_t i = 0; i < env->count; i++)
+        if (env->items[i])
+            env->items[kept++] = env->items[i];
+    env->count = kept;
+    env->items[kept] = NULL;
+}
+
 void env_set(struct strings *env, const char *name, const char *format, ...)
 {
     struct text entry = { 0 };

@@ -9,6 +9,7 @@ void env_inherit(struct strings *env);
 const char *env_get(const struct strings *env, const char *name);
 
 void env_put(struct strings *env, const char *entry);
+void env_put_all(struct strings *env, const struct strings *entries); /* as env_put() of each */
 void env_set(struct strings *env, const char *name, const char *format, ...) PRINTF(3, 4);
 void env_unset(struct strings *env, const char *name);
 

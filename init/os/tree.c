@@ -3,19 +3,23 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "policy/util/base.h"
 
-#define DEPTH_MAX 256
+#define DEPTH_MAX      256
+#define HOIST_DEPTH    4 /* Each level holds a descriptor. */
+#define HOISTED_FORMAT ".removing.%lu"
+#define HOISTED_SIZE   32
 
-typedef void visitor(int folder, const char *name, unsigned depth, gid_t group);
+typedef void visitor(int folder, const char *name, unsigned depth, void *context);
 
 /* Closes `fd`. */
-static void visit_entries(int fd, unsigned depth, gid_t group, visitor *visit)
+static void visit_entries(int fd, unsigned depth, void *context, visitor *visit)
 {
-    DIR *folder = depth < DEPTH_MAX ? fdopendir(fd) : NULL;
+    DIR *folder = fdopendir(fd);
 
     if (!folder) {
         close(fd);
@@ -23,7 +27,7 @@ static void visit_entries(int fd, unsigned depth, gid_t group, visitor *visit)
     }
     for (const struct dirent *entry; (entry = readdir(folder));)
         if (!streq(entry->d_name, ".") && !streq(entry->d_name, ".."))
-            visit(fd, entry->d_name, depth + 1, group);
+            visit(fd, entry->d_name, depth + 1, context);
     closedir(folder);
 }
 
@@ -43,28 +47,69 @@ bool tree_is_empty(const char *path)
     return is_empty;
 }
 
-static void remove_entry(int folder, const char *name, unsigned depth, gid_t unused)
+/* A folder that lies too deep is moved up to the top, and removed from there. Climbing back by ".."
+ * would take as few descriptors, but would lead elsewhere if the folder were moved meanwhile. */
+struct removal {
+    int top;
+    unsigned long hoisted;
+};
+
+static int open_to_empty(int folder, const char *name)
 {
     int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
 
-    if (unlinkat(folder, name, 0) == 0 || errno != EISDIR)
-        return;
     /* Root may hold CAP_CHOWN and no other right to another's folder. */
     if (fchownat(folder, name, geteuid(), (gid_t)-1, AT_SYMLINK_NOFOLLOW) < 0 && errno != EPERM)
-        return;
+        return -1;
     int fd = openat(folder, name, flags);
     if (fd < 0 && fchmodat(folder, name, 0700, AT_SYMLINK_NOFOLLOW) == 0)
         fd = openat(folder, name, flags);
-    if (fd >= 0) {
+    if (fd >= 0)
         fchmod(fd, 0700); /* Go's module cache, for one, is read-only. */
-        visit_entries(fd, depth, unused, remove_entry);
-    }
+    return fd;
+}
+
+static bool hoist(int folder, const char *name, struct removal *removal)
+{
+    char hoisted[HOISTED_SIZE];
+    int r;
+
+    do {
+        snprintf(hoisted, sizeof(hoisted), HOISTED_FORMAT, removal->hoisted++);
+        r = renameat(folder, name, removal->top, hoisted);
+    } while (r < 0 && (errno == ENOTEMPTY || errno == EEXIST || errno == ENOTDIR));
+    return r == 0;
+}
+
+static void remove_entry(int folder, const char *name, unsigned depth, void *removal)
+{
+    if (unlinkat(folder, name, 0) == 0 || errno != EISDIR)
+        return;
+    AUTO_CLOSE int fd = open_to_empty(folder, name);
+
+    /* Where it cannot be moved, as on a full disk, descriptors have to do. */
+    if (fd >= 0 && depth >= HOIST_DEPTH && hoist(folder, name, removal))
+        return;
+    if (fd >= 0 && depth < DEPTH_MAX)
+        visit_entries(take_fd(&fd), depth, removal, remove_entry);
     unlinkat(folder, name, AT_REMOVEDIR);
 }
 
 void tree_remove(const char *path)
 {
-    remove_entry(AT_FDCWD, path, 0, 0);
+    if (unlink(path) == 0 || errno != EISDIR)
+        return;
+    AUTO_CLOSE int top = open_to_empty(AT_FDCWD, path);
+    struct removal removal = { .top = top };
+
+    visit_entries(fcntl(top, F_DUPFD_CLOEXEC, 0), 0, &removal, remove_entry);
+    for (unsigned long i = 0; i < removal.hoisted; i++) {
+        char name[HOISTED_SIZE];
+
+        snprintf(name, sizeof(name), HOISTED_FORMAT, i);
+        remove_entry(top, name, 1, &removal);
+    }
+    rmdir(path);
 }
 
 static int share(int fd, gid_t group, mode_t extra)
@@ -86,11 +131,11 @@ static int share(int fd, gid_t group, mode_t extra)
     return fchown(fd, (uid_t)-1, group) < 0 || fchmod(fd, mode) < 0 ? -errno : 0;
 }
 
-static void share_entry(int folder, const char *name, unsigned depth, gid_t group)
+static void share_entry(int folder, const char *name, unsigned depth, void *group)
 {
     int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 
-    if (fd >= 0 && share(fd, group, 0) == 0)
+    if (fd >= 0 && share(fd, *(gid_t *)group, 0) == 0 && depth < DEPTH_MAX)
         visit_entries(fd, depth, group, share_entry);
     else
         close_fd(&fd);
@@ -102,6 +147,6 @@ int tree_share(int folder, gid_t group)
     int r = fd < 0 ? -errno : share(fd, group, S_ISGID);
 
     if (r == 0)
-        visit_entries(take_fd(&fd), 0, group, share_entry);
+        visit_entries(take_fd(&fd), 0, &group, share_entry);
     return r;
 }

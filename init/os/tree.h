@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 bool tree_is_empty(const char *path); /* false too if it is no folder that we can list */
-void tree_remove(const char *path);   /* as far as it can */
+void tree_remove(const char *path);   /* at any depth, as far as it can */
 
 /* Gives the group g+rwX on all in `folder` that anyone may read. Returns 0 or a negative errno. */
 int tree_share(int folder, gid_t group);

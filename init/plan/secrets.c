@@ -39,8 +39,7 @@ static void load(struct secrets *secrets, struct strings *env, const char *path,
         secrets_parse(&source, &file->entries, &diags);
     text_wipe(&source);
     refuse_on_errors(&diags);
-    for (size_t i = 0; i < file->entries.count; i++)
-        env_put(env, file->entries.items[i]);
+    env_put_all(env, &file->entries);
 }
 
 void plan_shared_secrets(struct plan *plan)

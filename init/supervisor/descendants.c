@@ -6,11 +6,13 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "policy/util/base.h"
+#include "policy/util/file.h"
+#include "policy/util/lists.h"
 
 #define DEPTH_MAX   4096
 #define KILL_ROUNDS 5000
@@ -78,26 +80,62 @@ static void send_through(int folder, int signal)
         syscall(SYS_pidfd_send_signal, folder, SIGCONT, NULL, 0);
 }
 
+static bool read_children(struct text *out, const char *pid)
+{
+    AUTO_FREE char *tasks = xformat("/proc/%s/task", pid),
+                   *path = xformat("%s/%s/children", tasks, pid);
+    struct stat status;
+
+    /* Each thread has children of its own, and adds a link to the folder. */
+    return stat(tasks, &status) == 0 && status.st_nlink == 3 &&
+           file_read(path, FILE_SIZE_MAX, out) == 0;
+}
+
+/* Usually all that is left are our helpers, and then the machine's other processes need no look. */
+static bool list_if_no_grandchildren(struct strings *out)
+{
+    AUTO_FREE char *self = xformat("%d", getpid());
+    AUTO_TEXT struct text before = { 0 }, after = { 0 }, below = { 0 };
+    AUTO_STRINGS struct strings children = { 0 };
+
+    if (getpid() == 1 || !read_children(&before, self))
+        return false;
+    strings_split(&children, text_string(&before), " ");
+    for (size_t i = 0; i < children.count; i++)
+        if (!read_children(&below, children.items[i]) || below.length)
+            return false;
+    if (!read_children(&after, self) || !streq(text_string(&before), text_string(&after)))
+        return false;
+    strings_add_all(out, &children);
+    return true;
+}
+
+static bool signal_one(int proc, const char *pid, int signal, uid_t uid)
+{
+    AUTO_CLOSE int folder = openat(proc, pid, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct process process;
+
+    if (!read_process(folder, &process) || (uid != ANY_USER && process.uid != uid) ||
+        (getpid() != 1 && !descends_from_us(proc, folder, process)))
+        return false;
+    send_through(folder, signal);
+    return true;
+}
+
 static int signal_each(int signal, uid_t uid)
 {
+    AUTO_STRINGS struct strings children = { 0 };
     DIR *proc = open_own_proc();
     int count = 0;
 
     if (!proc)
         return -ENOENT;
-    for (const struct dirent *entry; (entry = readdir(proc));) {
-        struct process process;
-
-        if (!made_of(entry->d_name, DIGITS))
-            continue;
-        AUTO_CLOSE int folder =
-            openat(dirfd(proc), entry->d_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (read_process(folder, &process) && (uid == ANY_USER || process.uid == uid) &&
-            (getpid() == 1 || descends_from_us(dirfd(proc), folder, process))) {
-            send_through(folder, signal);
-            count++;
-        }
-    }
+    bool is_listed = list_if_no_grandchildren(&children);
+    for (size_t i = 0; i < children.count; i++)
+        count += signal_one(dirfd(proc), children.items[i], signal, uid);
+    for (const struct dirent *entry; !is_listed && (entry = readdir(proc));)
+        if (made_of(entry->d_name, DIGITS))
+            count += signal_one(dirfd(proc), entry->d_name, signal, uid);
     closedir(proc);
     return count;
 }

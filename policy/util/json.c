@@ -5,17 +5,28 @@
 
 #define REPLACEMENT_CHARACTER 0xfffd
 
+static void add_unit(struct text *out, uint32_t unit)
+{
+    static const char hex[] = "0123456789abcdef";
+    char escape[] = { '\\',          'u', hex[unit >> 12], hex[unit >> 8 & 15], hex[unit >> 4 & 15],
+                      hex[unit & 15] };
+
+    text_add(out, escape, sizeof(escape));
+}
+
 static void add_escape(struct text *out, uint32_t c)
 {
     static const char specials[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
     const char *special = c && c < 0x80 ? strchr(specials, (int)c) : NULL;
 
-    if (special)
+    if (special) {
         text_add(out, (char[]){ '\\', letters[special - specials] }, 2);
-    else if (c > 0xffff)
-        text_printf(out, "\\u%04x\\u%04x", 0xd7c0 + (c >> 10), 0xdc00 + (c & 0x3ff));
-    else
-        text_printf(out, "\\u%04x", c);
+    } else if (c > 0xffff) {
+        add_unit(out, 0xd7c0 + (c >> 10));
+        add_unit(out, 0xdc00 + (c & 0x3ff));
+    } else {
+        add_unit(out, c);
+    }
 }
 
 /* With `bytewise`, each byte stands as the character of that number. */
