@@ -147,7 +147,9 @@ static void take_body(struct incoming_stream *incoming)
         request_wake_origin(request);
     filters_apply_to_body(&request->filters, reply);
     buffer_move(&sending->body, &reply->body);
-    sending->ending = reply->ending;
+
+    /* HTTP/2 cannot pass on a missing close_notify, and most clients overlook one. */
+    sending->ending = reply->ending == ENDING_UNANNOUNCED ? ENDING_CLEAN : reply->ending;
     if (reply->ending) {
         sending->trailers = reply->trailers;
         reply->trailers = (struct fields){ 0 };
@@ -213,8 +215,7 @@ static void serve_stream(struct http2_server *server, struct incoming_stream *in
                    nghttp2_session_get_stream_local_close(server->http2.session, stream->id) == 1;
     if (is_sent && (exchange->upload_is_over || stream->is_too_large))
         close_stream(server, incoming, NGHTTP2_NO_ERROR);
-    else if (was_replying && sending->ending && sending->ending != ENDING_CLEAN &&
-             !sending->body.length)
+    else if (was_replying && sending->ending == ENDING_BROKEN && !sending->body.length)
         close_stream(server, incoming,
                      exchange->reset_code ? exchange->reset_code : NGHTTP2_INTERNAL_ERROR);
 }

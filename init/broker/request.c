@@ -45,6 +45,7 @@ static void enter(struct request *request, enum request_phase phase)
         request->origin = NULL;
     }
     if (phase == REQUEST_ANSWERED) {
+        head_free(&request->exchange.interim); /* Nothing of the origin's may outlast the mask. */
         filters_free(&request->filters);
         spool_free(&request->spool);
     }
@@ -66,7 +67,6 @@ void request_free(struct request *request)
     enter(request, REQUEST_ANSWERED);
     message_free(&request->exchange.request);
     message_free(&request->exchange.reply);
-    head_free(&request->exchange.interim);
     free(request->refusal);
     free(request);
 }

@@ -296,3 +296,26 @@ def test_a_get_that_meets_a_closing_origin_is_sent_again_and_a_post_is_not(lab):
         origin.read_head()
         origin.close()
     assert app.reader.read() == b""
+
+
+def test_an_interim_reply_that_a_refusal_overtakes_does_not_escape_the_mask(lab, ends):
+    app, origin = ends
+    stream = app.ask("/", ("x-key", lab.env["API_KEY"]))
+    seen = origin.accept()
+    origin.h2.send_headers(seen.id, [(":status", "103"), ("x-key", seen.head["x-key"])])
+    origin.cancel(seen)
+    assert (seen.head["x-key"], app.finish(stream).status) == (KEY, 502)
+    assert KEY not in str(stream.interim)
+
+
+def test_a_reply_that_ends_with_a_bare_close_is_complete_and_one_that_is_reset_is_not(lab):
+    accept, context = lab.listen(443), lab.authority.server(API)
+    app = http2.client(lab.boot(GRANT, rules=NO_DELETE))
+    for reset in (False, True):
+        stream = app.ask()
+        origin = Client(context.wrap_socket(accept().socket, server_side=True))
+        origin.read_head()
+        origin.send("HTTP/1.0 200 OK\r\n\r\nbody")
+        app.until(lambda begun=stream: begun.body)
+        origin.close(reset=reset)
+        assert (app.finish(stream).body, stream.has_ended) == (b"body", not reset)
