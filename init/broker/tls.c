@@ -16,6 +16,11 @@
 
 #define RECORD_MAX ((size_t)SSL3_RT_MAX_PLAIN_LENGTH)
 
+/* Roughly what OpenSSL keeps for a connection: keys, state and the peer's chain; and two records.
+ */
+#define STATE_SIZE   ((size_t)32 << 10)
+#define BUFFERS_SIZE ((size_t)2 * SSL3_RT_MAX_PACKET_SIZE)
+
 /* A peer that provokes alerts and reads none of them gets this far. */
 #define UNSENT_MAX (2 * TLS_BATCH_MAX)
 
@@ -28,6 +33,7 @@ struct tls {
     int fd;
     const char *protocols;
     bool is_established;
+    bool is_trimmed; /* OpenSSL has no record buffers, until the next call. */
 
     const char *input; /* received, and not yet taken by OpenSSL */
     size_t input_length;
@@ -324,6 +330,7 @@ ssize_t tls_read(struct tls *tls, void *bytes, size_t length)
     if (!tls->has_ended && !tls_has_buffered(tls))
         receive(tls, length);
     while (total < length && !tls->has_ended && tls_has_buffered(tls)) {
+        tls->is_trimmed = false;
         ERR_clear_error();
         if (SSL_read_ex(tls->ssl, (char *)bytes + total, length - total, &n)) {
             total += n;
@@ -345,6 +352,7 @@ ssize_t tls_read(struct tls *tls, void *bytes, size_t length)
 
 ssize_t tls_write(struct tls *tls, const void *bytes, size_t length)
 {
+    tls->is_trimmed = false;
     ERR_clear_error();
     if (!tls->sealed &&
         !SSL_write_ex(tls->ssl, bytes, smaller(length, TLS_BATCH_MAX), &tls->sealed)) {
@@ -365,6 +373,7 @@ int tls_close_notify(struct tls *tls)
     bool is_made = SSL_get_shutdown(tls->ssl) & SSL_SENT_SHUTDOWN || SSL_shutdown(tls->ssl) >= 0;
     int r = flush(tls);
 
+    tls->is_trimmed = false;
     return is_made ? r : -EPROTO;
 }
 
@@ -378,6 +387,18 @@ bool tls_has_buffered(const struct tls *tls)
     if (tls->has_ended)
         return !tls->has_told_end;
     return tls->input_length || SSL_pending(tls->ssl) > 0;
+}
+
+size_t tls_memory(const struct tls *tls)
+{
+    return STATE_SIZE + (tls->is_trimmed ? 0 : BUFFERS_SIZE) + tls->held.capacity +
+           tls->unsent.capacity;
+}
+
+void tls_trim(struct tls *tls)
+{
+    if (tls->is_established && !tls->is_trimmed)
+        tls->is_trimmed = SSL_free_buffers(tls->ssl);
 }
 
 static const char *describe_failure(int reason)

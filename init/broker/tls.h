@@ -31,5 +31,9 @@ bool tls_wants_write(const struct tls *tls);
 bool tls_has_buffered(
     const struct tls *tls); /* input, or its end, that the socket won't announce */
 
+/* An estimate of the bytes that it holds now. Trimming gives back the buffers that are empty. */
+size_t tls_memory(const struct tls *tls);
+void tls_trim(struct tls *tls);
+
 /* Adds a sentence in which "it" is the peer. */
 void tls_explain(struct text *out, const struct tls *tls);

@@ -92,6 +92,10 @@ static void advance(struct flow *flow, const uint8_t *stream)
 {
     static uint8_t piece[2 * TLS_BATCH_MAX];
 
+    if (any_size() % 2) {
+        tls_trim(flow->from);
+        tls_trim(flow->to);
+    }
     flow->offered = smaller(STREAM_MAX, flow->offered + any_size());
     if (flow->sent < flow->offered) {
         ssize_t n = tls_write(flow->from, stream + flow->sent, flow->offered - flow->sent);
@@ -128,6 +132,18 @@ static void connections_that_take_turns_keep_their_own_bytes(void **state)
             advance(&flows[i], stream + i);
     for (size_t i = 0; i < COUNT_OF(flows); i++)
         assert_int_equal(flows[i].received, STREAM_MAX);
+}
+
+static void an_idle_connection_can_be_trimmed(void **state)
+{
+    AUTO_PAIR struct pair pair = open_pair(false, false);
+    size_t before = tls_memory(pair.client);
+
+    (void)state;
+    tls_trim(pair.client);
+    assert_in_range(tls_memory(pair.client), 1, before - 32768);
+    assert_int_equal(tls_write(pair.client, "word", 4), 4);
+    assert_int_equal(tls_memory(pair.client), before);
 }
 
 static void assert_reads_a_word_then(struct tls *tls, ssize_t ending, bool came_together)
@@ -175,6 +191,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(h2_is_chosen_only_if_both_ends_offer_it),
         cmocka_unit_test(connections_that_take_turns_keep_their_own_bytes),
+        cmocka_unit_test(an_idle_connection_can_be_trimmed),
         cmocka_unit_test(data_comes_before_any_ending_and_the_endings_differ),
     };
 
