@@ -15,7 +15,9 @@
 #include "init/plan/direct.h"
 #include "init/plan/egress.h"
 #include "init/plan/environment.h"
+#include "init/plan/hints.h"
 #include "init/plan/implicit.h"
+#include "init/plan/places.h"
 #include "init/plan/warnings.h"
 #include "init/supervisor/approvals.h"
 #include "init/supervisor/certificates.h"
@@ -154,6 +156,7 @@ static const struct stage {
     { DRY | BOOT | SERVE,             .plan = plan_app_secrets },
     { BOOT | SERVE,                   .plan = plan_stand_ins },
     { BOOT,                           .plan = plan_remote_egress },
+    { DRY | (ALL & ~SERVE),           .plan = environment_plan_given },
     { DRY | (ALL & ~SERVE),           .plan = plan_commands },
     { CONTAIN | LEARN,                .plan = plan_private_folder },
     { BOOT | CONTAIN,                 .with_plan = check_guarantees },
@@ -184,11 +187,15 @@ static const struct stage {
     { BOOT,                           .with_runtime = daemons_start },
     { BOOT | CONTAIN,                 .with_plan = folders_make_granted },
     { DRY | BOOT | CONTAIN,           .runtime = implicit_grant },
+    { DRY | CONTAIN,                  .runtime = places_for_command },
+    { BOOT | CONTAIN | EXEC,          .runtime = places_for_calls },
+    { CONTAIN | LEARN,                .runtime = places_for_tools },
     { BOOT | CONTAIN,                 .with_runtime = check_hiding },
     { BOOT | ONE_OFF,                 .runtime = files_publish_boundaries },
     { BOOT,                           .with_runtime = secrets_check_files },
 
     /* Running */
+    { ALL,                            .runtime = environment_restore_given },
     { ONE_OFF | EXEC,                 .run = open_output },
     { BOOT | CONTAIN | EXEC,          .run = inspect_before },
     { ALL,                            .run = supervise },
@@ -243,7 +250,16 @@ static void report(const struct run *run, struct outcome outcome)
 
 int run_report(const struct run *run, const struct strings *denied)
 {
+    AUTO_STRINGS struct strings hints = { 0 };
+    AUTO_TEXT struct text line = { 0 };
+
+    if (run->draft.kind == RUN_CONTAINED)
+        hints_find(&hints, &line, &run->runtime, &run->supervisor.children->emulator,
+                   run->supervisor.exit_code);
+    if (hints.count && !run->draft.settings->json)
+        log_warning(NULL, "%s", line.data);
     report(run, (struct outcome){ .exit_code = run->supervisor.exit_code,
+                                  .hints = hints,
                                   .timed_out = run->supervisor.timed_out,
                                   .denied = denied });
     return run->supervisor.exit_code;

@@ -77,6 +77,7 @@ struct boundary {
     struct protection protection;
     struct strings exposed; /* files in the stores that have other names, which are not hidden */
     struct private_places private;
+    unsigned traps; /* the filters that the emulator serves, if it can have a listener */
 
     enum network_class network;
     struct ports connect_ports;

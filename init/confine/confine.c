@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "init/confine/emulator.h"
 #include "init/confine/guarantees.h"
 #include "init/confine/mounts.h"
 #include "init/confine/protect.h"
@@ -48,7 +49,8 @@ static bool has_file_guard(const struct boundary *boundary)
 
 int confine_with_guard(const struct confinement *confinement)
 {
-    int r = mounts_apply(confinement->boundary);
+    int r = mounts_apply(confinement->boundary,
+                         (struct ruleset[]){ confinement->ruleset, confinement->outer }, 2);
 
     if (r == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         r = -errno;
@@ -57,7 +59,9 @@ int confine_with_guard(const struct confinement *confinement)
 
 static int cover_hidden(const struct confinement *confinement)
 {
-    return has_file_guard(confinement->boundary) ? 0 : mounts_apply(confinement->boundary);
+    return has_file_guard(confinement->boundary)
+               ? 0
+               : mounts_apply(confinement->boundary, &confinement->ruleset, 1);
 }
 
 static int drop_privileges(const struct confinement *confinement)
@@ -109,7 +113,7 @@ static unsigned traps_of(const struct boundary *boundary)
 
 bool confine_traps_reach_init(const struct boundary *boundary)
 {
-    return traps_of(boundary) != 0;
+    return traps_of(boundary) || boundary->traps;
 }
 
 static unsigned file_traps_of(const struct boundary *boundary)
@@ -123,13 +127,20 @@ static unsigned file_traps_of(const struct boundary *boundary)
 static int hand_over_guard(const struct confinement *confinement)
 {
     const struct boundary *boundary = confinement->boundary;
-    unsigned traps = traps_of(boundary) | file_traps_of(boundary);
+    unsigned needed = traps_of(boundary) | file_traps_of(boundary),
+             traps = needed | boundary->traps;
 
     if (!traps)
         return 0;
     if (boundary->containment == CONTAIN_NOTHING && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return -errno;
     AUTO_CLOSE int listener = filter_load_traps(traps);
+    if (listener < 0 && !needed)
+        return filter_load_set(traps & FILTER_REFUSALS);
+    if (listener == -EBUSY) {
+        emulator_ask_to_yield();
+        listener = filter_load_traps(traps);
+    }
     int r = listener < 0 ? listener : 0;
     if (r == 0 && has_file_guard(boundary))
         r = message_send(confinement->file_guard, "", 1, listener);
@@ -141,21 +152,22 @@ static int hand_over_guard(const struct confinement *confinement)
 static int load_filters(const struct confinement *confinement)
 {
     const struct boundary *boundary = confinement->boundary;
+    unsigned trapped = boundary->traps;
     const bool wanted[FILTER_COUNT] = {
         [FILTER_OFFLINE] = !boundary->guarded && !network_is_direct(boundary->network),
         [FILTER_GUARDED] = boundary->guarded,
         [FILTER_DIRECT] = !boundary->guarded && network_is_direct(boundary->network),
         [FILTER_TRUNCATE] = boundary->abi >= ABI_FILES && boundary->abi < ABI_TRUNCATE,
-        [FILTER_UNIX] = boundary_denies_unix_sockets(boundary),
+        [FILTER_LISTENER] = trapped & FILTER_REFUSALS,
         [FILTER_FORK] = boundary->policy->sandbox.forbids_subprocess,
         [FILTER_OPENAT2] = has_file_guard(boundary),
         [FILTER_MEMFD] = boundary->policy->sandbox.limits_exec,
     };
-    int r = 0;
+    unsigned set = emulator_refusing_filters(boundary) & ~trapped;
 
-    for (enum filter filter = 0; filter < FILTER_COUNT && r == 0; filter++)
-        r = wanted[filter] ? filter_load(filter) : 0;
-    return r;
+    for (enum filter filter = 0; filter < FILTER_COUNT; filter++)
+        set |= wanted[filter] ? 1u << filter : 0;
+    return filter_load_set(set);
 }
 
 /* Bind mounts, and file sharing that fakes ownership, can defeat a plan that looked sound. */

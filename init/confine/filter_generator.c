@@ -35,8 +35,10 @@ static void add_rule(scmp_filter_ctx context, const struct filter_rule *rule, ui
     for (; count < FILTER_TESTS_MAX && rule->tests[count].kind != TEST_NONE; count++)
         comparisons[count] = comparison(&rule->tests[count]);
     for (const char *name; (name = strsep(&rest, " "));) {
-        int number = seccomp_syscall_resolve_name(name);
+        int number = newer_syscall(name);
 
+        if (number < 0)
+            number = seccomp_syscall_resolve_name(name);
         if (number == __NR_SCMP_ERROR)
             errx(1, "libseccomp does not know %s", name);
         check(seccomp_rule_add_array(context, action, number, count, comparisons), name);

@@ -11,6 +11,7 @@
 #include <netinet/tcp.h>
 #include <signal.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -63,6 +64,9 @@ struct filter_rule {
 #define DIRECTORY_FLAG 0x10000
 #endif
 
+#define TMPFILE_FLAG (0x400000 | DIRECTORY_FLAG)
+#define NEW_FILE     (O_CREAT | O_EXCL)
+
 #define TRAP_OPEN(filter, mask, value) \
     { IN(filter), "open", 0, { MASKED(1, mask, value) } }, \
     { IN(filter), "openat", 0, { MASKED(2, mask, value) } }
@@ -91,17 +95,19 @@ static const struct filter_rule filter_rules[] = {
     { APPS, "clone3 io_uring_setup io_uring_enter io_uring_register", ENOSYS, ALWAYS },
 
     /* Other processes. */
-    { APPS, "ptrace process_vm_readv process_vm_writev process_madvise pidfd_getfd kcmp", EPERM, ALWAYS },
-    { APPS, "prlimit64", EPERM, { NOT(0, 0) } },
+    { IN(DEBUG), "ptrace process_vm_readv process_vm_writev pidfd_getfd kcmp", EPERM, ALWAYS },
+    { IN(LIMITS), "prlimit64", EPERM, { NOT(0, 0), NOT(2, 0) } }, /* /proc shows them anyway. */
+    { APPS, "process_madvise", EPERM, ALWAYS },
 
     /* Shared objects with no path for Landlock to judge. */
-    { APPS, "shmget shmat shmctl shmdt semget semop semtimedop semctl msgget msgsnd msgrcv msgctl "
-            "mq_open mq_unlink", ENOSYS, ALWAYS },
+    { IN(IPC), "shmget shmat shmctl shmdt semget semop semtimedop semctl msgget msgsnd msgrcv msgctl "
+               "mq_open mq_unlink", ENOSYS, ALWAYS },
     { APPS, "add_key keyctl request_key", EPERM, ALWAYS },
 
     /* Mounts, and kernel surface that no app needs. */
     { APPS, "mount umount2 pivot_root chroot fsopen fsconfig fsmount fspick move_mount open_tree "
-            "mount_setattr open_by_handle_at", EPERM, ALWAYS },
+            "open_tree_attr mount_setattr open_by_handle_at quotactl quotactl_fd", EPERM, ALWAYS },
+    { APPS, "listns", ENOSYS, ALWAYS },
     { APPS, "bpf perf_event_open userfaultfd fanotify_init syslog", EPERM, ALWAYS },
 
     /* Typing into the terminal that the operator's shell reads next. */
@@ -157,7 +163,7 @@ static const struct filter_rule filter_rules[] = {
     { IN(GUARDED) | IN(TRAP_DIRECT), "socket", EAFNOSUPPORT, { IS(0, AF_INET6) } },
 
     /* Should the guard die, the app must not answer its own socket() calls. */
-    { IN(GUARDED), "seccomp", EPERM, { HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER) } },
+    { IN(GUARDED) | IN(LISTENER), "seccomp", EPERM, { HAS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER) } },
 
     /* Source routes, the loopback fence, data in a SYN, and turning the socket into another kind. */
     { IN(GUARDED), "setsockopt", EPERM, { IS(1, IPPROTO_IP), IS(2, IP_OPTIONS) } },
@@ -180,6 +186,13 @@ static const struct filter_rule filter_rules[] = {
     /* Before ABI 9. A datagram pair can send to any path; SOCK_RAW is another name for one. */
     { IN(UNIX), "socket", EACCES, { IS(0, AF_UNIX) } },
     { IN(UNIX), "socketpair", EACCES, { MASKED(1, 0xe, SOCK_DGRAM) } },
+
+    { IN(TRAP_UNIX), "bind connect listen", 0, ALWAYS },
+
+    /* How glibc opens the file of tmpfile(); and of sem_open(), though not only that. */
+    TRAP_OPEN(TRAP_TMPFILE, TMPFILE_FLAG | O_EXCL | 3, TMPFILE_FLAG | O_EXCL | O_RDWR),
+    { IN(TRAP_SHM), "open", 0, { MASKED(1, NEW_FILE | 3, NEW_FILE | O_RDWR), IS(2, 0600) } },
+    { IN(TRAP_SHM), "openat", 0, { MASKED(2, NEW_FILE | 3, NEW_FILE | O_RDWR), IS(3, 0600) } },
 
     { IN(FORK), "fork vfork", EPERM, ALWAYS },
     { IN(FORK), "clone", EPERM, { MASKED(0, CLONE_THREAD, 0) } },
@@ -218,6 +231,7 @@ static const struct filter_rule filter_rules[] = {
                 "exit_group", 0, ALWAYS },
     { SERVICES, "mmap mprotect", 0, { MASKED(2, PROT_EXEC, 0) } },
     { IN(BUS), "fstat newfstatat", 0, ALWAYS },
+    { IN(BUS) | IN(BROKER), "fallocate", 0, { IS(1, 1) } }, /* FALLOC_FL_KEEP_SIZE: room for a whole audit line */
     { IN(BUS), "ioctl", 0, { IS(1, TIOCOUTQ) } },
     { IN(BROKER) | IN(RELAY), "connect setsockopt getsockname getpeername splice pipe2 fcntl", 0, ALWAYS },
     { IN(BROKER) | IN(RELAY), "socket", 0, { IS(0, AF_INET) } },
@@ -229,3 +243,9 @@ static const struct filter_rule filter_rules[] = {
     { IN(BROKER), "openat", 0, { MASKED(2, O_CREAT | O_TRUNC | 3, O_RDONLY) } },
 };
 /* clang-format on */
+
+/* Calls that are newer than libseccomp, or -1. Their numbers are the same on every architecture. */
+static inline int newer_syscall(const char *name)
+{
+    return strcmp(name, "open_tree_attr") == 0 ? 467 : strcmp(name, "listns") == 0 ? 470 : -1;
+}

@@ -22,9 +22,11 @@
 
 /* nftw() passes no context. */
 static struct survey {
+    const struct boundary *boundary;
     const struct identity *identity;
+    bool is_store;
     char *witness;
-    char *linked; /* a file that the app could read under another name */
+    struct strings linked; /* files that the app could read under another name */
     struct strings link_targets;
     struct listing {
         char *folder;
@@ -140,19 +142,34 @@ static bool has_all_names_in_one_folder(const char *path, const struct stat *sta
     return last < listing->count && listing->inodes[last] == status->st_ino;
 }
 
+/* Under this name or, through another mount, as the same file. */
+static bool is_shown(const char *path, const struct stat *status)
+{
+    const struct boundary *boundary = survey.boundary;
+    struct stat shown;
+
+    for (size_t i = 0; i < boundary->grant_count; i++)
+        if (boundary->grants[i].access == ACCESS_SHOWN &&
+            (path_within(path, boundary->grants[i].real) ||
+             (stat(boundary->grants[i].real, &shown) == 0 && shown.st_dev == status->st_dev &&
+              shown.st_ino == status->st_ino)))
+            return true;
+    return false;
+}
+
 static int survey_entry(const char *path, const struct stat *status, int type, struct FTW *where)
 {
     if (type == FTW_DNR || type == FTW_NS)
         refuse_if_shut_by_app(survey.identity, path);
     if (type == FTW_SL && may_lead_to_contents(path))
         strings_adopt(&survey.link_targets, walk_resolve(path));
-    if (type != FTW_F || !S_ISREG(status->st_mode))
+    if (type != FTW_F || !S_ISREG(status->st_mode) || (survey.is_store && is_shown(path, status)))
         return 0;
     if (!survey.witness)
         survey.witness = xstrdup(path);
-    if (status->st_nlink > 1 && !survey.linked && could_read(survey.identity, path, status) &&
+    if (status->st_nlink > 1 && could_read(survey.identity, path, status) &&
         (where->level == 0 || !has_all_names_in_one_folder(path, status, (size_t)where->level)))
-        survey.linked = xstrdup(path);
+        strings_add(&survey.linked, path);
     return 0;
 }
 
@@ -210,6 +227,28 @@ static noreturn void refuse_unprotected(const struct boundary *boundary, const c
            path, root, boundary->identity.uid, hide_file_guard_fault(boundary->abi));
 }
 
+static noreturn void refuse_linked(const char *path)
+{
+    refuse(xformat("remove its other names (find / -xdev -samefile %s), or replace it with a copy",
+                   path),
+           "cannot hide %s: it has another hard link, which may be readable", path);
+}
+
+/* A path that is asked for gets none of the leniency that the usual stores have. */
+static void be_strict(struct boundary *boundary, const char *real)
+{
+    for (size_t i = 0; i < boundary->exposed.count; i++)
+        if (path_within(boundary->exposed.items[i], real))
+            refuse_linked(boundary->exposed.items[i]);
+    for (size_t i = 0; i < boundary->grant_count; i++)
+        if (boundary->grants[i].access == ACCESS_SHOWN &&
+            path_within(boundary->grants[i].real, real))
+            boundary->grants[i].access = 0;
+    for (size_t i = 0; i < boundary->hidden_count; i++)
+        if (path_within(boundary->hidden[i].path, real))
+            boundary->hidden[i].is_store = false;
+}
+
 static enum hiding choose(const struct boundary *boundary, const char *path,
                           const struct stat *status, enum hide_origin origin)
 {
@@ -217,11 +256,8 @@ static enum hiding choose(const struct boundary *boundary, const char *path,
     bool masked = S_ISCHR(status->st_mode) && status->st_rdev == makedev(1, 3);
     bool shut = !could_read(&boundary->identity, path, status);
 
-    if (survey.linked)
-        refuse(xformat("remove its other names (find / -xdev -samefile %s), or replace it with a "
-                       "copy",
-                       survey.linked),
-               "cannot hide %s: it has another hard link, which may be readable", survey.linked);
+    if (survey.linked.count && origin == HIDE_ASKED)
+        refuse_linked(survey.linked.items[0]);
     if (masked || (shut && is_mounted(path))) {
         char *loose = renameable_ancestor(boundary, path);
 
@@ -309,7 +345,10 @@ void hide_plan(struct boundary *boundary, const char *path, enum hide_origin ori
         return;
     }
     walk_refuse_link(&walk, "the hidden path", path);
+    if (origin == HIDE_ASKED)
+        be_strict(boundary, walk.real);
     if (boundary_find_hidden(boundary, walk.real) ||
+        (origin != HIDE_ASKED && boundary_find(boundary, walk.real, ACCESS_SHOWN)) ||
         (origin == HIDE_CREDENTIALS && leads_nowhere(-r) && !hide_is_free(boundary, walk.real)))
         return;
     const char *granted = write_grant_within(boundary, walk.real);
@@ -317,8 +356,8 @@ void hide_plan(struct boundary *boundary, const char *path, enum hide_origin ori
         refuse("work somewhere else, or stop hiding it", "%s is hidden, but %s is granted",
                walk.real, granted);
 
-    struct hidden hidden = { .path = xstrdup(walk.real) };
-    survey = (struct survey){ .identity = &boundary->identity };
+    struct hidden hidden = { .path = xstrdup(walk.real), .is_store = origin != HIDE_ASKED };
+    survey = (struct survey){ boundary, &boundary->identity, .is_store = hidden.is_store };
     if (r < 0) {
         hidden.how = choose_for_missing(boundary, walk.real, -r);
     } else {
@@ -329,6 +368,8 @@ void hide_plan(struct boundary *boundary, const char *path, enum hide_origin ori
         free(survey.listings);
         hidden.how = choose(boundary, walk.real, &status, origin);
         hidden.witness = survey.witness;
+        strings_add_all(&boundary->exposed, &survey.linked);
+        strings_free(&survey.linked);
     }
     *APPEND(boundary->hidden, boundary->hidden_count) = hidden;
 
@@ -338,7 +379,7 @@ void hide_plan(struct boundary *boundary, const char *path, enum hide_origin ori
 
     /* With dotfile managers, ~/.aws/credentials is often a link to the real file. */
     for (size_t i = 0; i < targets.count; i++)
-        hide_plan(boundary, targets.items[i], HIDE_ASKED);
+        hide_plan(boundary, targets.items[i], hidden.is_store ? HIDE_LINKED : HIDE_ASKED);
 
     /* Such as one folder that is mounted at both /app and /workspace. */
     must_succeed(mount_aliases(&aliases, hidden.path, hidden.how == HIDDEN_BY_OPERATOR_MOUNT),

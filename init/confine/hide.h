@@ -7,6 +7,7 @@
 enum hide_origin {
     HIDE_ASKED,       /* by sandbox.hide or --hide */
     HIDE_CREDENTIALS, /* one of the usual stores, which need not exist */
+    HIDE_LINKED,      /* what a link in one of those leads to */
 };
 
 /* Call once the write grants are known. */

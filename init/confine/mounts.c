@@ -20,7 +20,7 @@ static int write_setting(const char *path, const char *value)
     return fd < 0 ? -errno : fd_write_all(fd, value, strlen(value));
 }
 
-static int enter_namespace(void)
+static int enter_namespace(unsigned long propagation)
 {
     AUTO_FREE char *uids = xformat("%u %u 1", geteuid(), geteuid());
     AUTO_FREE char *gids = xformat("%u %u 1", getegid(), getegid());
@@ -35,7 +35,7 @@ static int enter_namespace(void)
             (r = write_setting("/proc/self/gid_map", gids)) < 0)
             return r;
     }
-    return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ? -errno : 0;
+    return mount(NULL, "/", NULL, MS_REC | propagation, NULL) < 0 ? -errno : 0;
 }
 
 bool mounts_are_allowed(void)
@@ -47,7 +47,7 @@ bool mounts_are_allowed(void)
         int status;
 
         if (pid == 0)
-            _exit(enter_namespace() < 0);
+            _exit(enter_namespace(MS_PRIVATE) < 0);
         allowed = pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
     }
     return allowed;
@@ -107,10 +107,16 @@ bool mounts_are_needed(const struct boundary *boundary)
     return boundary->protection.means == PROTECT_BY_MOUNTS;
 }
 
-int mounts_apply(const struct boundary *boundary)
+int mounts_apply(const struct boundary *boundary, const struct ruleset *rulesets, size_t count)
 {
     const struct protection *protection = &boundary->protection;
-    int r = mounts_are_needed(boundary) ? enter_namespace() : 0;
+    int r = 0;
+
+    /* What is mounted later, as by an automounter, shows too, unless it could undo our mounts. */
+    if (mounts_are_needed(boundary))
+        r = enter_namespace(MS_PRIVATE);
+    else if (private_places_any(&boundary->private))
+        r = enter_namespace(MS_SLAVE);
 
     for (size_t i = 0; i < protection->rule_count && r == 0; i++) {
         const char *path = protection->rules[i].path;
@@ -127,5 +133,5 @@ int mounts_apply(const struct boundary *boundary)
             (r = pin_ancestors(boundary, path)) == 0)
             r = cover(path);
     }
-    return r;
+    return r < 0 ? r : private_places_mount(&boundary->private, rulesets, count);
 }

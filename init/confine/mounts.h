@@ -8,4 +8,4 @@ bool mounts_are_allowed(void); /* found by trying, in a child */
 bool mounts_are_needed(const struct boundary *boundary);
 
 /* In the child, before it gives up its privileges. Returns 0 or a negative errno. */
-int mounts_apply(const struct boundary *boundary);
+int mounts_apply(const struct boundary *boundary, const struct ruleset *rulesets, size_t count);

@@ -9,7 +9,6 @@
 
 int observer_confine(const struct boundary *boundary, bool reads_files)
 {
-    static const enum filter filters[] = { FILTER_OFFLINE, FILTER_UNIX, FILTER_FORK };
     AUTO_CLOSE int null = open("/dev/null", O_PATH | O_CLOEXEC);
     struct ruleset ruleset = { .fd = -1 };
     int r = identity_assume(&boundary->identity);
@@ -24,7 +23,5 @@ int observer_confine(const struct boundary *boundary, bool reads_files)
     if (r == 0)
         r = landlock_enforce(&ruleset);
     close_fd(&ruleset.fd);
-    for (size_t i = 0; i < COUNT_OF(filters) && r == 0; i++)
-        r = filter_load(filters[i]);
-    return r;
+    return r < 0 ? r : filter_load_set(FILTER_BIT(OFFLINE) | FILTER_BIT(FORK) | FILTER_REFUSALS);
 }

@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "init/confine/advice.h"
 #include "init/confine/resolve.h"
 #include "init/os/sysctl.h"
 #include "policy/util/file.h"
@@ -44,17 +45,12 @@ static bool bits_forbid(struct search *search, const char *path, const struct st
                         int mode)
 {
     const struct identity *identity = search->identity;
-    AUTO_TEXT struct text fix = { 0 };
 
     if (identity_may(identity, path, status, mode))
         return false;
-    text_printf(&fix, "chmod %s", path);
-    if (status->st_uid != identity->uid)
-        text_printf(&fix, ", or chown it to %u", identity->uid);
-    if (status->st_uid != identity->uid && status->st_uid && identity->is_own)
-        text_printf(&fix, ", or pass --user %u", status->st_uid);
-    return found(search, fix.data,
-                 "file permissions keep uid %u from %s %s (owner %u:%u, mode %04o)", identity->uid,
+    AUTO_FREE char *fix = advice_on_permissions(identity, path, status);
+    return found(search, fix, "file permissions keep uid %u from %s %s (owner %u:%u, mode %04o)",
+                 identity->uid,
                  mode == R_OK               ? "reading"
                  : mode == W_OK             ? "writing"
                  : S_ISDIR(status->st_mode) ? "entering"

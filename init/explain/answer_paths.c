@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "init/confine/advice.h"
 #include "init/confine/programs.h"
 #include "init/explain/access.h"
 #include "policy/util/file.h"
@@ -84,10 +85,10 @@ static bool is_hidden(struct answer *answer, const struct boundary *boundary, co
                     hidden->how != HIDDEN_BY_PRIVATE_MOUNT))
         return false;
     answer_with(answer, EFFECT_DENY, "%s is hidden", hidden->path);
-    text_puts(&answer->fix,
-              boundary->containment == CONTAIN_BY_POLICY
-                  ? "take it out of sandbox.hide or --hide"
-                  : "drop its --hide; the usual credential stores always stay hidden");
+    if (boundary->containment == CONTAIN_BY_POLICY)
+        text_puts(&answer->fix, "take it out of sandbox.hide or --hide");
+    else if (!path_is_the_kernels(real))
+        text_printf(&answer->fix, "drop its --hide; for a credential store, pass --show %s", real);
     return true;
 }
 
@@ -146,7 +147,8 @@ static bool consider_set_up(struct answer *answer, const struct sandbox_view *vi
 static const struct grant *find_grant(const struct sandbox_view *view, const char *real,
                                       enum access access)
 {
-    const struct grant *grant = boundary_find(&view->boundary, real, access | ACCESS_SHARED_MEMORY);
+    const struct grant *grant =
+        boundary_find(&view->boundary, real, access | ACCESS_SHARED_MEMORY | ACCESS_PRIVATE);
 
     if (!grant || !grant->was_absent || !view->is_live || streq(grant->real, "/"))
         return grant;

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "policy/decide.h"
 #include "policy/util/file.h"
 
 #define BY(name) (1u << MECHANISM_##name)
@@ -219,8 +220,8 @@ static void say_network(struct text *out, const struct sandbox_view *view)
     }
     say_kinds(out, view, BY(LOOPBACK));
     if (boundary_denies_unix_sockets(boundary))
-        say(out,
-            "You cannot connect to Unix sockets, because this kernel cannot judge them by path.");
+        say(out, "You cannot connect to Unix sockets of other programs, unless their very path is "
+                 "granted.");
 }
 
 static void say_programs(struct text *out, const struct sandbox_view *view)
@@ -256,8 +257,9 @@ static void say_credentials(struct text *out, const struct sandbox_view *view)
 
     for (const struct credential *c = sandbox->credentials;
          c < sandbox->credentials + sandbox->credential_count; c++) {
-        AUTO_FREE char *lead =
-            xformat("$%s holds a stand-in, which works only in HTTPS request headers to", c->name);
+        AUTO_FREE char *lead = xformat("$%s holds a stand-in, which works only %s to", c->name,
+                                       credential_is_signing_key(c) ? "for signing HTTPS requests"
+                                                                    : "in HTTPS request headers");
         struct strings hosts = { 0 };
 
         strings_add_all(&hosts, &c->scopes);

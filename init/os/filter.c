@@ -23,23 +23,41 @@ int filter_load(enum filter filter)
                 filter_starts[filter + 1] - filter_starts[filter], 0);
 }
 
-/* Where one program would allow the call, it goes on to the next. */
-int filter_load_traps(unsigned set)
+/* Where one program would allow the call, it goes on to the next. Those in `trapping` trap what
+ * they would refuse. */
+static struct sock_filter *join(unsigned set, unsigned trapping, size_t *length)
 {
     static const struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
-    AUTO_FREE struct sock_filter *code = NULL;
-    size_t length = 0;
+    struct sock_filter *code = NULL;
 
     for (unsigned filter = 0; filter < FILTER_COUNT; filter++) {
         for (unsigned i = filter_starts[filter], end = filter_starts[filter + 1];
              (set & 1u << filter) && i < end; i++) {
-            struct sock_filter next = BPF_STMT(BPF_JMP | BPF_JA, end - i - 1);
-            bool allows = filter_code[i].code == allow.code && filter_code[i].k == allow.k;
+            struct sock_filter op = filter_code[i];
 
-            *APPEND(code, length) = allows ? next : filter_code[i];
+            if (op.code == allow.code && op.k == allow.k)
+                op = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, end - i - 1);
+            else if (op.code == allow.code && (trapping & 1u << filter))
+                op.k = SECCOMP_RET_USER_NOTIF;
+            *APPEND(code, *length) = op;
         }
     }
-    *APPEND(code, length) = allow;
+    *APPEND(code, *length) = allow;
+    return code;
+}
+
+int filter_load_set(unsigned set)
+{
+    size_t length = 0;
+    AUTO_FREE struct sock_filter *code = join(set, 0, &length);
+
+    return load(code, length, 0);
+}
+
+int filter_load_traps(unsigned set)
+{
+    size_t length = 0;
+    AUTO_FREE struct sock_filter *code = join(set, FILTER_REFUSALS, &length);
 
     /* From Linux 5.19, a signal no longer interrupts a call that we have taken up. */
     int r = load(code, length,

@@ -11,10 +11,17 @@ enum filter {
     FILTER_UNIX,
     FILTER_FORK,
     FILTER_MEMFD,
+    FILTER_DEBUG,
+    FILTER_LIMITS,
+    FILTER_IPC,
+    FILTER_LISTENER,
     FILTER_OPENAT2,
     /* Traps. */
     FILTER_TRAP_SOCKET,
     FILTER_TRAP_DIRECT,
+    FILTER_TRAP_TMPFILE,
+    FILTER_TRAP_SHM,
+    FILTER_TRAP_UNIX,
     FILTER_TRAP_WRITES,
     FILTER_TRAP_READS,
     /* Allow lists. */
@@ -27,7 +34,8 @@ enum filter {
 
 #define FILTER_BIT(name) (1u << FILTER_##name)
 #define FILTER_TRAPS                                                                               \
-    (FILTER_BIT(TRAP_WRITES) | FILTER_BIT(TRAP_READS) | FILTER_BIT(TRAP_SOCKET) |                  \
+    (FILTER_BIT(TRAP_TMPFILE) | FILTER_BIT(TRAP_SHM) | FILTER_BIT(TRAP_UNIX) |                     \
+     FILTER_BIT(TRAP_WRITES) | FILTER_BIT(TRAP_READS) | FILTER_BIT(TRAP_SOCKET) |                  \
      FILTER_BIT(TRAP_DIRECT))
 
 /* A filter cannot tell one kind of descriptor from another, so stand-ins for UDP get these numbers,
@@ -35,7 +43,13 @@ enum filter {
 #define WINDOW_FIRST 0x3e0
 #define WINDOW_LAST  0x3ff
 
-int filter_load(enum filter filter); /* Returns 0 or a negative errno. */
+/* These can be loaded as traps too, and the listener then does the refusing. */
+#define FILTER_REFUSALS                                                                            \
+    (FILTER_BIT(DEBUG) | FILTER_BIT(LIMITS) | FILTER_BIT(IPC) | FILTER_BIT(UNIX))
+
+/* These return 0 or a negative errno. A set is loaded as one, and holds no allow list. */
+int filter_load(enum filter filter);
+int filter_load_set(unsigned set);
 
 /* Loads a set of FILTER_TRAPS as one. Returns the descriptor that gets the calls, or a negative
  * errno. */

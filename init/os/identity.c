@@ -64,7 +64,7 @@ bool parse_user(const char *string, uid_t *uid, gid_t *gid)
     return true;
 }
 
-static bool is_member(const struct identity *identity, gid_t group)
+bool identity_is_member(const struct identity *identity, gid_t group)
 {
     for (size_t i = 0; i < identity->group_count; i++)
         if (identity->groups[i] == group)
@@ -74,7 +74,7 @@ static bool is_member(const struct identity *identity, gid_t group)
 
 void identity_join(struct identity *identity, gid_t group)
 {
-    if (!is_member(identity, group))
+    if (!identity_is_member(identity, group))
         *APPEND(identity->groups, identity->group_count) = group;
 }
 
@@ -137,7 +137,7 @@ bool identity_may(const struct identity *identity, const char *path, const struc
 
     if (status->st_uid == identity->uid)
         return owner;
-    if (is_member(identity, status->st_gid) ? group : others)
+    if (identity_is_member(identity, status->st_gid) ? group : others)
         return true;
 
     /* With an ACL, the group bits are the most that any named user or group gets. */

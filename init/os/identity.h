@@ -20,6 +20,7 @@ struct identity {
 bool identity_can_switch(void);
 struct identity identity_current(void);
 struct identity identity_new(uid_t uid, gid_t gid);
+bool identity_is_member(const struct identity *identity, gid_t group);
 void identity_join(struct identity *identity, gid_t group);
 
 /* "UID" or "UID:GID". Without a GID it is the same number. */

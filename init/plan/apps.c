@@ -1,14 +1,45 @@
 #include "init/plan/apps.h"
 
+#include <grp.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "init/ipc/helper_table.h"
+#include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "policy/load.h"
 #include "policy/util/file.h"
 #include "policy/util/node_json.h"
 #include "policy/util/schema.h"
+
+/* Docker gives root the groups that the image lists it in, such as Alpine's disk and wheel. */
+static bool is_roots_own(gid_t gid)
+{
+    const struct group *group = gid ? getgrgid(gid) : NULL;
+
+    return gid == 0 || (group && word_index("root", (const char *const *)group->gr_mem) >= 0);
+}
+
+static void consider_extra_groups(const struct plan *plan, struct identity *identity)
+{
+    struct identity ours = identity_current();
+    AUTO_TEXT struct text dropped = { 0 };
+
+    for (size_t i = 0; i < ours.group_count; i++) {
+        gid_t gid = ours.groups[i];
+
+        if (identity_is_member(identity, gid) || is_roots_own(gid))
+            continue;
+        if (plan->settings->keep_groups)
+            identity_join(identity, gid);
+        else
+            text_printf(&dropped, "%s%u", dropped.length ? ", " : "", gid);
+    }
+    free(ours.groups);
+    if (dropped.length && plan->app_count == 0 && plan->kind == RUN_BOOT && !plan->is_dry)
+        log_warning("pass --keep-groups, if the apps need its files",
+                    "the apps do not get the container's extra group %s", dropped.data);
+}
 
 static struct identity choose_identity(const struct plan *plan, const struct policy *policy)
 {
@@ -36,6 +67,7 @@ static struct identity choose_identity(const struct plan *plan, const struct pol
         if (right)
             identity_join(&identity, right->group);
     }
+    consider_extra_groups(plan, &identity);
     return identity;
 }
 

@@ -6,10 +6,64 @@
 #include "init/log/refuse.h"
 #include "init/os/env.h"
 #include "init/os/memory.h"
+#include "init/plan/repository.h"
 #include "policy/compile.h"
 #include "policy/lint.h"
 #include "policy/redact.h"
 #include "policy/util/file.h"
+
+static void grant_repository(const struct plan *plan, struct boundary *boundary)
+{
+    CLEANUP(repository_free)
+    struct repository found = repository_find(boundary->folder, env_get(&plan->env, "HOME"));
+
+    if (!found.metadata || boundary_find(boundary, found.metadata, ACCESS_WRITE))
+        return;
+    if (!found.is_vouched)
+        refuse("if you have moved it, run git worktree repair; otherwise look at that file",
+               "--with git: %s/.git leads to %s, which is not your repository of that folder",
+               found.tree, found.metadata);
+    boundary_grant(boundary, found.metadata, ACCESS_WRITE, "--with git");
+}
+
+static void grant_agent(const struct plan *plan, struct app *app)
+{
+    const char *socket = env_get(&plan->env, "SSH_AUTH_SOCK");
+    struct trust trust = boundary_trust(&app->boundary);
+    struct stat status;
+
+    if (!socket || socket[0] != '/')
+        refuse("start ssh-agent, and add your key with ssh-add",
+               "--with ssh-agent: SSH_AUTH_SOCK names no agent");
+    AUTO_WALK struct walk walk;
+    int r = walk_open(&walk, socket, &trust);
+    walk_refuse_link(&walk, "SSH_AUTH_SOCK", socket);
+    if (r < 0 || fstat(walk.fd, &status) < 0 || !S_ISSOCK(status.st_mode))
+        refuse("start ssh-agent again", "--with ssh-agent: %s is not a socket", socket);
+    boundary_grant(&app->boundary, walk.real, ACCESS_SOCKET, "--with ssh-agent");
+    env_set(&app->env, "SSH_AUTH_SOCK", "%s", walk.real);
+}
+
+static void grant_cache(struct plan *plan, struct boundary *boundary)
+{
+    AUTO_FREE char *path = path_absolute(plan->settings->cache_path);
+
+    boundary_grant(boundary, path, ACCESS_WRITE, NULL);
+    plan->kept_cache = boundary->grants[boundary->grant_count - 1].real;
+}
+
+static void plan_confined(struct plan *plan, struct app *app)
+{
+    const struct settings *settings = plan->settings;
+
+    redact_environment(&app->env, &plan->env, &settings->keep_env);
+    if (settings->with_git)
+        grant_repository(plan, &app->boundary);
+    if (settings->cache_path)
+        grant_cache(plan, &app->boundary);
+    if (settings->with_agent)
+        grant_agent(plan, app);
+}
 
 void plan_containment(struct plan *plan)
 {
@@ -21,8 +75,12 @@ void plan_containment(struct plan *plan)
     policy->name = xstrdup("command");
     strings_add(&policy->write_paths, "/dev/null");
     policy_allow(policy, &settings->allow, &plan->site, &diags);
-    strings_free(&policy->read_paths); /* The machine is readable, so a read grant adds nothing. */
+
+    /* The machine is readable, so a read grant adds nothing, and no write grant lacks one. */
+    strings_add_all(&policy->read_paths, &policy->write_paths);
+    strings_sort_unique(&policy->read_paths);
     policy_lint(policy, &plan->site, &diags);
+    strings_free(&policy->read_paths);
     refuse_on_errors(&diags);
 
     /* Learning watches the hosts that pass through the broker. Loopback is reached without it. */
@@ -41,7 +99,7 @@ void plan_containment(struct plan *plan)
     plan->site.egress_port = plan->site.github_port = 0; /* Many commands can run at once. */
     boundary_plan_network(&app->boundary, &plan->site);
     if (plan->kind == RUN_CONTAINED)
-        redact_environment(&app->env, &plan->env, &settings->keep_env);
+        plan_confined(plan, app);
     else
         strings_add_all(&app->env, &plan->env);
 }

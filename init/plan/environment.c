@@ -1,10 +1,13 @@
 #include "init/plan/environment.h"
 
 #include <ctype.h>
+#include <pwd.h>
 #include <unistd.h>
 
 #include "init/log/audit.h"
 #include "init/os/env.h"
+#include "init/plan/tools.h"
+#include "policy/util/file.h"
 
 /* Programs differ in which case they read. NULL unsets. */
 static void set_both_cases(struct strings *env, const char *upper, const char *value)
@@ -90,6 +93,35 @@ static void prefix_python_path(const struct plan *plan, struct strings *env)
         env_set(env, "PYTHONPATH", "%s%s%s", sdk, inherited ? ":" : "", inherited ? inherited : "");
 }
 
+static bool is_working_shell(const char *path)
+{
+    return path && access(path, X_OK) == 0 && !streq(path_leaf(path), "nologin") &&
+           !streq(path_leaf(path), "false");
+}
+
+/* What we inherit describes root, except a shell that the image has chosen. */
+static void set_account(struct strings *env, uid_t uid)
+{
+    const struct passwd *user = getpwuid(uid);
+
+    if (!is_working_shell(env_get(env, "SHELL")))
+        env_set(env, "SHELL", "%s",
+                user && is_working_shell(user->pw_shell) ? user->pw_shell : "/bin/sh");
+    if (user) {
+        env_set(env, "USER", "%s", user->pw_name);
+        env_set(env, "LOGNAME", "%s", user->pw_name);
+    } else if (uid != geteuid() || strings_has(env, "USER=root")) {
+        env_unset(env, "USER");
+        env_unset(env, "LOGNAME");
+    }
+}
+
+static void set_temporary(const struct plan *plan, struct strings *env, const char *folder)
+{
+    for (const char *const *each = tool_temporary_assignments; *each; each++)
+        tool_assign(env, *each, folder, NULL, &plan->settings->keep_env);
+}
+
 static void set_for_app(const struct plan *plan, struct instance *instance)
 {
     const struct app *app = instance->app;
@@ -98,8 +130,8 @@ static void set_for_app(const struct plan *plan, struct instance *instance)
     env_set(env, "BERTH_BOOT_ID", "%s", audit_boot_id());
     set_identity(env, &app->boundary.identity);
     env_set(env, "HOME", "%s", app->scratch);
-    env_set(env, "TMPDIR", "%s", app->scratch);
-    env_set(env, "TMUX_TMPDIR", "%s", app->scratch);
+    set_account(env, app->boundary.identity.uid);
+    set_temporary(plan, env, app->scratch);
     env_set(env, "XDG_CONFIG_HOME", "%s/.config", app->scratch);
     env_set(env, "XDG_CACHE_HOME", "%s/.cache", app->scratch);
     if (app->manifest_path)
@@ -125,21 +157,34 @@ void environment_for_apps(struct runtime *runtime)
 
 void environment_for_command(struct runtime *runtime)
 {
-    static const char *const caches[] = { "npm_config_cache", "PIP_CACHE_DIR", "UV_CACHE_DIR",
-                                          "GOCACHE", "CCACHE_DIR" };
     const struct plan *plan = runtime->plan;
     struct strings *env = &runtime->instances->env;
 
     if (plan->bus_socket)
         env_set(env, "BERTH_CONTEXT_BUS_SOCKET", "%s", plan->bus_socket);
-    env_set(env, "TMPDIR", "%s", plan->private_folder);
-    env_set(env, "XDG_CACHE_HOME", "%s/.cache", plan->private_folder);
-    for (size_t i = 0; i < COUNT_OF(caches); i++)
-        env_set(env, caches[i], "%s/.cache/%s", plan->private_folder, caches[i]);
+    set_temporary(plan, env, plan->private_folder);
 }
 
 void environment_for_proxy(struct runtime *runtime)
 {
     EACH_INSTANCE (instance, runtime)
         set_proxy(runtime, instance);
+}
+
+static void put_given(struct strings *env, const struct settings *settings)
+{
+    for (size_t i = 0; i < settings->set_env.count; i++)
+        env_put(env, settings->set_env.items[i]);
+}
+
+void environment_plan_given(struct plan *plan)
+{
+    for (size_t i = 0; i < plan->app_count; i++)
+        put_given(&plan->apps[i].env, plan->settings);
+}
+
+void environment_restore_given(struct runtime *runtime)
+{
+    EACH_INSTANCE (instance, runtime)
+        put_given(&instance->env, runtime->plan->settings);
 }

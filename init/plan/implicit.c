@@ -1,7 +1,5 @@
 #include "init/plan/implicit.h"
 
-#include <errno.h>
-#include <pwd.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -10,6 +8,7 @@
 #include "init/confine/protect.h"
 #include "init/log/refuse.h"
 #include "init/os/env.h"
+#include "init/plan/stores.h"
 #include "policy/util/file.h"
 
 static void grant_read(struct boundary *boundary, const char *path, const char *reason)
@@ -90,45 +89,15 @@ static void grant_sockets(const struct plan *plan, const struct app *app, struct
     }
 }
 
-static void hide_credential_stores(struct boundary *boundary, const char *home)
-{
-    static const char *const stores[] = {
-        ".ssh",       ".aws",   ".gnupg", ".kube",   ".docker/config.json",
-        ".config/gh", ".netrc", ".npmrc", ".pypirc", ".git-credentials",
-    };
-
-    for (size_t i = 0; home && home[0] == '/' && i < COUNT_OF(stores); i++) {
-        AUTO_FREE char *path = path_join(home, stores[i]);
-
-        hide_plan(boundary, path, HIDE_CREDENTIALS);
-    }
-}
-
-/* A uid need not have one, but a failed search must not pass for that. */
-static const struct passwd *find_account(uid_t uid)
-{
-    errno = 0;
-    const struct passwd *user = getpwuid(uid);
-
-    if (!user && (errno == ENOMEM || errno == EMFILE || errno == ENFILE || errno == EIO))
-        must_succeed(-errno, "find the home folder");
-    return user;
-}
-
 static void hide_usual(const struct plan *plan, struct boundary *boundary)
 {
-    if (boundary->containment != CONTAIN_BY_POLICY) {
-        const char *home = env_get(&plan->env, "HOME");
-        const struct passwd *user = find_account(boundary->identity.uid);
+    if (boundary->containment == CONTAIN_BY_POLICY)
+        return;
+    stores_hide(plan, boundary);
 
-        hide_credential_stores(boundary, home);
-        if (user && (!home || !streq(home, user->pw_dir)))
-            hide_credential_stores(boundary, user->pw_dir);
-
-        /* Reading one of the user's other terminals takes what is typed there. */
-        if (hide_is_free(boundary, "/dev/pts"))
-            hide_plan(boundary, "/dev/pts", HIDE_ASKED);
-    }
+    /* Reading one of the user's other terminals takes what is typed there. */
+    if (hide_is_free(boundary, "/dev/pts"))
+        hide_plan(boundary, "/dev/pts", HIDE_ASKED);
 }
 
 static void add_absolute(struct strings *out, const char *path)

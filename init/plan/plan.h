@@ -77,6 +77,7 @@ struct plan {
     char *ca_certificate;     /* NULL if nothing is inspected */
     const char *bus_socket;   /* NULL for no bus */
     char *audit_path;         /* without links; or NULL */
+    const char *kept_cache;   /* the real path of --cache, or NULL */
     char *private_folder;     /* of a single command, which goes when it ends; or NULL */
     struct secrets *secrets;  /* the one part that changes: it is wiped once the broker has it */
 };

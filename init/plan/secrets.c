@@ -111,6 +111,9 @@ static void hide_credential(const struct plan *plan, const char *value, const ch
         if (strstr(plan->settings->command.items[i], value))
             refuse("pass it only in the environment", "the command line holds the value of %s",
                    name);
+    for (size_t i = 0; i < plan->settings->set_env.count; i++)
+        if (strstr(plan->settings->set_env.items[i], value))
+            refuse("pass it only in the environment", "--env holds the value of %s", name);
     for (size_t i = 0; i < plan->secrets->file_count; i++)
         for (size_t j = 0; j < files[i].entries.count; j++)
             if (strstr(files[i].entries.items[j], value))

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "init/confine/advice.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/tree.h"
@@ -166,7 +167,8 @@ static void warn_if_unusable(const struct app *app, const struct grant *grant)
     struct stat status;
 
     if (grant->reason || !(grant->access & (ACCESS_READ | ACCESS_WRITE)) ||
-        path_within(grant->path, "/dev") || is_baseline(app, grant->path))
+        path_within(grant->path, "/dev") || path_is_the_kernels(grant->real) ||
+        is_baseline(app, grant->path))
         return;
     if (stat(grant->real, &status) < 0) {
         AUTO_FREE char *declared = xformat("filesystem:read:%s*", grant->path);
@@ -175,12 +177,9 @@ static void warn_if_unusable(const struct app *app, const struct grant *grant)
             log_warning("create it in the image, or mount a volume there",
                         "the read path %s does not exist, so it stays denied", grant->path);
     } else if (grant->access == ACCESS_WRITE && !identity_may_reach(identity, grant->real, W_OK)) {
-        AUTO_FREE char *fix =
-            status.st_uid && identity->is_own
-                ? xformat("pass --user %u to agent-init, or chown it to %u", status.st_uid,
-                          identity->uid)
-                : xformat("chown it to %u, and let that uid through the folders above",
-                          identity->uid);
+        AUTO_FREE char *fix = identity_may(identity, grant->real, &status, W_OK)
+                                  ? xformat("let uid %u through the folders above", identity->uid)
+                                  : advice_on_permissions(identity, grant->real, &status);
 
         log_warning(
             fix, "%s is granted, but uid %u cannot write it: it belongs to %u:%u, mode %04o",
@@ -223,10 +222,27 @@ void folders_make_granted(const struct plan *plan)
             warn_if_unusable(app, &app->boundary.grants[i]);
 }
 
+static void make_cache(const char *path, const struct boundary *boundary)
+{
+    struct trust trust = boundary_trust(boundary);
+    AUTO_WALK struct walk walk;
+    int r = walk_make(&walk, path, &trust);
+
+    walk_refuse_link(&walk, "the cache", path);
+    if (r == 0 &&
+        (walk.created ? fchmodat(walk.fd, ".", 0700, 0) : faccessat(walk.fd, ".", W_OK, 0)) < 0)
+        r = -errno;
+    if (r < 0)
+        refuse("name a folder that can be written", "cannot make the cache %s: %s", path,
+               strerror(-r));
+}
+
 void folders_make_private(struct runtime *runtime)
 {
     runtime->state_folder = runtime->plan->private_folder;
     if (mkdir(runtime->state_folder, 0700) < 0)
         refuse("set TMPDIR to a folder that can be written", "cannot make a folder in %s: %s",
                path_parent(runtime->state_folder), strerror(errno));
+    if (runtime->plan->kept_cache)
+        make_cache(runtime->plan->kept_cache, &runtime->instances->boundary);
 }

@@ -8,6 +8,7 @@
 #include "init/os/tree.h"
 #include "init/supervisor/descendants.h"
 #include "init/supervisor/signals.h"
+#include "init/supervisor/stdio.h"
 
 /* The command stays in our process group, so the terminal has sent it these itself. */
 static bool came_from_terminal(const siginfo_t *info)
@@ -20,6 +21,9 @@ static noreturn void keep(pid_t supervisor_pid, const char *folder)
     sigset_t awaited;
     siginfo_t info;
     int status;
+
+    stdio_release(STDIN_FILENO);
+    stdio_release(STDOUT_FILENO);
 
     /* Ctrl-Z must stop us too, or the shell would not notice it. */
     sigfillset(&awaited);

@@ -9,6 +9,7 @@
 
 #include "init/log/log.h"
 #include "init/log/refuse.h"
+#include "init/supervisor/stdio.h"
 #include "policy/util/file.h"
 
 /* --json holds the output in memory, so it has a limit even when none is given. */
@@ -67,6 +68,8 @@ static void pass_on(struct stream *stream)
     ev_io_stop(state.loop, &stream->writer);
     if (!stream->ended)
         ev_io_start(state.loop, &stream->reader);
+    else if (stream->writer.fd == STDOUT_FILENO)
+        stdio_release(STDOUT_FILENO);
 }
 
 static void spill(const char *bytes, size_t length)
@@ -86,6 +89,8 @@ static bool take_in(struct stream *stream)
 
     if (n == 0)
         end_stream(stream);
+    if (n == 0 && !state.collects)
+        pass_on(stream);
     if (n <= 0)
         return false;
     spill(chunk, (size_t)n);
@@ -139,6 +144,15 @@ void output_redirect(int stdio[3])
 {
     for (int i = 0; i < 2 && state.active; i++)
         stdio[STDOUT_FILENO + i] = state.streams[i].command_end;
+}
+
+void output_hand_over(const struct plan *plan)
+{
+    for (int i = 0; i < 2 && state.active; i++)
+        close_fd(&state.streams[i].command_end);
+    stdio_release(STDIN_FILENO);
+    if (!state.active && plan->kind != RUN_LEARN)
+        stdio_release(STDOUT_FILENO);
 }
 
 bool output_drain(void)
@@ -210,6 +224,8 @@ static void print_result(const struct outcome *outcome)
         json_bool(&json, "complete", !state.spill_error);
         json_close(&json);
     }
+    if (outcome->hints.count)
+        json_strings(&json, "hints", &outcome->hints);
     if (outcome->error)
         json_string(&json, "error", outcome->error);
     json_close(&json);

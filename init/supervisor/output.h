@@ -9,6 +9,9 @@
 void output_open(struct ev_loop *loop, const struct settings *settings, const struct trust *trust);
 void output_redirect(int stdio[3]);
 
+/* Once the apps have started: lets go of the streams that only they are to hold. */
+void output_hand_over(const struct plan *plan);
+
 /* Once no writer is left: takes in the rest. Returns whether some still waits for our reader. */
 bool output_drain(void);
 
@@ -18,6 +21,7 @@ struct outcome {
     const char *containment;
     const char *error;            /* why the command did not run, or NULL */
     const struct strings *denied; /* may be NULL */
+    struct strings hints;
 };
 
 /* The closing note, or with --json the result. */

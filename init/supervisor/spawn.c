@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "init/confine/confine.h"
-#include "init/confine/git_advice.h"
 #include "init/confine/guard.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
+#include "init/os/filter.h"
 #include "init/os/sockets.h"
 #include "init/supervisor/output.h"
 #include "init/supervisor/signals.h"
@@ -94,8 +94,6 @@ static noreturn void become_app(const struct launch *launch)
         fail(launch, (struct failure){ FAILED_TIE, errno, 0 });
     if (launch->plan->kind == RUN_BOOT)
         confine_announce(&instance->boundary);
-    if (launch->plan->kind != RUN_EXEC)
-        git_advise(&instance->boundary, env);
     signals_reset();
     errno = ENOENT;
     if (app->program)
@@ -171,6 +169,7 @@ static void await_exec(struct ev_loop *loop, struct child *child, int socket)
                      : listener < 0 || has_guard ? -EPROTO
                                                  : 0,
                      "hear from the app's process");
+        emulator_start(&child->emulator, &child->traps, &child->instance->boundary);
         if (child->instance->boundary.guarded)
             guard_start(&child->traps, loop, &child->instance->boundary);
         if (child->file_guard.pid)
@@ -239,7 +238,9 @@ static void start(struct launch *launch)
     }
     close(report[1]);
     close_fd(&trace[0]);
-    close_fd(&launch->confinement.ruleset.fd);
+    child->emulator.sockets.ruleset = launch->confinement.ruleset;
+    if (!(child->instance->boundary.traps & FILTER_BIT(TRAP_UNIX)))
+        close_fd(&child->emulator.sockets.ruleset.fd);
     close_fd(&launch->confinement.outer.fd);
     if (traced)
         tracing_start(child->pid, trace[1], &child->instance->boundary,
@@ -283,4 +284,5 @@ void spawn_apps(struct ev_loop *loop, const struct runtime *runtime, struct chil
         refuse_for(plan->apps[i].name);
         start(&launches[i]);
     }
+    output_hand_over(plan);
 }

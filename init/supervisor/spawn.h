@@ -1,6 +1,7 @@
 /* Forking an app, confining it, and learning whether its exec worked. */
 #pragma once
 
+#include "init/confine/emulator.h"
 #include "init/plan/runtime.h"
 #include "init/supervisor/file_guard.h"
 
@@ -10,6 +11,7 @@ struct child {
     int exit_code;
     bool expired; /* by sandbox.ttl */
     struct traps traps;
+    struct emulator emulator;
     struct file_guard file_guard;
     ev_timer ttl;
 };

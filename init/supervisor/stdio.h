@@ -10,3 +10,6 @@ void stdio_fill(void); /* Opens any that is closed. */
  * output, so its group gets just the one right, until we exit. */
 void stdio_share(int fd, gid_t group, mode_t group_rights);
 void stdio_restore(void);
+
+/* Lets go of a pipe or socket, so that its other end learns when the app closes it. */
+void stdio_release(int fd);

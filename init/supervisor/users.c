@@ -69,10 +69,12 @@ static int update(const char *path, const struct strings *wanted)
     return file_replace(walk.real, &new, status.st_mode & 07777, status.st_uid, status.st_gid);
 }
 
+/* A helper has no `home`, and no shell. */
 static void add_account(struct strings *users, struct strings *groups, const char *name, uid_t uid,
                         gid_t gid, const char *home)
 {
-    strings_adopt(users, xformat("berth-%s:x:%u:%u::%s:/sbin/nologin", name, uid, gid, home));
+    strings_adopt(users, xformat("berth-%s:x:%u:%u::%s:%s", name, uid, gid, home ? home : "/",
+                                 home ? "/bin/sh" : "/sbin/nologin"));
     strings_adopt(groups, xformat("berth-%s:x:%u:", name, gid));
 }
 
@@ -84,7 +86,7 @@ void users_add(const struct plan *plan)
     if (!plan->privileged)
         return;
     for (const struct helper_type *type = helper_types; type < helper_types + HELPER_COUNT; type++)
-        add_account(&users, &groups, type->name, type->uid, type->uid, "/");
+        add_account(&users, &groups, type->name, type->uid, type->uid, NULL);
     EACH_APP (app, plan) {
         const struct identity *identity = &app->boundary.identity;
 

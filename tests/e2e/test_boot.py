@@ -18,7 +18,7 @@ def test_the_app_has_a_name_a_home_and_a_run_folder(box):
     )
     assert box.run("bash", "-c", script).ok().out.splitlines() == [
         "uid=10000(berth-notes) gid=10000(berth-notes) groups=10000(berth-notes),9999(berth)",
-        "berth-notes:x:10000:10000::/tmp/notes:/sbin/nologin",
+        "berth-notes:x:10000:10000::/tmp/notes:/bin/sh",
         "/tmp/notes 10000:10000 700",
         "/run/berth 0:0 755",
         "/run/berth/notes 10000:10000 711",

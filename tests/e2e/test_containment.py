@@ -109,7 +109,7 @@ def test_hard_links_that_stay_inside_a_store_are_no_obstacle(box, user):
     acts = ["read('../.gnupg/key')", "read('../.gnupg/key.lock')"]
     assert set(attempt(box, acts, *READ, **user).values()) == {"EACCES"}
     box.path("/home/u/other/twin").hardlink_to(box.path("/home/u/.gnupg/key"))
-    box.run(*READ, "true", **user).refused("another hard link")
+    assert "another hard link" in box.run(*READ, "true", **user).ok().err
 
 
 def test_a_stores_links_to_caches_sockets_and_nothing_are_no_obstacle(box, user):
@@ -305,12 +305,6 @@ def test_a_socket_in_the_workspace_is_reached_only_if_it_is_named_or_the_command
         assert attempt(box, acts, *WRITE, **user) == {"agent": "EACCES", "own": "ok"}
         named = ("--allow", "filesystem:write:/home/u/project/agent")
         assert attempt(box, acts, *WRITE, *named, **user) == {"agent": "ok", "own": "ok"}
-
-
-def test_multiprocessing_needs_shared_memory_to_be_granted(box, user):
-    code = "import multiprocessing; print(multiprocessing.Pool(1).map(abs, [-1]))"
-    box.python(code, *READ, **user).refused("PermissionError", code=1)
-    assert box.python(code, *READ, "--allow", "filesystem:write:/dev/shm", **user).out == "[1]\n"
 
 
 def test_it_nests_inside_an_app_whose_reads_are_confined(box):

@@ -106,6 +106,10 @@ def test_a_folder_that_the_app_swapped_is_not_entered_as_root(box):
     assert running.exec("cat", "/workspace/app/README").out == "secret"
 
 
+# With this grant a command needs no mount namespace, so it can work out the name of our socket.
+OUR_MOUNTS = "--allow=filesystem:write:/dev/shm"
+
+
 @needs_abi(9)
 def test_a_contained_command_cannot_pose_as_init(box):
     pose = """if 1:
@@ -122,7 +126,7 @@ def test_a_contained_command_cannot_pose_as_init(box):
         client.close(), input()
     """
     for flags, outcome in (("read-only", "<left>"), ("danger-full-access", "<asked>")):
-        running = box.start("--containment", flags, "python3", "-c", pose, user=1000)
+        running = box.start("--containment", flags, OUR_MOUNTS, "python3", "-c", pose, user=1000)
         running.wait_for("up\n").ask("--exec", "true").refused()
         assert outcome in running.wait_for(">\n").out
 
@@ -144,9 +148,9 @@ def test_nor_can_it_pose_behind_a_pid_that_has_been_reused(box):
             request = client.recv(1)
         print("asked" if request else "left")
     """
-    script = """
-        agent-init --containment read-only python3 -c "$0" | {
+    script = f"""
+        agent-init --containment read-only {OUR_MOUNTS} python3 -c "$0" | {{
             read pid; echo $pid >/proc/sys/kernel/ns_last_pid; agent-init --exec true; cat
-        }
+        }}
     """
     assert box.plain("sh", "-c", script, pose, privileged=True).out == "left\n"

@@ -109,7 +109,10 @@ static struct ports resolve(const char *syscalls)
 
     strings_split(&names, syscalls, " ");
     for (size_t i = 0; i < names.count; i++) {
-        int number = seccomp_syscall_resolve_name(names.items[i]);
+        int number = newer_syscall(names.items[i]);
+
+        if (number < 0)
+            number = seccomp_syscall_resolve_name(names.items[i]);
 
         if (number == __NR_SCMP_ERROR)
             fail_msg("there is no call named %s", names.items[i]);

@@ -1,0 +1,14 @@
+/* What /proc says of a process. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* The number after "KEY:" in /proc/PID/status, in this base; or a negative errno. */
+long process_status(pid_t pid, const char *key, int base);
+
+/* Where one of our descriptors leads, for the caller to free; or NULL. */
+char *process_fd_path(int fd);
+
+/* Whether `pid` is `ancestor`, or descends from it. */
+bool process_is_within(pid_t pid, pid_t ancestor);
