@@ -51,7 +51,7 @@ def test_root_needs_only_the_capabilities_that_the_manual_lists(engine, app):
 
 
 def test_the_kubernetes_pod_is_restricted_and_its_settings_work(engine, app, tmp_path):
-    pod = yaml.safe_load((REPO / "docker/kubernetes.yml").read_text())["spec"]
+    pod = yaml.safe_load((REPO / "docker/kubernetes/pod.yml").read_text())["spec"]
     (spec,) = pod["containers"]
     security = pod["securityContext"] | spec["securityContext"]
     assert security["runAsNonRoot"] and security["runAsUser"] > 0

@@ -1,11 +1,15 @@
-# Meets the "restricted" Pod Security level. The tests run these settings under Docker, not on a
-# cluster. Without root, a container holds one app, which shares uid 1000 with agent-init.
+# Meets the "restricted" Pod Security level. Without root, a container holds one app, which shares
+# uid 1000 with agent-init.
 apiVersion: v1
 kind: Pod
 metadata:
   name: berth-app
+  labels:
+    app.kubernetes.io/name: berth-app
 spec:
   automountServiceAccountToken: false
+  # Each Service would add variables, and one named berth-http-rpc would set BERTH_HTTP_RPC_PORT.
+  enableServiceLinks: false
   securityContext:
     runAsNonRoot: true
     runAsUser: 1000
@@ -14,7 +18,7 @@ spec:
       type: RuntimeDefault
   containers:
     - name: app
-      image: registry.example.com/berth-app
+      image: berth-app
       securityContext:
         allowPrivilegeEscalation: false
         readOnlyRootFilesystem: true
@@ -26,6 +30,8 @@ spec:
       livenessProbe:
         exec:
           command: [/usr/local/bin/agent-init, --status]
+        # With the usual second, a busy node restarts a healthy pod.
+        timeoutSeconds: 15
       volumeMounts:
         - { name: tmp, mountPath: /tmp }
         - { name: workspace, mountPath: /workspace }
