@@ -111,7 +111,10 @@ static void print_table(const struct trial trials[GUARANTEE_COUNT], const struct
         page_line(&page, CAUTION,
                   "Clients must use the proxy: there are no direct connections, because %s.",
                   socket_call_fault());
-    if (geteuid() == 0 && !identity_can_switch())
+    if (geteuid() == 0 && identity_has_one_uid())
+        page_line(&page, CAUTION,
+                  "This container maps no other uid than root's, so a boot needs --best-effort.");
+    else if (geteuid() == 0 && !identity_can_switch())
         page_line(&page, CAUTION,
                   "Root cannot change uid here, so a boot needs another user (docker run --user).");
     page_print(&page);

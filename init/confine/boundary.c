@@ -6,6 +6,7 @@
 
 #include "init/confine/landlock.h"
 #include "init/log/refuse.h"
+#include "init/os/filter.h"
 #include "policy/util/file.h"
 
 const char *const containment_names[] = { [CONTAIN_READ_ONLY] = "read-only",
@@ -106,6 +107,11 @@ void boundary_plan_network(struct boundary *boundary, const struct site *site)
 
     /* Even with no way out, listen() without bind() would open a port that no rule sees. */
     boundary->guarded = boundary->network == NETWORK_BROKERED || boundary->bind_ports.count;
+    if (boundary->guarded && boundary->abi < ABI_FILES && !filter_can_trap()) {
+        boundary->guarded = false;
+        boundary->guard_fault = "this kernel cannot hand system calls to a guard";
+        return;
+    }
     if (boundary->guarded && (localhost || boundary->abi < ABI_TCP))
         boundary->fence = (struct fence){
             .ttl = FENCE_HIGHEST_TTL,
@@ -170,6 +176,11 @@ bool boundary_may_read(const struct boundary *boundary, const char *real)
         return false;
     return boundary->abi < ABI_FILES || !boundary_limits_reads(boundary) ||
            boundary_find(boundary, real, ACCESS_READ | ACCESS_SHARED_MEMORY);
+}
+
+bool boundary_makes_sockets(const struct boundary *boundary)
+{
+    return !boundary->guarded && (boundary->network != NETWORK_NONE || boundary->bind_ports.count);
 }
 
 bool boundary_guard_connects(const struct boundary *boundary)

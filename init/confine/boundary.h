@@ -123,6 +123,9 @@ const struct hidden *boundary_find_hidden_below(const struct boundary *boundary,
 bool boundary_limits_reads(const struct boundary *boundary); /* to a list, beyond hiding */
 bool boundary_may_read(const struct boundary *boundary, const char *real);
 
+/* With direct ports; or under --best-effort, where there should be a guard and cannot be. */
+bool boundary_makes_sockets(const struct boundary *boundary);
+
 /* A bind port has to answer unconfined clients on loopback, so it cannot be fenced, and its sockets
  * could be aimed at other services there. So Landlock lets such an app connect nowhere, and the
  * guard makes each connection for it. */

@@ -154,9 +154,9 @@ static int load_filters(const struct confinement *confinement)
     const struct boundary *boundary = confinement->boundary;
     unsigned trapped = boundary->traps;
     const bool wanted[FILTER_COUNT] = {
-        [FILTER_OFFLINE] = !boundary->guarded && !network_is_direct(boundary->network),
+        [FILTER_OFFLINE] = !boundary->guarded && !boundary_makes_sockets(boundary),
         [FILTER_GUARDED] = boundary->guarded,
-        [FILTER_DIRECT] = !boundary->guarded && network_is_direct(boundary->network),
+        [FILTER_DIRECT] = boundary_makes_sockets(boundary),
         [FILTER_TRUNCATE] = boundary->abi >= ABI_FILES && boundary->abi < ABI_TRUNCATE,
         [FILTER_LISTENER] = trapped & FILTER_REFUSALS,
         [FILTER_FORK] = boundary->policy->sandbox.forbids_subprocess,

@@ -64,3 +64,9 @@ int filter_load_traps(unsigned set)
                  SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
     return r == -EINVAL ? load(code, length, SECCOMP_FILTER_FLAG_NEW_LISTENER) : r;
 }
+
+bool filter_can_trap(void)
+{
+    return syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0,
+                   &(uint32_t){ SECCOMP_RET_USER_NOTIF }) == 0;
+}

@@ -1,6 +1,8 @@
 /* Loads the seccomp filters that were compiled from filter_rules.h. */
 #pragma once
 
+#include <stdbool.h>
+
 enum filter {
     /* An app gets one of these three, */
     FILTER_OFFLINE,
@@ -54,3 +56,5 @@ int filter_load_set(unsigned set);
 /* Loads a set of FILTER_TRAPS as one. Returns the descriptor that gets the calls, or a negative
  * errno. */
 int filter_load_traps(unsigned set);
+
+bool filter_can_trap(void);

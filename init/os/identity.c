@@ -9,6 +9,8 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "policy/util/file.h"
+
 #define BIT(capability) ((uint64_t)1 << (capability))
 
 static int held_capabilities(uint64_t *out)
@@ -22,11 +24,22 @@ static int held_capabilities(uint64_t *out)
     return 0;
 }
 
+bool identity_has_one_uid(void)
+{
+    AUTO_TEXT struct text map = { 0 };
+    AUTO_STRINGS struct strings fields = { 0 };
+
+    if (file_read("/proc/self/uid_map", FILE_SIZE_MAX, &map) == 0)
+        strings_split(&fields, text_string(&map), " \n");
+    return fields.count == 3 && streq(fields.items[2], "1");
+}
+
 bool identity_can_switch(void)
 {
     uint64_t needed = BIT(CAP_SETUID) | BIT(CAP_SETGID) | BIT(CAP_CHOWN) | BIT(CAP_KILL), held = 0;
 
-    return geteuid() == 0 && held_capabilities(&held) == 0 && (held & needed) == needed;
+    return geteuid() == 0 && held_capabilities(&held) == 0 && (held & needed) == needed &&
+           !identity_has_one_uid();
 }
 
 struct identity identity_current(void)

@@ -18,6 +18,7 @@ struct identity {
 
 /* Whether we are root with the capabilities to hand out uids. */
 bool identity_can_switch(void);
+bool identity_has_one_uid(void); /* Our user namespace maps no other. */
 struct identity identity_current(void);
 struct identity identity_new(uid_t uid, gid_t gid);
 bool identity_is_member(const struct identity *identity, gid_t group);

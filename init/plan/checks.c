@@ -15,6 +15,9 @@ void check_identity(const struct plan *plan)
 
     if (plan->privileged)
         return;
+    if (uid == 0 && !plan->settings->best_effort && identity_has_one_uid())
+        refuse("give the container a range of uids (/etc/subuid), or pass --best-effort",
+               "the app would stay uid 0, since this container maps no other uid");
     if (uid == 0 && !plan->settings->best_effort)
         refuse(
             "add docker run --user 1000, give back CAP_SETUID, CAP_SETGID, CAP_CHOWN and CAP_KILL, "

@@ -10,7 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import ABI, Box  # noqa: E402
+from harness import ABI, Box, tally  # noqa: E402
 from harness.broker import Lab  # noqa: E402
 from harness.checker import Folder  # noqa: E402
 
@@ -57,9 +57,4 @@ def lab(box):
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    """scripts/test adds these counts to those of the other stages."""
-    count = {kind: len(reports) for kind, reports in terminalreporter.stats.items()}.get
-    if (tally := os.environ.get("TEST_TALLY")) and not hasattr(config, "workerinput"):
-        with open(tally, "a") as file:
-            failed = count("failed", 0) + count("error", 0)
-            print(count("passed", 0), failed, count("skipped", 0), file=file)
+    tally.record(terminalreporter, config)

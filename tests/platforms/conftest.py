@@ -9,6 +9,7 @@ sys.path += [str(E2E), str(E2E / "docker")]
 from engine import Engine, succeeds  # noqa: E402
 from node import MOCK, Node  # noqa: E402
 
+from harness import tally  # noqa: E402
 from harness.mocks import Origin  # noqa: E402
 
 
@@ -25,3 +26,7 @@ def node():
         node.close()
     finally:
         engine.close()
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    tally.record(terminalreporter, config)
