@@ -21,12 +21,17 @@
 /* The share of OUTBOUND_MAX that may sit unread. It leaves room for the largest frame. */
 #define STALLED_BYTES_MAX (10 * MIB)
 
+/* A chore is any request but a publish that is accepted: it may cost a line in the log. An app that
+ * has had its share waits for the next tick, and so leaves the processor to the others. */
+#define CHORES_PER_TICK 50
+#define TICK            0.005
+
 struct account {
     LIST_ENTRY(account) link;
     uid_t uid;
-    char name[BUS_NAME_SIZE];
-    const void *identity;
-    size_t connections, subscriptions;
+    struct bus_user user;
+    struct bus_usage own_usage; /* unless the user has one */
+    unsigned chores;            /* in this tick */
     size_t topic_bytes, inbound, assembly, outbound, stalled_bytes;
 };
 
@@ -72,5 +77,6 @@ struct bus {
     struct connections waiting, dirty;
     bool room_made; /* Those waiting should try again. */
     ev_prepare prepare;
+    ev_timer tick; /* runs while any account has chores */
     unsigned long last_number;
 };

@@ -35,12 +35,14 @@ static void set_stalled(struct connection *connection, bool stalled)
         stalled ? connection->queue.cost : -connection->queue.cost;
     bus->room_made = true;
     if (stalled)
-        bus->hooks.log("conn %lu (\"%s\") has stopped reading; publishers no longer wait for it",
-                       connection->number, connection->account->name);
+        bus->hooks.log(&connection->account->user,
+                       "conn %lu (\"%s\") has stopped reading; publishers no longer wait for it",
+                       connection->number, connection->account->user.name);
     else if (connection->missed)
-        bus->hooks.log("conn %lu (\"%s\") missed %" PRIu64
+        bus->hooks.log(&connection->account->user,
+                       "conn %lu (\"%s\") missed %" PRIu64
                        " frames, dropped while it was not reading",
-                       connection->number, connection->account->name, connection->missed);
+                       connection->number, connection->account->user.name, connection->missed);
     if (!stalled)
         connection->missed = 0;
 }
@@ -129,8 +131,9 @@ static void on_check(struct ev_loop *loop, ev_timer *watcher, int events)
     set_stalled(connection, !connection->stalled);
     if (connection->stalled &&
         connection->account->stalled_bytes > STALLED_BYTES_MAX + HIGH_WATER) {
-        bus->hooks.log("conn %lu (\"%s\") is closed: the app has left too much unread",
-                       connection->number, connection->account->name);
+        bus->hooks.log(&connection->account->user,
+                       "conn %lu (\"%s\") is closed: the app has left too much unread",
+                       connection->number, connection->account->user.name);
         bus->hooks.counters->dropped++;
         shutdown(connection->writer.fd, SHUT_RDWR);
         delivery_stop(connection);
@@ -169,8 +172,9 @@ bool delivery_send(struct connection *connection, const struct batch *batch)
     if (connection->stalled &&
         connection->account->stalled_bytes + batch->length > STALLED_BYTES_MAX) {
         if (connection->missed == 0)
-            connection->bus->hooks.log("conn %lu (\"%s\") is not reading; dropping its frames",
-                                       connection->number, connection->account->name);
+            connection->bus->hooks.log(&connection->account->user,
+                                       "conn %lu (\"%s\") is not reading; dropping its frames",
+                                       connection->number, connection->account->user.name);
         connection->missed += batch->frames;
         connection->bus->hooks.counters->dropped += batch->frames;
         return false;

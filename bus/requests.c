@@ -10,6 +10,13 @@
 /* For "%.*s". */
 #define LOGGED(slice) ((slice).length < LOGGED_MAX ? (int)(slice).length : LOGGED_MAX), (slice).data
 
+static void charge_chore(const struct connection *connection)
+{
+    connection->account->chores++;
+    if (!ev_is_active(&connection->bus->tick))
+        ev_timer_again(connection->bus->loop, &connection->bus->tick);
+}
+
 static void accept_requests(struct connection *connection, size_t count)
 {
     static const uint8_t success[] = { 0, 0, 0, 4, 0x32, 2, 0x08, 1 };
@@ -37,24 +44,27 @@ static void handle_register(const struct connection *connection, struct slice cl
 {
     const struct account *account = connection->account;
     const struct bus_hooks *hooks = &connection->bus->hooks;
-    bool agrees = claim.length == strlen(account->name) &&
-                  memcmp(claim.data, account->name, claim.length) == 0;
+    bool agrees = claim.length == strlen(account->user.name) &&
+                  memcmp(claim.data, account->user.name, claim.length) == 0;
 
     if (account->uid == 0 && claim.length > 0) {
-        hooks->log("conn %lu registered as \"%.*s\"", connection->number, LOGGED(claim));
+        hooks->log(&connection->account->user, "conn %lu registered as \"%.*s\"",
+                   connection->number, LOGGED(claim));
         return;
     }
     if (!agrees && claim.length > 0)
-        hooks->log("conn %lu claimed to be \"%.*s\" but the kernel says App(\"%s\")",
-                   connection->number, LOGGED(claim), account->name);
-    hooks->log("conn %lu registered as \"%s\"", connection->number, account->name);
+        hooks->log(&connection->account->user,
+                   "conn %lu claimed to be \"%.*s\" but the kernel says App(\"%s\")",
+                   connection->number, LOGGED(claim), account->user.name);
+    hooks->log(&connection->account->user, "conn %lu registered as \"%s\"", connection->number,
+               account->user.name);
 }
 
 /* Returns NULL, or why the app's rules refuse it. */
 static const char *check_rules(const struct connection *connection, const struct frame *frame)
 {
     const struct bus_hooks *hooks = &connection->bus->hooks;
-    const void *identity = connection->account->identity;
+    const void *identity = connection->account->user.identity;
     const char *error = identity ? hooks->check(identity, frame->kind, frame->name) : NULL;
 
     if (error)
@@ -66,21 +76,25 @@ static const char *handle_subscribe(struct connection *connection, struct slice 
 {
     struct bus *bus = connection->bus;
     struct account *account = connection->account;
+    struct bus_usage *usage = account->user.usage;
 
     if (topics_find_subscription(&bus->topics, topic, connection))
         return NULL;
-    if (account->subscriptions == SUBSCRIPTIONS_MAX ||
+    if (usage->subscriptions == SUBSCRIPTIONS_MAX ||
         account->topic_bytes + topic.length > TOPIC_BYTES_MAX) {
-        bus->hooks.log("conn %lu (\"%s\") is at the limit of subscriptions", connection->number,
-                       account->name);
+        bus->hooks.log(&connection->account->user,
+                       "conn %lu (\"%s\") is at the limit of subscriptions", connection->number,
+                       account->user.name);
         return "over the limit of 4096 subscriptions, or 1 MiB of topic names, for one app";
     }
     topics_subscribe(&bus->topics, topic, connection, &connection->subscriptions);
-    account->subscriptions++;
+    usage->subscriptions++;
+    if (usage->subscriptions >= usage->subscriptions_lost)
+        usage->subscriptions_lost = 0;
     account->topic_bytes += topic.length;
     bus->hooks.counters->subscriptions++;
-    bus->hooks.log("conn %lu (\"%s\") subscribed to \"%.*s\"", connection->number, account->name,
-                   LOGGED(topic));
+    bus->hooks.log(&connection->account->user, "conn %lu (\"%s\") subscribed to \"%.*s\"",
+                   connection->number, account->user.name, LOGGED(topic));
     return NULL;
 }
 
@@ -88,7 +102,7 @@ static void unsubscribe(struct connection *connection, struct subscription *subs
 {
     if (!subscription)
         return;
-    connection->account->subscriptions--;
+    connection->account->user.usage->subscriptions--;
     connection->account->topic_bytes -= subscription->topic->length;
     connection->bus->hooks.counters->subscriptions--;
     connection->bus->room_made = true;
@@ -124,15 +138,37 @@ static const struct connection *find_full(const struct topic *topic,
     return NULL;
 }
 
-static void fan_out(const struct topic *topic, const struct connection *publisher,
-                    struct batch events)
+static bool all_take_any_payload(const struct topic *topic)
 {
+    for (struct subscription *s = LIST_FIRST(&topic->subscriptions); s; s = LIST_NEXT(s, of_topic))
+        if (s->connection->account->user.payloads != PAYLOAD_ANY)
+            return false;
+    return true;
+}
+
+static void fan_out(const struct topic *topic, const struct connection *publisher,
+                    struct batch events, enum payload_kind kind)
+{
+    const struct bus_hooks *hooks = &publisher->bus->hooks;
+    const struct bus_user *left_out = NULL;
+
     if (events.length > QUEUE_COPY_MAX)
         events.shared = block_new_shared((struct slice){ events.bytes, events.length });
-    for (struct subscription *s = LIST_FIRST(&topic->subscriptions); s; s = LIST_NEXT(s, of_topic))
-        if (s->connection != publisher && delivery_send(s->connection, &events))
-            publisher->bus->hooks.counters->delivered += events.frames;
+    for (struct subscription *s = LIST_FIRST(&topic->subscriptions); s;
+         s = LIST_NEXT(s, of_topic)) {
+        if (s->connection == publisher)
+            continue;
+        if (!(s->connection->account->user.payloads & kind))
+            left_out = &s->connection->account->user;
+        else if (delivery_send(s->connection, &events))
+            hooks->counters->delivered += events.frames;
+    }
     block_release(events.shared);
+    if (left_out) {
+        charge_chore(publisher);
+        hooks->withheld(&publisher->account->user, left_out,
+                        (struct slice){ topic->name, topic->length });
+    }
 }
 
 /* Events are written over the publishes that they come from, and are never longer. */
@@ -142,20 +178,22 @@ static size_t handle_publish(struct connection *publisher, struct frame *frame, 
     const struct topic *topic = topics_find(&publisher->bus->topics, frame->name);
     struct batch run = { bytes, FRAME_HEADER + frame_body_length(bytes), 1, NULL };
     bool is_plain = !frame->decoded;
+    bool is_opaque = !topic || all_take_any_payload(topic);
 
-    if (is_plain)
+    if (is_plain && is_opaque)
         extend_run(&run, available, frame->name);
     size_t used = run.length;
     if (topic) {
         publisher->awaited = find_full(topic, publisher, run.length);
         if (publisher->awaited)
             return 0;
+        enum payload_kind kind = is_opaque ? PAYLOAD_OTHER : payload_classify(frame->payload);
         frame->kind = FRAME_EVENT;
         if (is_plain)
             frame_turn_into_events(bytes, run.length);
         else
             run.length = frame_encode(frame, bytes);
-        fan_out(topic, publisher, run);
+        fan_out(topic, publisher, run, kind);
     }
     publisher->bus->hooks.counters->published += run.frames;
     accept_requests(publisher, run.frames);
@@ -190,11 +228,14 @@ static size_t dispatch(struct connection *connection, struct frame *frame, uint8
     case FRAME_EVENT:
     case FRAME_ACK:
         if (!connection->sent_garbage)
-            bus->hooks.log("conn %lu sent a frame that is no request; all such are ignored",
+            bus->hooks.log(&connection->account->user,
+                           "conn %lu sent a frame that is no request; all such are ignored",
                            connection->number);
         connection->sent_garbage = true;
+        charge_chore(connection);
         return size;
     }
+    charge_chore(connection);
     if (error)
         refuse_request(connection, error);
     else
@@ -207,7 +248,7 @@ size_t request_handle(struct connection *connection, uint8_t *bytes, size_t avai
     struct frame frame;
 
     connection->awaited = NULL;
-    if (!delivery_has_room_for_acks(connection))
+    if (connection->account->chores >= CHORES_PER_TICK || !delivery_has_room_for_acks(connection))
         return 0;
     frame_decode(&frame, bytes + FRAME_HEADER, frame_body_length(bytes));
     size_t used = dispatch(connection, &frame, bytes, available);

@@ -63,7 +63,8 @@ static void consume(struct connection *connection, uint8_t *bytes, size_t length
         size_t body = frame_body_length(at), size = FRAME_HEADER + body;
 
         if (body > FRAME_BODY_MAX) {
-            connection->bus->hooks.log("conn %lu is closed: a frame of %zu bytes is over 8 MiB",
+            connection->bus->hooks.log(&connection->account->user,
+                                       "conn %lu is closed: a frame of %zu bytes is over 8 MiB",
                                        connection->number, body);
             end_input(connection);
             return;
@@ -132,7 +133,7 @@ static void close_connection(struct connection *connection)
     delivery_stop(connection);
     close(connection->reader.fd);
     connection->bus->hooks.counters->connections--;
-    if (--account->connections == 0) {
+    if (--account->user.usage->connections == 0) {
         LIST_REMOVE(account, link);
         free(account);
     }
@@ -180,6 +181,18 @@ static void on_prepare(struct ev_loop *loop, ev_prepare *watcher, int events)
     }
 }
 
+static void on_tick(struct ev_loop *loop, ev_timer *watcher, int events)
+{
+    struct bus *bus = watcher->data;
+
+    (void)events;
+    ev_timer_stop(loop, watcher);
+    for (struct account *account = LIST_FIRST(&bus->accounts); account;
+         account = LIST_NEXT(account, link))
+        account->chores = 0;
+    bus->room_made = true;
+}
+
 static struct account *find_account(struct bus *bus, uid_t uid)
 {
     struct account *account = LIST_FIRST(&bus->accounts);
@@ -189,7 +202,10 @@ static struct account *find_account(struct bus *bus, uid_t uid)
     if (!account) {
         account = bus_checked(calloc(1, sizeof(*account)));
         account->uid = uid;
-        account->identity = bus->hooks.identify(uid, account->name);
+        account->user.payloads = PAYLOAD_ANY;
+        bus->hooks.identify(uid, &account->user);
+        if (!account->user.usage)
+            account->user.usage = &account->own_usage;
         LIST_INSERT_HEAD(&bus->accounts, account, link);
     }
     return account;
@@ -205,9 +221,9 @@ void bus_adopt(struct bus *bus, int fd)
         return;
     }
     struct account *account = find_account(bus, peer.uid);
-    if (account->connections == CONNECTIONS_MAX) {
-        bus->hooks.log("refused \"%s\": it is at the limit of %d connections", account->name,
-                       CONNECTIONS_MAX);
+    if (account->user.usage->connections == CONNECTIONS_MAX) {
+        bus->hooks.log(&account->user, "refused \"%s\": it is at the limit of %d connections",
+                       account->user.name, CONNECTIONS_MAX);
         close(fd);
         return;
     }
@@ -215,7 +231,7 @@ void bus_adopt(struct bus *bus, int fd)
     connection->bus = bus;
     connection->account = account;
     connection->number = ++bus->last_number;
-    account->connections++;
+    account->user.usage->connections++;
     bus->hooks.counters->connections++;
     delivery_init(connection, fd);
     ev_io_init(&connection->reader, on_readable, fd, EV_READ);
@@ -232,7 +248,8 @@ struct bus *bus_new(struct ev_loop *loop, const struct bus_hooks *hooks)
     TAILQ_INIT(&bus->waiting);
     TAILQ_INIT(&bus->dirty);
     ev_prepare_init(&bus->prepare, on_prepare);
-    bus->prepare.data = bus;
+    ev_timer_init(&bus->tick, on_tick, 0, TICK);
+    bus->prepare.data = bus->tick.data = bus;
     ev_prepare_start(loop, &bus->prepare);
     return bus;
 }
@@ -240,6 +257,7 @@ struct bus *bus_new(struct ev_loop *loop, const struct bus_hooks *hooks)
 void bus_free(struct bus *bus)
 {
     ev_prepare_stop(bus->loop, &bus->prepare);
+    ev_timer_stop(bus->loop, &bus->tick);
     free(bus->topics.buckets);
     free(bus);
 }

@@ -6,7 +6,7 @@
 #include <ev.h>
 #include <sys/types.h>
 
-#include "bus/frame.h"
+#include "bus/payload.h"
 
 #define BUS_NAME_SIZE 256
 
@@ -19,12 +19,31 @@ struct bus_counters {
     uint64_t denied;
 };
 
-struct bus_hooks {
-    /* One line, which may hold a client's bytes. */
-    void (*log)(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* What one user has of the bus. It outlasts a bus that dies, and then shows what was lost. */
+struct bus_usage {
+    uint32_t connections, subscriptions;
+    uint32_t subscriptions_lost; /* The bus clears it once the user has as many again. */
+    bool is_cut_off;             /* It had a connection that it will never make again. */
+};
 
-    /* Names the user, and returns what `check` needs to judge it, or NULL if all is allowed. */
-    const void *(*identify)(uid_t uid, char name[BUS_NAME_SIZE]);
+struct bus_user {
+    char name[BUS_NAME_SIZE];
+    const void *identity;    /* what `check` needs to judge it, or NULL if all is allowed */
+    unsigned payloads;       /* the kinds that its subscribers can take */
+    struct bus_usage *usage; /* may be NULL */
+};
+
+struct bus_hooks {
+    /* One line, which this user has caused and which may hold its bytes. */
+    void (*log)(const struct bus_user *user, const char *format, ...)
+        __attribute__((format(printf, 2, 3)));
+
+    /* `user` starts as one who has no name, may do anything and takes any payload. */
+    void (*identify)(uid_t uid, struct bus_user *user);
+
+    /* An event of this publisher was kept from a subscriber that could not take it. */
+    void (*withheld)(const struct bus_user *publisher, const struct bus_user *subscriber,
+                     struct slice topic);
 
     /* Returns NULL, or why this publish or subscribe is refused. */
     const char *(*check)(const void *identity, enum frame_kind kind, struct slice topic);

@@ -5,6 +5,7 @@
 #include "policy/paths.h"
 #include "policy/sandbox.h"
 
+#define APPS_MAX            64
 #define APP_NAME_MAX        200
 #define APP_NAME_CHARACTERS LOWERCASE DIGITS "-"
 #define EGRESS_PORT         8090

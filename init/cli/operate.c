@@ -59,6 +59,15 @@ static void add_counters(struct page *page, const struct node *counters)
     page_end_row(page);
 }
 
+static void add_lost_bus(struct page *page, const struct node *apps)
+{
+    for (size_t i = 0; i < node_count(apps); i++)
+        if (node_number(apps->items[i], "lostBus"))
+            page_line(page, BAD,
+                      "%s has been without the bus since that restarted; restart the container",
+                      field(apps->items[i], "name"));
+}
+
 int mode_status(const struct invocation *invocation)
 {
     AUTO_NODE struct node *status = client_ask(&(struct query){ .verb = CONTROL_STATUS });
@@ -78,6 +87,7 @@ int mode_status(const struct invocation *invocation)
         if (node_number(status, "pending"))
             page_line(&page, CAUTION, "%s waiting for approval; see --pending",
                       field(status, "pending"));
+        add_lost_bus(&page, node_get(status, "apps"));
         page_line(&page, healthy ? GOOD : BAD, healthy ? "healthy" : "unhealthy");
         page_print(&page);
     }

@@ -19,25 +19,48 @@ static struct member {
     bool has_topic_rules;
 } * members;
 
-static PRINTF(1, 2) void log_line(const char *format, ...)
+static PRINTF(2, 3) void log_line(const struct bus_user *user, const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
-    log_vfrom(BUS_NAME, format, args);
+    if (audit_admit(user->name, "bus_line"))
+        log_vfrom(BUS_NAME, format, args);
     va_end(args);
 }
 
-static const void *identify(uid_t uid, char name[BUS_NAME_SIZE])
+static enum sdk_runtime sdk_of(size_t app)
+{
+    return ((const struct bus_config *)self->config)->sdks[app];
+}
+
+static void identify(uid_t uid, struct bus_user *user)
 {
     int app = helper_find_app(self->config, uid);
 
     if (app < 0) {
-        snprintf(name, BUS_NAME_SIZE, uid == 0 ? "root" : "uid-%u", uid);
-        return NULL;
+        snprintf(user->name, BUS_NAME_SIZE, uid == 0 ? "root" : "uid-%u", uid);
+        return;
     }
-    snprintf(name, BUS_NAME_SIZE, "%s", members[app].policy->name);
-    return &members[app];
+    snprintf(user->name, BUS_NAME_SIZE, "%s", members[app].policy->name);
+    user->identity = &members[app];
+    user->usage = &self->counters->bus_apps[app];
+    if (sdk_of((size_t)app) == RUNTIME_PYTHON)
+        user->payloads = PAYLOAD_JSON | PAYLOAD_PYTHON_JSON;
+    else if (sdk_of((size_t)app) == RUNTIME_NODE)
+        user->payloads = PAYLOAD_JSON;
+}
+
+static void record_withheld(const struct bus_user *publisher, const struct bus_user *subscriber,
+                            struct slice topic)
+{
+    struct event event;
+    struct json *json = audit_begin_from(&event, BUS_NAME, "event_withheld", publisher->name);
+
+    json_bytes(json, "topic", (const char *)topic.data, smaller(topic.length, LOGGED_TOPIC_MAX));
+    json_string(json, "subscriber", subscriber->name);
+    json_string(json, "reason", "the payload is not JSON that its SDK can read");
+    audit_end(&event);
 }
 
 static const char *check(const void *identity, enum frame_kind kind, struct slice topic)
@@ -99,14 +122,32 @@ static void configure(struct helper *helper)
     }
 }
 
+/* What the last bus still had is what its death has cost. Berth's SDKs never connect again. */
+static void note_losses(size_t app)
+{
+    struct bus_usage *usage = &self->counters->bus_apps[app];
+    bool cuts_off = usage->connections && sdk_of(app) != RUNTIME_UNSTATED;
+
+    if (cuts_off || usage->subscriptions)
+        log_warning("restart the container, unless the app connects again by itself",
+                    "%s has lost its connection to the bus", members[app].policy->name);
+    usage->is_cut_off |= cuts_off;
+    if (usage->subscriptions > usage->subscriptions_lost)
+        usage->subscriptions_lost = usage->subscriptions;
+    usage->connections = usage->subscriptions = 0;
+}
+
 static void start(struct helper *helper)
 {
     const struct bus_config *config = (const struct bus_config *)helper->config;
-    struct bus_hooks hooks = { log_line, identify, check, unread, &helper->counters->bus };
+    struct bus_hooks hooks = { log_line, identify, record_withheld,
+                               check,    unread,   &helper->counters->bus };
 
     self = helper;
     members = xalloc(helper->config->app_count * sizeof(*members));
     configure(helper);
+    for (size_t i = 0; i < helper->config->app_count; i++)
+        note_losses(i);
     hooks.counters->connections = hooks.counters->subscriptions = 0;
     sock_diag_open();
     helper_listen(helper, config->listener, adopt, bus_new(helper->loop, &hooks));

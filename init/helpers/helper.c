@@ -173,6 +173,7 @@ static void load(void)
     close(HELPER_CONFIG);
     self.config = config;
     log_inherit(config->quiet);
+    audit_keep_all(config->audit_keeps_all);
     audit_open(config->boot_id, config->audit_file, config->audit_on_stderr);
     self.counters = mmap(NULL, sizeof(struct counters), PROT_READ | PROT_WRITE, MAP_SHARED,
                          config->counters, 0);

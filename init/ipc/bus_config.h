@@ -6,6 +6,8 @@
 struct bus_config {
     struct helper_config common;
     int listener;
+    enum sdk_runtime *sdks; /* one for each app */
+    size_t sdk_count;
 };
 
 coder bus_config_coder;

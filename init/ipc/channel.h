@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "bus/server.h"
+#include "policy/policy.h"
 
 #define HELPER_CONFIG  0
 #define HELPER_CHANNEL 1
@@ -37,6 +38,7 @@ struct note {
 /* In a memory file that helpers map and init reads for --status. */
 struct counters {
     struct bus_counters bus;
+    struct bus_usage bus_apps[APPS_MAX];
     struct broker_counters {
         uint64_t connections; /* open now */
         uint64_t allowed;

@@ -24,6 +24,7 @@ void helper_config_coder(struct codec *codec, void *value)
     codec_string(codec, "bootId", &config->boot_id);
     codec_bool(codec, "quiet", &config->quiet);
     codec_bool(codec, "auditOnStderr", &config->audit_on_stderr);
+    codec_bool(codec, "auditKeepsAll", &config->audit_keeps_all);
     CODEC_FD(codec, "auditFile", config->audit_file);
     CODEC_FD(codec, "counters", config->counters);
     CODEC_NUMBER(codec, "abi", config->abi, 0, INT32_MAX);

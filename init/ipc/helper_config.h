@@ -14,7 +14,7 @@ struct helper_app {
 
 struct helper_config {
     char *boot_id;
-    bool quiet, audit_on_stderr;
+    bool quiet, audit_on_stderr, audit_keeps_all;
     int audit_file; /* or -1 */
     int counters;   /* a memory file */
     int abi;

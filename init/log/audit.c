@@ -2,17 +2,23 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "init/log/log.h"
+#include "init/log/rate.h"
+
+/* Beyond our own line, for those that other processes may be writing at the same moment. */
+#define SPARE_ROOM 16384
 
 static struct {
     char boot_id[BOOT_ID_SIZE];
     int file;
     bool on_stderr;
-    bool failing;
-    bool torn; /* The last write left part of a line. */
+    bool keeps_all;
+    uint64_t lost; /* events that the file lacks */
+    bool torn;     /* The last write left part of a line. */
 } state = { .file = -1 };
 
 void audit_open(const char *boot_id, int file, bool on_stderr)
@@ -20,6 +26,16 @@ void audit_open(const char *boot_id, int file, bool on_stderr)
     memmove(state.boot_id, boot_id, strnlen(boot_id, BOOT_ID_SIZE - 1));
     state.file = file;
     state.on_stderr = on_stderr;
+}
+
+void audit_keep_all(bool keeps_all)
+{
+    state.keeps_all = keeps_all;
+}
+
+bool audit_keeps_all(void)
+{
+    return state.keeps_all;
 }
 
 void audit_resume(const char *path)
@@ -45,62 +61,155 @@ bool audit_is_on_stderr(void)
     return state.on_stderr;
 }
 
+static struct json *begin(struct event *event, const char *name, const char *app)
+{
+    *event = (struct event){ .name = name, .app = app, .json.out = &event->text };
+    json_open_map(&event->json, NULL);
+    return &event->json;
+}
+
 struct json *audit_begin_from(struct event *event, const char *source, const char *name,
                               const char *app)
 {
-    *event = (struct event){ .source = source, .app = app, .json.out = &event->text };
-    json_open_map(&event->json, NULL);
+    begin(event, name, app);
+    event->source = source;
     if (!source)
         json_string(&event->json, "source", "agent-init");
     json_string(&event->json, "event", name);
     return &event->json;
 }
 
-struct json *audit_begin(struct event *event, const char *name, const char *app)
+struct json *audit_begin_as(struct event *event, const char *source, const char *name,
+                            const char *app)
 {
-    struct json *json = audit_begin_from(event, NULL, name, NULL);
+    struct json *json = begin(event, name, app);
 
+    json_string(json, "source", source);
+    json_string(json, "event", name);
     json_string(json, "bootId", state.boot_id);
     if (app)
         json_string(json, "app", app);
     return json;
 }
 
-/* One write to an O_APPEND file, so lines from several processes stay whole. */
-static void record(const struct text *line)
+struct json *audit_begin(struct event *event, const char *name, const char *app)
 {
-    if (state.torn)
-        state.torn = write(state.file, "\n", 1) != 1;
-    ssize_t n = state.torn ? -1 : write(state.file, line->data, line->length);
-    bool failed = n != (ssize_t)line->length;
+    return audit_begin_as(event, "agent-init", name, app);
+}
 
-    if (failed && !state.failing)
+/* Ends the line. */
+static void add_time(struct text *line)
+{
+    struct timespec now = { 0 };
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    text_printf(line, ",\"timestamp\":%lld,\"timestampMs\":%lld}\n", (long long)now.tv_sec,
+                now.tv_sec * 1000LL + now.tv_nsec / 1000000);
+}
+
+/* A write to a full disk stops in mid-line, so the room is claimed first where that can be done. */
+static bool has_room(size_t length)
+{
+    struct stat status;
+
+    return fstat(state.file, &status) < 0 ||
+           fallocate(state.file, FALLOC_FL_KEEP_SIZE, status.st_size, (off_t)length + SPARE_ROOM) ==
+               0 ||
+           (errno != ENOSPC && errno != EDQUOT);
+}
+
+/* One write to an O_APPEND file, so lines from several processes stay whole. */
+static int append(const struct event *event)
+{
+    AUTO_TEXT struct text line = { 0 };
+
+    text_puts(&line, state.torn ? "\n{" : "{");
+    if (event->source)
+        text_printf(&line, "\"source\":\"%s\",\"bootId\":\"%s\",", event->source, state.boot_id);
+    text_puts(&line, event->text.data + 1);
+    add_time(&line);
+    ssize_t n = has_room(line.length) ? write(state.file, line.data, line.length) : -1;
+    if (n < 0)
+        return -errno;
+    state.torn = n == 0 ? state.torn : line.data[n - 1] != '\n';
+    return (size_t)n == line.length ? 0 : -ENOSPC;
+}
+
+static void record_loss(void)
+{
+    struct event event;
+
+    if (state.lost == 0)
+        return;
+    json_number(audit_begin(&event, "events_lost", NULL), "count", (int64_t)state.lost);
+    if (append(&event) == 0)
+        state.lost = 0;
+    text_free(&event.text);
+}
+
+static void report_left_out(const char *app, const char *kind, uint64_t count)
+{
+    struct event event;
+    struct json *json = audit_begin(&event, "events_left_out", app);
+
+    json_string(json, "kind", kind);
+    json_number(json, "count", (int64_t)count);
+    event.is_exempt = true;
+    audit_end(&event);
+}
+
+static void summarise(void)
+{
+    rate_take_counts(report_left_out);
+    record_loss();
+    if (state.lost)
+        log_later(summarise);
+}
+
+bool audit_admit(const char *app, const char *kind)
+{
+    if (state.keeps_all || rate_admit(app, kind))
+        return true;
+    log_later(summarise);
+    return false;
+}
+
+static void record(const struct event *event)
+{
+    record_loss();
+    int r = append(event);
+
+    if (r == 0)
+        return;
+    if (state.lost++ == 0)
         log_warning("free some space on its disk", "the audit log is missing events: %s",
-                    strerror(n < 0 ? errno : ENOSPC));
-    state.failing = failed;
-    state.torn |= failed && n > 0;
+                    strerror(-r));
+    log_later(summarise);
+}
+
+static void print(const struct event *event)
+{
+    AUTO_TEXT struct text line = { 0 };
+
+    if (event->source) {
+        text_printf(&line, "[%s] %s}\n", event->source, event->text.data);
+    } else {
+        text_puts(&line, event->text.data);
+        add_time(&line);
+    }
+    log_raw(&line);
 }
 
 void audit_end(struct event *event)
 {
-    AUTO_TEXT struct text printed = { 0 }, recorded = { 0 };
-    long long now = time(NULL);
-
     /* A broker's line has Berth's keys in Berth's order, so ours come after them. */
-    if (event->app)
+    if (event->source && event->app)
         json_string(&event->json, "app", event->app);
-    const char *fields = event->text.data + 1;
-    if (event->source && state.file >= 0)
-        text_printf(&recorded, "{\"source\":\"%s\",\"bootId\":\"%s\",%s,\"timestamp\":%lld}\n",
-                    event->source, state.boot_id, fields, now);
-    if (event->source)
-        text_printf(&printed, "[%s] {%s}\n", event->source, fields);
-    else
-        text_printf(&printed, "{%s,\"timestamp\":%lld}\n", fields, now);
-
-    if (state.file >= 0)
-        record(event->source ? &recorded : &printed);
-    if (state.on_stderr)
-        log_raw(&printed);
+    if (event->is_exempt || audit_admit(event->app, event->name)) {
+        if (state.file >= 0)
+            record(event);
+        if (state.on_stderr)
+            print(event);
+    }
     text_free(&event->text);
 }

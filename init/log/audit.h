@@ -11,14 +11,21 @@
 #define BOOT_ID_SIZE 37
 
 struct event {
-    const char *source;
-    const char *app;
+    const char *source, *name, *app;
+    bool is_exempt; /* from the limit on its rate, since no app can cause it */
     struct text text;
     struct json json;
 };
 
 /* Until this is called there are no events. `file` is -1 or open for appending. */
 void audit_open(const char *boot_id, int file, bool on_stderr);
+
+/* Otherwise an app's events of one kind are left out past the allowance of rate.h, and counted. */
+void audit_keep_all(bool keeps_all);
+bool audit_keeps_all(void);
+
+/* For lines that an app causes and that are no events. Returns whether one may be printed. */
+bool audit_admit(const char *app, const char *kind);
 
 /* If an earlier run left part of a line in the file, the next event starts a new one. */
 void audit_resume(const char *path);
@@ -27,8 +34,12 @@ const char *audit_boot_id(void);
 int audit_file(void);
 bool audit_is_on_stderr(void);
 
-/* `app` may be NULL. The caller adds its fields to what these return. */
+/* `name` must be static, and `app` may be NULL. The caller adds its fields to what these return. */
 struct json *audit_begin(struct event *event, const char *name, const char *app);
 struct json *audit_begin_from(struct event *event, const char *source, const char *name,
                               const char *app);
+
+/* Like audit_begin(), for the events that Berth's readers expect of another source. */
+struct json *audit_begin_as(struct event *event, const char *source, const char *name,
+                            const char *app);
 void audit_end(struct event *event);

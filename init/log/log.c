@@ -8,8 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define BACKLOG_MAX ((size_t)256 << 10)
-#define PATIENCE_MS 500
+#define BACKLOG_MAX   ((size_t)256 << 10)
+#define PATIENCE_MS   500
+#define SUMMARY_DELAY 2.0
 
 static struct {
     int fd;
@@ -21,6 +22,8 @@ static struct {
     unsigned long left_out;
     struct ev_loop *loop;
     ev_io writable;
+    ev_timer later;
+    void (*summarise)(void);
 } state = { .fd = STDERR_FILENO };
 
 void log_inherit(bool quiet)
@@ -101,10 +104,40 @@ static bool flush(void)
     return state.backlog.length == 0;
 }
 
-void log_drain(void)
+static void drain(void)
 {
     while (!flush() && !state.stuck)
         state.stuck = !wait_writable(PATIENCE_MS);
+}
+
+static void summarise_now(void)
+{
+    void (*summarise)(void) = state.summarise;
+
+    state.summarise = NULL;
+    if (summarise)
+        summarise();
+}
+
+void log_drain(void)
+{
+    summarise_now();
+    drain();
+}
+
+static void on_later(struct ev_loop *loop, ev_timer *watcher, int events)
+{
+    (void)loop, (void)watcher, (void)events;
+    summarise_now();
+}
+
+void log_later(void (*summarise)(void))
+{
+    state.summarise = summarise;
+    if (!state.loop || ev_is_active(&state.later))
+        return;
+    ev_timer_init(&state.later, on_later, SUMMARY_DELAY, 0);
+    ev_timer_start(state.loop, &state.later);
 }
 
 static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
@@ -116,10 +149,13 @@ static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
 
 void log_attach(struct ev_loop *loop)
 {
-    if (state.loop)
+    if (state.loop) {
         ev_io_stop(state.loop, &state.writable);
+        ev_timer_stop(state.loop, &state.later);
+    }
     state.loop = loop;
     ev_io_init(&state.writable, on_writable, state.fd, EV_WRITE);
+    summarise_now();
     if (loop && state.backlog.length)
         ev_io_start(loop, &state.writable);
 }
@@ -127,6 +163,7 @@ void log_attach(struct ev_loop *loop)
 void log_forked(void)
 {
     state.loop = NULL;
+    state.summarise = NULL;
     state.left_out = 0;
     text_cut(&state.backlog, 0);
 }
@@ -141,7 +178,7 @@ static void emit(const struct text *lines)
     }
     text_add(&state.backlog, lines->data, lines->length);
     if (!state.loop)
-        log_drain();
+        drain();
     else if (!ev_is_active(&state.writable) && !flush())
         ev_io_start(state.loop, &state.writable);
     errno = saved;

@@ -19,6 +19,9 @@ void log_attach(struct ev_loop *loop);
 void log_forked(void); /* The backlog is the parent's to write. */
 void log_drain(void);  /* before exit or exec */
 
+/* Calls `summarise` once: in two seconds if there is a loop, and before an exit at the latest. */
+void log_later(void (*summarise)(void));
+
 /* Prints "[source] text". */
 void log_from(const char *source, const char *format, ...) PRINTF(2, 3);
 void log_vfrom(const char *source, const char *format, va_list args) PRINTF(2, 0);

@@ -9,6 +9,7 @@
 #include "init/os/env.h"
 #include "policy/util/file.h"
 
+#define PYTHON_RUNTIME   "berth_sdk.runtime"
 #define NODE_RUNTIME     "node_modules/@berthos/sdk/dist/runtime.js"
 #define OLD_NODE_RUNTIME "node_modules/@berth/sdk/dist/runtime.js"
 
@@ -66,7 +67,7 @@ static void choose_runtime(const struct plan *plan, struct app *app)
                                : "give a command, or set runtime: in berth.yml",
                "nothing to run: %s has neither src/app.py nor dist/index.js", app->boundary.folder);
     if (app->runtime == RUNTIME_PYTHON) {
-        strings_split(&app->command, "python3 -m berth_sdk.runtime", " ");
+        strings_split(&app->command, "python3 -m " PYTHON_RUNTIME, " ");
     } else if (app->runtime == RUNTIME_NODE) {
         strings_add(&app->command, "node");
         strings_add(&app->command, has_file(app, OLD_NODE_RUNTIME) && !has_file(app, NODE_RUNTIME)
@@ -100,4 +101,17 @@ void plan_commands(struct plan *plan)
 {
     for (size_t i = 0; i < plan->app_count; i++)
         plan_command(plan, &plan->apps[i]);
+}
+
+enum sdk_runtime command_sdk(const struct app *app)
+{
+    for (size_t i = 1; i < app->command.count; i++) {
+        const char *word = app->command.items[i];
+
+        if (streq(word, PYTHON_RUNTIME))
+            return RUNTIME_PYTHON;
+        if (ends_with(word, NODE_RUNTIME) || ends_with(word, OLD_NODE_RUNTIME))
+            return RUNTIME_NODE;
+    }
+    return RUNTIME_UNSTATED;
 }

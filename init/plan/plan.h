@@ -8,8 +8,6 @@
 #include "init/plan/berth.h"
 #include "policy/daemons.h"
 
-#define APPS_MAX 64
-
 /* What the operator asked for. */
 struct settings {
     const char *policy_path, *manifest_path, *services_path, *audit_path, *spill_path;

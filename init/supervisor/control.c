@@ -114,6 +114,7 @@ static void handle_exec(const struct call *call)
     struct json *json = audit_begin(&event, "exec_requested", app->name);
     json_bytes(json, "command", text_string(&command), smaller(command.length, NOTE_TEXT_MAX));
     json_string(json, "effect", effect_names[verdict.effect]);
+    event.is_exempt = true;
     audit_end(&event);
 
     if (verdict.effect == EFFECT_ALLOW) {

@@ -11,6 +11,7 @@
 #include "init/log/refuse.h"
 #include "init/os/memory.h"
 #include "init/os/sockets.h"
+#include "init/plan/command.h"
 #include "init/plan/secrets.h"
 #include "init/supervisor/approvals.h"
 #include "init/supervisor/denials.h"
@@ -104,6 +105,7 @@ static struct helper_config common_config(const struct runtime *runtime, enum he
         .boot_id = (char *)audit_boot_id(),
         .quiet = plan->settings->quiet,
         .audit_on_stderr = audit_is_on_stderr(),
+        .audit_keeps_all = audit_keeps_all(),
         .audit_file = audit_file(),
         .counters = counters,
         .abi = plan->abi,
@@ -164,8 +166,12 @@ static void add_bus(const struct runtime *runtime, const struct listeners *liste
     add(HELPER_BUS);
     add_listener(HELPER_BUS, listeners->bus);
 
-    struct bus_config config = { common_config(runtime, HELPER_BUS), listeners->bus };
+    struct bus_config config = { .common = common_config(runtime, HELPER_BUS),
+                                 .listener = listeners->bus };
+    EACH_APP (app, runtime->plan)
+        *APPEND(config.sdks, config.sdk_count) = command_sdk(app);
     configure(HELPER_BUS, bus_config_coder, &config.common);
+    free(config.sdks);
 }
 
 static void add_broker(struct ev_loop *loop, const struct runtime *runtime,

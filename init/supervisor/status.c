@@ -5,13 +5,16 @@
 #include "init/supervisor/helpers.h"
 #include "init/supervisor/services.h"
 
-static bool write_apps(struct json *json, const struct supervisor *supervisor)
+static bool write_apps(struct json *json, const struct supervisor *supervisor,
+                       const struct counters *counters)
 {
     bool healthy = true;
 
     json_open_list(json, "apps");
     for (size_t i = 0; i < supervisor->runtime->plan->app_count; i++) {
         const struct child *child = &supervisor->children[i];
+        const struct bus_usage *bus = &counters->bus_apps[i];
+        bool has_lost_bus = bus->is_cut_off || bus->subscriptions_lost;
 
         json_open_map(json, NULL);
         json_string(json, "name", child->instance->app->name);
@@ -20,8 +23,10 @@ static bool write_apps(struct json *json, const struct supervisor *supervisor)
                     child->pid ? child->pid : child->exit_code);
         json_number(json, "uid", child->instance->boundary.identity.uid);
         json_string(json, "network", network_class_names[child->instance->boundary.network]);
+        if (has_lost_bus)
+            json_bool(json, "lostBus", true);
         json_close(json);
-        healthy &= child->pid != 0;
+        healthy &= child->pid && !has_lost_bus;
     }
     json_close(json);
     return healthy;
@@ -61,7 +66,7 @@ void status_write(struct json *json, const struct supervisor *supervisor)
     helpers_count(&counters);
     json_open_map(json, NULL);
     json_string(json, "bootId", audit_boot_id());
-    bool healthy = write_apps(json, supervisor);
+    bool healthy = write_apps(json, supervisor, &counters);
     healthy &= write_services(json);
     json_open_map(json, "bus");
     json_number(json, "connections", (int64_t)counters.bus.connections);

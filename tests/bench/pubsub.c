@@ -48,6 +48,11 @@ static struct tape record(struct bytes head, size_t payload_size, struct bytes e
 
         memcpy(frame, head.data, head.length);
         fill_with_noise(frame + head.length, payload_size, i);
+
+        /* A JSON string, since an app on one of Berth's runtimes is sent nothing else. */
+        for (size_t j = 0; j < payload_size; j++)
+            frame[head.length + j] =
+                j == 0 || j == payload_size - 1 ? '"' : 'a' + frame[head.length + j] % 26;
         memcpy(frame + head.length + payload_size, ending.data, ending.length);
     }
     return tape;

@@ -1,12 +1,19 @@
 """--audit-log: a record that apps can neither write nor forge."""
 
 import json
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
-from harness import at_abi, attempt
+from harness import at_abi, attempt, eventually
+from harness.apps import shell_app
+from harness.broker import GRANT
+from harness.bus import PUBLISH, SUBSCRIBE, Bus, frame
 
 LOG = "/var/log/audit.jsonl"
+APP = 10000
+NO_TOPICS = {"rules": [{"effect": "deny", subject: "*"} for subject in ("publish", "subscribe")]}
 
 
 def records(box):
@@ -39,6 +46,7 @@ def test_it_records_boots_decisions_and_exits_and_nothing_that_an_app_prints(box
         ("agent-init", "boot_ended", None),
     ]
     assert first[-1]["exitCode"] == 3 and all(each["timestamp"] > 0 for each in first)
+    assert all(each["timestampMs"] // 1000 == each["timestamp"] for each in first)
     assert box.path(LOG).stat().st_mode & 0o777 == 0o600
 
     running = box.idle("--audit-log", LOG)
@@ -106,17 +114,56 @@ def test_a_place_that_an_app_could_reach_is_refused(box):
     assert "is also the app's stdio" in box.read(LOG)
 
 
-def test_a_full_disk_is_warned_of_and_the_next_boot_starts_on_a_line_of_its_own(box):
+def test_a_line_that_an_earlier_run_left_torn_is_not_continued(box):
     box.manifest()
+    box.write(LOG, '{"event":"to')
+    box.run("--audit-log", LOG, "true").ok()
+    assert json.loads(box.read(LOG).splitlines()[1])["event"] == "boot_started"
+
+
+def test_after_a_full_disk_every_line_parses_and_the_loss_is_recorded(box):
+    box.manifest(GRANT, sandbox=NO_TOPICS)
     script = f"""
-        mount -t tmpfs -o size=4k small /var/log
-        printf '%4000s\\n' >{LOG}
-        agent-init --audit-log {LOG} true
-        mount -o remount,size=1m /var/log
-        agent-init --audit-log {LOG} true
-        cat {LOG}
+        mount -t tmpfs -o size=64k small /var/log
+        exec agent-init --audit-log {LOG} sh -c 'echo app-is-up; exec sleep 600'
     """
-    result = box.plain("sh", "-ec", script, privileged=True).ok()
-    assert "the audit log is missing events: No space left" in result.err
-    _, torn, first, *_ = result.out.splitlines()
-    assert len(torn) == 95 and json.loads(first)["event"] == "boot_started"
+    running = box.start_plain("sh", "-ec", script, privileged=True).wait_for("app-is-up")
+    with Bus(box, running) as bus:
+        client, log = bus.client(APP), Path(f"/proc/{running.pid}/root{LOG}")
+        for _ in range(500):
+            client.ask(PUBLISH, "t")
+        running.ask("--exec", "curl", "-s", "http://denied.test/[1-100]").ok()
+        running.wait_for("the audit log is missing events: No space left")
+        running.exec("mount", "-o", "remount,size=1m", "/var/log").ok()
+
+        def total(name):
+            found = [json.loads(line) for line in log.read_text().splitlines()]
+            return sum(each.get("count", 1) for each in found if each["event"].startswith(name))
+
+        caused = ("publish_denied", "navigate_denied", "exec_requested", "events_lost")
+        eventually(lambda: total(caused) >= 601, "the count of what was lost")
+        assert 0 < total("publish_denied") < 500 and total(caused) == 601
+
+
+@pytest.mark.parametrize("is_limited", [True, False])
+def test_a_flood_is_counted_and_hides_neither_another_app_nor_another_kind(box, is_limited):
+    for name in "noisy", "quiet":
+        shell_app(box, name, "echo up-$HOME >&2; exec sleep 600", sandbox=NO_TOPICS)
+    env = {} if is_limited else {"AGENT_INIT_AUDIT_LIMIT": 0}
+    running = box.start("--audit-log", LOG, "--quiet", env=env).wait_for("up-/tmp/quiet")
+    count = 10_000
+    with Bus(box, running) as bus:
+        noisy, quiet = bus.client(APP), bus.client(APP + 1)
+        refusal = noisy.ask(PUBLISH, "t")
+        reader = bus.meanwhile(noisy.expect, refusal * (count - 1))
+        noisy.send(frame(PUBLISH, "t") * (count - 1))
+        reader.result()
+        noisy.ask(SUBSCRIBE, "t"), quiet.ask(PUBLISH, "t")
+    running.stop()
+    kept = Counter((each["event"], each.get("app")) for each in records(box))
+    summaries = [each for each in records(box) if each["event"] == "events_left_out"]
+    left_out = sum(each["count"] for each in summaries)
+    assert {(each["app"], each["kind"]) for each in summaries} <= {("noisy", "publish_denied")}
+    assert kept["publish_denied", "noisy"] + left_out == count
+    assert left_out > count / 2 if is_limited else left_out == 0
+    assert kept["subscribe_denied", "noisy"] == kept["publish_denied", "quiet"] == 1

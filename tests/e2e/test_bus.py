@@ -226,6 +226,18 @@ def test_a_restarted_bus_takes_over_the_socket_and_keeps_its_rules(bus):
     assert (status["bus"]["connections"], status["bus"]["subscriptions"]) == (2, 1)
 
 
+def test_after_a_restart_the_container_is_unhealthy_until_the_app_has_subscribed_again(bus):
+    old = bus.client(APP).subscribe("a").subscribe("b")
+    assert bus.running.status()["healthy"]
+    os.kill(bus.running.child("context-bus"), signal.SIGKILL)
+    assert old.is_closed()
+    new = bus.client(APP).subscribe("a")
+    bus.running.wait_for("notes has lost its connection to the bus")
+    assert not bus.running.status()["healthy"]
+    new.subscribe("b")
+    assert bus.running.status()["healthy"]
+
+
 def test_what_an_app_publishes_as_it_exits_is_delivered(box):
     box.manifest()
     script = "echo up >&2; read go; exec agent-init --publish last 1"

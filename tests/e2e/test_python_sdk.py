@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness.apps import list_app, rpc, start_ready
+from harness.bus import EVENT, PUBLISH, Bus, frame
 
 APP = """
 import pathlib, queue
@@ -86,7 +87,23 @@ def test_with_stdin_on_dev_null_it_stays_and_serves_its_socket_and_the_bus(box, 
     listener.wait().refused("the bus has closed the connection", code=1)
     running.ask("--publish", "notes", "1").ok()
     assert "Broken pipe" in rpc(running, "notes", "publish", topic="out", count=1)["error"]
-    assert running.status()["healthy"] and running.stop().code == 143
+    assert not running.status()["healthy"] and running.status()["apps"][0]["lostBus"]
+    assert "notes has been without the bus" in running.ask("--status").out
+    assert running.stop().code == 143
+
+
+def test_a_payload_that_would_end_its_reader_is_kept_from_it_and_reaches_others(box, sdk):
+    single_app(box)
+    running = box.start(stdin=subprocess.DEVNULL).wait_for('subscribed to "notes"')
+    fatal = [b"{", b"\xff", b'"\xed\xa0\x80"', b"1" * 5000, b"[" * 5000 + b"]" * 5000]
+    with Bus(box, running) as bus:
+        publisher, raw = bus.client(), bus.client().subscribe("notes")
+        payloads = [b'{"number": 1}', *fatal, b'{"number": 2, "a": [NaN, "\\u0000"]}']
+        publisher.send(b"".join(frame(PUBLISH, "notes", each) for each in payloads))
+        raw.expect(b"".join(frame(EVENT, "notes", each) for each in payloads))
+    assert rpc(running, "notes", "receive", count=2)["result"] == [1, 2]
+    events = running.stop().events("event_withheld")
+    assert [(each["app"], each["subscriber"]) for each in events] == [("root", "notes")] * 5
 
 
 def test_a_burst_between_two_apps_arrives_whole_and_the_governor_is_heard_or_warned_of(box, sdk):

@@ -7,29 +7,41 @@
 #include "bus/server.h"
 #include "tests/fuzz/fuzz.h"
 
-#define CLIENTS    3
-#define ROUNDS_MAX 10000
+#define CLIENTS        3
+#define ROUNDS_AT_ONCE 20
+#define ROUNDS_MAX     10000
+
+static bool takes_only_json;
 
 struct peer {
     int fd;
     struct text sent, received;
 };
 
-static PRINTF(1, 2) void format_and_drop(const char *format, ...)
+static PRINTF(2, 3) void format_and_drop(const struct bus_user *user, const char *format, ...)
 {
     AUTO_TEXT struct text line = { 0 };
     va_list args;
 
+    (void)user;
     va_start(args, format);
     text_vprintf(&line, format, args);
     va_end(args);
 }
 
-static const void *identify(uid_t uid, char name[BUS_NAME_SIZE])
+static void identify(uid_t uid, struct bus_user *user)
 {
     (void)uid;
-    memcpy(name, "app", sizeof("app"));
-    return name;
+    memcpy(user->name, "app", sizeof("app"));
+    user->identity = user;
+    user->payloads = takes_only_json ? PAYLOAD_JSON : PAYLOAD_ANY;
+}
+
+static void ignore_withheld(const struct bus_user *publisher, const struct bus_user *subscriber,
+                            struct slice topic)
+{
+    (void)publisher, (void)subscriber, (void)topic;
+    HOLDS(takes_only_json);
 }
 
 static bool is_forbidden(struct slice topic)
@@ -100,6 +112,7 @@ void fuzz_bus(const uint8_t *data, size_t size)
     struct bus_counters counters = { 0 };
     const struct bus_hooks hooks = { .log = format_and_drop,
                                      .identify = identify,
+                                     .withheld = ignore_withheld,
                                      .check = check,
                                      .unread = nothing_unread,
                                      .counters = &counters };
@@ -108,6 +121,8 @@ void fuzz_bus(const uint8_t *data, size_t size)
     struct peer peers[CLIENTS] = { 0 };
     size_t events = 0;
 
+    takes_only_json = size % 2;
+    payload_classify((struct slice){ data, size });
     for (struct peer *peer = peers; peer < peers + CLIENTS; peer++) {
         int pair[2];
 
@@ -126,8 +141,11 @@ void fuzz_bus(const uint8_t *data, size_t size)
     }
     for (struct peer *peer = peers; peer < peers + CLIENTS; peer++)
         shutdown(peer->fd, SHUT_WR);
-    for (int round = 0; round < ROUNDS_MAX && counters.connections > 0; round++)
+    for (int round = 0; round < ROUNDS_MAX && counters.connections > 0; round++) {
         run_round(loop, peers);
+        if (round > ROUNDS_AT_ONCE)
+            usleep(1000); /* for the next tick */
+    }
 
     for (struct peer *peer = peers; peer < peers + CLIENTS; peer++) {
         events += check_replies(peer);
