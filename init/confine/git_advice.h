@@ -7,4 +7,3 @@
 /* Warns with the command that fixes it. `env` is the app's. With no git that is out of the app's
  * reach, it does nothing. */
 void git_advice_print(const struct boundary *boundary, const struct strings *env);
-#define git_advise(boundary, env) ((void)0) /* until spawn.c has dropped its call */

@@ -257,7 +257,7 @@ static void add_entries(struct planner *planner, const struct protect_set *set, 
 
         if (!set->hides)
             add_readonly(planner, path, strchr(*name, '*') ? &except : NULL);
-        else if (!is_virtual_environment(path))
+        else if (strchr(*name, '*') || !is_virtual_environment(path))
             add_hidden_pattern(planner, path, &except);
     }
 }
@@ -387,16 +387,18 @@ static void check_hard_links(struct planner *planner)
     free(planner->shared);
 }
 
-/* A mount needs something to sit on, and falls off when the user replaces that, as git does with
- * its configuration. */
-static bool suits_a_mount(const struct path_rule *rule)
+/* A mount needs something to sit on. In a subfolder that folder would have to be pinned by a mount
+ * too, and then nothing could be renamed into or out of it. */
+static bool suits_a_mount(const struct protection *protection, const struct path_rule *rule)
 {
+    AUTO_FREE char *folder = path_parent(rule->path);
     struct stat status;
 
     return !rule->hides && !rule->is_pattern && lstat(rule->path, &status) == 0 &&
-           !S_ISLNK(status.st_mode);
+           !S_ISLNK(status.st_mode) && streq(protection_place(protection, folder).root, folder);
 }
 
+/* A mount falls off when the user replaces its file, as git does, so the sets never get one. */
 static enum protection_means choose_means(const struct planner *planner)
 {
     const struct protection *protection = planner->protection;
@@ -405,7 +407,7 @@ static enum protection_means choose_means(const struct planner *planner)
     for (size_t i = 0; i < protection->rule_count; i++) {
         if (is_in_root(planner, protection->rules[i].path)) {
             needs_more = true;
-            mounts_suffice = mounts_suffice && suits_a_mount(&protection->rules[i]);
+            mounts_suffice = mounts_suffice && suits_a_mount(protection, &protection->rules[i]);
         }
     }
     if (!needs_more)

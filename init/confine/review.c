@@ -1,5 +1,6 @@
 #include "init/confine/review.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -21,11 +22,16 @@ static const struct {
     [FOUND_REPOSITORY] = { "repository",
                            "is a git repository whose settings or hooks the run made or changed",
                            "read its config and hooks before you run git in or above it" },
+    [FOUND_MOVED_REPOSITORY] = { "moved-repository",
+                                 "is an unprotected git repository that the run may have moved "
+                                 "there",
+                                 "if it is new there, read its config and hooks before you run "
+                                 "git" },
     [FOUND_GIT_SCRIPT] = { "rebase", "is an unfinished rebase, which can run commands",
                            "read it before git rebase --continue" },
     [FOUND_TOOL_SETTING] = { "setting", "was made or changed, and a tool may run or obey it",
                              "read it before you open that folder with an editor, shell or agent" },
-    [FOUND_MODE] = { "mode", "is protected, but its permissions or times were changed",
+    [FOUND_MODE] = { "mode", "is protected, but its permissions were changed, or you edited it",
                      "check with ls -l that it can be run if, and only if, it should" },
     [FOUND_SOCKET] = { "socket", "is a socket that has taken a protected name", "remove it" },
     [FOUND_SHUT] = { "unreadable", "could not be checked for what the run left there",
@@ -106,15 +112,26 @@ static bool examine(const struct visit *visit, struct stat *status)
     return fstatat(visit->folder, visit->name, status, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-/* Landlock has no right for chmod. A file that the user wrote meanwhile has a new mtime too. */
+/* Of the path, or else of the nearest folder above it that can be examined. */
+static bool has_new_ctime(const struct review *review, const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    struct stat status;
+
+    if (lstat(path, &status) == 0)
+        return is_since(review, status.st_ctim);
+    return streq(path, "/") || has_new_ctime(review, parent);
+}
+
+/* Landlock has no right for chmod, nor for setting the times by which we might tell it from an edit
+ * of the user's. */
 static enum visit_next on_protected(const struct visit *visit, void *context)
 {
     struct review *review = context;
-    struct stat status;
+    AUTO_FREE char *parent = path_parent(visit->path);
 
-    if (examine(visit, &status) && is_since(review, status.st_ctim) &&
-        !is_since(review, status.st_mtim))
-        add(review, FOUND_MODE, visit->path);
+    if (has_new_ctime(review, visit->path))
+        add(review, visit->error ? FOUND_SHUT : FOUND_MODE, visit->error ? parent : visit->path);
     return review->count < FINDINGS_MAX ? VISIT_ENTER : VISIT_STOP;
 }
 
@@ -146,11 +163,26 @@ static bool has_changed(struct search *search, const char *folder, const char *n
     return search->found;
 }
 
-static void check_git_folder(struct search *search, const char *folder)
+/* A rename stamps only what is renamed. A new entry stamps its folder too, so this is no proof. */
+static bool may_have_moved(const struct search *search, const char *path)
 {
-    for (const char *const *name = git_folder_routes; *name; name++)
-        if (has_changed(search, folder, *name))
-            add(search->review, FOUND_REPOSITORY, folder);
+    struct bearing write = protection_place(search->protection, path).write;
+    AUTO_FREE char *parent = path_parent(path);
+
+    if (write.rule || write.below || streq(path, search->project))
+        return false;
+    return has_new_ctime(search->review, path) || may_have_moved(search, parent);
+}
+
+/* `path` is a git folder, or a file that points to one. */
+static void check_repository(struct search *search, const char *path, bool is_folder)
+{
+    bool is_changed = !is_folder && has_changed(search, "/", path);
+
+    for (const char *const *name = git_folder_routes; is_folder && *name; name++)
+        is_changed = is_changed || has_changed(search, path, *name);
+    if (is_changed || may_have_moved(search, path))
+        add(search->review, is_changed ? FOUND_REPOSITORY : FOUND_MOVED_REPOSITORY, path);
 }
 
 static void check_git_mark(struct search *search, const struct visit *visit)
@@ -159,14 +191,12 @@ static void check_git_mark(struct search *search, const struct visit *visit)
 
     if (name_matches("HEAD", visit->name)) {
         if (is_git_folder(visit->folder, "."))
-            check_git_folder(search, folder);
+            check_repository(search, folder, true);
     } else if (!name_matches(".git", visit->name)) {
         if (has_changed(search, folder, visit->name))
             add(search->review, FOUND_GIT_SCRIPT, visit->path);
-    } else if (S_ISDIR(visit->type)) {
-        check_git_folder(search, visit->path);
-    } else if (has_changed(search, folder, visit->name)) {
-        add(search->review, FOUND_REPOSITORY, visit->path);
+    } else {
+        check_repository(search, visit->path, S_ISDIR(visit->type));
     }
 }
 
@@ -186,7 +216,8 @@ static enum visit_next on_entry(const struct visit *visit, void *context)
         return VISIT_STOP;
     }
     if (visit->error) {
-        if (!examine(visit, &status) || is_since(search->review, status.st_ctim))
+        if (visit->error != EACCES || has_new_ctime(search->review, visit->path) ||
+            may_have_moved(search, visit->path))
             add(search->review, FOUND_SHUT, visit->path);
         return VISIT_SKIP;
     }
@@ -199,6 +230,16 @@ static enum visit_next on_entry(const struct visit *visit, void *context)
              has_changed(search, "/", visit->path))
         add(search->review, FOUND_TOOL_SETTING, visit->path);
     return ends_with(visit->path, "/.git/objects") ? VISIT_SKIP : VISIT_ENTER;
+}
+
+struct timespec review_start(const struct protection *protection)
+{
+    CLEANUP(review_free) struct review review = { .since = review_now() };
+
+    review_protected(&review, protection);
+    while (review.count && review_now().tv_nsec == review.since.tv_nsec)
+        nanosleep(&(struct timespec){ .tv_nsec = 500000 }, NULL);
+    return review_now();
 }
 
 void review_projects(struct review *review, const struct protection *protection)
@@ -224,16 +265,17 @@ static void log_kind(const struct review *review, enum finding_kind kind, const 
          finding < review->findings + review->count; finding++) {
         struct event event;
 
-        if (finding->kind != kind || ++count > LINES_A_KIND)
+        if (finding->kind != kind)
             continue;
-        log_warning(kinds[kind].fix, "%s %s", finding->path, kinds[kind].words);
+        if (++count <= LINES_A_KIND)
+            log_warning(kinds[kind].fix, "%s %s", finding->path, kinds[kind].words);
         struct json *json = audit_begin(&event, "path_needs_review", app);
         json_string(json, "kind", kinds[kind].name);
         json_string(json, "path", finding->path);
         audit_end(&event);
     }
     if (count > LINES_A_KIND)
-        log_warning("--changes FILE lists all that a run changes", "and %zu more of that kind",
+        log_warning("--audit-log FILE gets each of them", "and %zu more of that kind",
                     count - LINES_A_KIND);
 }
 

@@ -8,6 +8,7 @@
 
 enum finding_kind {
     FOUND_REPOSITORY,
+    FOUND_MOVED_REPOSITORY,
     FOUND_GIT_SCRIPT, /* an unfinished rebase, which may have commands to run */
     FOUND_TOOL_SETTING,
     FOUND_MODE, /* of a protected file */
@@ -32,6 +33,9 @@ bool review_applies(const struct protection *protection);
 
 /* The present, by the clock that stamps files. */
 struct timespec review_now(void);
+
+/* The same, but first lets that clock tick if a protected file has only just been written. */
+struct timespec review_start(const struct protection *protection);
 
 /* Whether a file of this name could be a finding. */
 bool review_minds(const struct protection *protection, const char *name);

@@ -164,7 +164,8 @@ int resolve(char out[PATH_MAX], const struct lookup *lookup)
     stpcpy(stpcpy(mempcpy(resolver.rest, base, base_length), "/"), lookup->path);
     int r = probe(lookup, resolver.rest);
     resolver.lookup = lookup;
-    resolver.done = memcpy(out, base, base_length);
+    resolver.done = out;
+    stpcpy(out, base);
     resolver.links = 0;
     resolver.is_linkless = r == 1;
     cut(&resolver, base_length);

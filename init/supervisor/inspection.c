@@ -88,7 +88,9 @@ void inspection_begin(struct inspection *inspection, const struct runtime *runti
         open_list(inspection, runtime);
     for (size_t i = 0; i < runtime->plan->app_count && runtime->plan->kind != RUN_EXEC; i++)
         git_advice_print(&runtime->instances[i].boundary, &runtime->instances[i].env);
-    inspection->since = review_now();
+    EACH_INSTANCE (instance, runtime)
+        if (review_applies(&instance->boundary.protection))
+            inspection->since = review_start(&instance->boundary.protection);
 }
 
 /* In a write grant, an app may have put something else in the file's place. */

@@ -91,11 +91,17 @@ def test_a_protected_file_cannot_be_changed(project, path, abi):
 def test_readonly_holds_by_either_means(project, mounts):
     if mounts and project.box.plain("unshare", "-Urm", "true", user=USER).code:
         pytest.skip("needs user namespaces")
-    project.outside("mkdir -p conf/deep; echo x >conf/deep/file")
-    flags = ("--readonly", "conf/deep/file")
-    parent = project.sh("cat conf/deep/file /proc/$PPID/comm", *flags, mounts=mounts).ok().out
+    project.outside("mkdir conf; echo x >conf/file")
+    flags = ("--readonly", "conf")
+    parent = project.sh("cat conf/file /proc/$PPID/comm", *flags, mounts=mounts).ok().out
     assert parent == ("x\nagent-init\n" if mounts else "x\nfile-guard\n")
-    assert_all_refused(project, ways_to_change("conf/deep/file"), *flags, mounts=mounts)
+    assert_all_refused(project, ways_to_change("conf/file"), *flags, mounts=mounts)
+
+
+def test_a_readonly_file_leaves_its_folder_open_to_renames(project):
+    project.sh(
+        "git mv README src; git mv src/README .; no 'rm src/file'", "--readonly", "src/file"
+    ).ok()
 
 
 def test_a_run_that_protects_nothing_has_no_guard(project):
@@ -148,7 +154,9 @@ def test_a_hidden_file_can_be_neither_read_nor_changed(project, flags, abi):
 def test_env_spares_the_example_and_a_virtual_environment(project):
     script = "cat .env.example; echo MORE= >>.env.example; cat README src/file"
     assert project.sh(script, *ALL_SETS).ok().out == "KEY=\none\none\n"
-    project.outside("rm .env; mkdir .env; echo home >.env/pyvenv.cfg")
+    project.outside("mv .env .env.local; mkdir .env '.env.*'")
+    project.outside("echo home | tee .env/pyvenv.cfg '.env.*/pyvenv.cfg'")
+    project.sh("no 'cat .env.local'", *ALL_SETS).ok()
     assert project.sh("cat .env/pyvenv.cfg; touch .env/new", *ALL_SETS).ok().out == "home\n"
 
 

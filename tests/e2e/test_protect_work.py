@@ -193,6 +193,13 @@ def test_the_advice_for_a_hidden_file_that_git_wants_works(project, state, mount
         ),
         ("echo >src/.envrc", "src/.envrc was made or changed"),
         ("chmod -x .git/hooks/pre-commit", ".git/hooks/pre-commit is protected, but its perm"),
+        (
+            "cd .git/hooks; chmod -x pre-commit; touch -c pre-commit",
+            ".git/hooks/pre-commit is prot",
+        ),
+        ("chmod 0 .git", ".git could not be checked"),
+        ("mv src/deep lifted", "lifted/old/.git is an unprotected git repository"),
+        ("mkdir a; mv src/deep/old/.git a", "a/.git is an unprotected git repository"),
         ("mkdir src/a; chmod 600 src/a", "src/a could not be checked"),
         ("git init -q a; kill -9 $PPID; sleep 60", "a/.git is a git repository"),
     ],
@@ -201,6 +208,18 @@ def test_the_end_of_the_run_warns_of_what_could_run_later(project, script, warni
     project.outside("git init -q src/deep/old; echo deep >>.git/info/exclude; sleep 0.05")
     assert project.sh("echo x >>src/file; git commit -qam two", *READONLY).ok().err == ""
     assert f"{WORKSPACE}/{warning}" in project.sh(script, *READONLY, env=at_abi(4)).err
+
+
+def test_decoys_keep_no_finding_out_of_the_audit_log(project):
+    script = "for i in $(seq 12); do mkdir $i; echo gitdir: x >$i/.git; done"
+    err = project.sh(script, *READONLY, "--audit-log", "/home/user/audit").ok().err
+    assert "and 2 more" in err
+    assert project.box.read("/home/user/audit").count('"path_needs_review"') == 12
+
+
+def test_what_was_written_just_before_the_run_is_no_finding(project):
+    run = "echo >>.git/config; agent-init --containment workspace-write --protect git true 2>&1; "
+    assert project.outside(run * 5) == ""
 
 
 def changes(box, path):
