@@ -1,13 +1,9 @@
 #include "policy/manifest.h"
 
-#include <math.h>
-
 #include "policy/compile.h"
 #include "policy/kinds.h"
 #include "policy/util/node_yaml.h"
 #include "policy/util/schema.h"
-
-#define INTEGER_MAX ((int64_t)1 << 53)
 
 static void check_version(const struct node *version, struct diags *diags)
 {
@@ -102,31 +98,6 @@ static void read_governance(struct policy *policy, const struct node *root, bool
     }
 }
 
-static int64_t read_count(const struct node *map, const char *key, struct diags *diags)
-{
-    return expect_integer(node_get(map, key), 1, INTEGER_MAX, diags) ? node_number(map, key) : 0;
-}
-
-static void read_resources(struct resources *out, const struct node *map, struct diags *diags)
-{
-    static const char *const keys[] = { "cpu", "memory_mb", "gpu", "pids", NULL };
-    const struct node *cpu = node_get(map, "cpu");
-
-    if (!expect_type(map, NODE_MAP, diags))
-        return;
-    if (expect_type(cpu, NODE_NUMBER, diags)) {
-        out->cpu = cpu->number;
-        if (!isfinite(cpu->number) || cpu->number <= 0) {
-            node_error(diags, cpu, "must be a finite number above 0");
-            diag_fix(diags, "write a number of cores, like 0.5");
-        }
-    }
-    out->memory_mb = read_count(map, "memory_mb", diags);
-    out->gpu = read_count(map, "gpu", diags);
-    out->pids = read_count(map, "pids", diags);
-    warn_of_misspelt_keys(map, keys, diags);
-}
-
 static const char *blank_fault(const char *command)
 {
     return command[strspn(command, " \t\r\n")] ? NULL : "is blank";
@@ -188,7 +159,7 @@ struct policy *manifest_parse(const struct text *source, const struct site *site
     expect_strings(node_get(root, "on_agent_ready"), NULL, NULL, NULL, diags);
     expect_variables(node_get(root, "secrets"), NULL, diags);
     check_expose(root, diags);
-    read_resources(&policy->resources, node_get(root, "resources"), diags);
+    resources_read(&policy->resources, node_get(root, "resources"), diags);
     sandbox_read(&policy->sandbox, node_get(root, "sandbox"), diags);
     warn_of_misspelt_keys(root, keys, diags);
     warn_of_stray_restrictions(root, diags);

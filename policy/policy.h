@@ -3,6 +3,7 @@
 
 #include "policy/capability.h"
 #include "policy/paths.h"
+#include "policy/resources.h"
 #include "policy/sandbox.h"
 
 #define APPS_MAX            64
@@ -58,16 +59,13 @@ struct policy {
     bool unrestricted;
     struct strings mesh_peers;
     struct ports bind_ports;
+    struct resources resources;
     struct strings unknown_keys; /* neither ours nor Berth's */
 
     /* What only a manifest says. */
     enum sdk_runtime runtime;
     bool governs;
     bool exempt;
-    struct resources {
-        double cpu;
-        int64_t memory_mb, gpu, pids; /* 0 when not declared */
-    } resources;
 };
 
 #define AUTO_POLICY CLEANUP(policy_release)

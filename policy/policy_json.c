@@ -133,6 +133,7 @@ struct policy *policy_parse(const struct text *source, struct diags *diags)
         "networkUnrestricted",
         "cgroupLimits",
         "bindPorts",
+        "resources",
         "sandbox",
         VERSION_KEY,
         NULL,
@@ -155,6 +156,7 @@ struct policy *policy_parse(const struct text *source, struct diags *diags)
     expect_strings(node_get(root, "meshPeers"), &policy->mesh_peers, NULL, NULL, diags);
     read_ports(&policy->bind_ports, node_get(root, "bindPorts"), diags);
     read_cgroup_limits(&policy->resources, node_get(root, "cgroupLimits"), diags);
+    resources_read(&policy->resources, node_get(root, "resources"), diags);
     sandbox_read(&policy->sandbox, node_get(root, "sandbox"), diags);
     warn_of_misspelt_keys(root, keys, diags);
     for (size_t i = 0; i < root->count; i++)
@@ -179,6 +181,7 @@ void policy_format(struct text *out, const struct policy *policy)
     json_bool(&json, "networkUnrestricted", policy->unrestricted);
     json_strings(&json, "meshPeers", &policy->mesh_peers);
     json_ports(&json, "bindPorts", &policy->bind_ports);
+    resources_write(&json, "resources", &policy->resources);
     if (policy->sandbox.present)
         sandbox_write(&json, "sandbox", &policy->sandbox);
     json_close(&json);

@@ -5,7 +5,7 @@ _agent_init() {
     local flags='--containment --exec --learn --check-policy --compile-policy --describe --why
         --doctor --status --rpc --publish --subscribe --pending --approve --reject --serve-egress
         --help --version --policy --manifest --allow --hide --user --env --proxy-only --best-effort
-        --grace
+        --grace --memory
         --timeout --max-output --spill --services --audit-log --trace-denials --app -o --strict
         --always --quiet --json
         --readonly --protect --changes --with --show --cache --keep-groups'
@@ -35,7 +35,7 @@ _agent_init() {
             [[ $word =~ ^filesystem:(read|write): ]] && return # Bash completes the path.
             ;;
         --rpc | --publish | --subscribe | --approve | --reject | --user | --grace | --timeout | \
-            --max-output | --app)
+            --memory | --max-output | --app)
             compopt +o default 2>/dev/null
             return
             ;;

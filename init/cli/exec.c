@@ -1,13 +1,33 @@
 #include "init/cli/exec.h"
 
+#include <unistd.h>
+
 #include "init/cli/client.h"
 #include "init/log/log.h"
+#include "init/supervisor/kills.h"
+
+/* The watchdog of the app's own limit is init's. `pid` is the process that init knows us as. */
+static void report_kills(const struct run *run, pid_t pid)
+{
+    const struct boundary *boundary = &run->booted_boundary;
+    struct query query = { .verb = CONTROL_KILLED, .id = (uint64_t)pid };
+    struct kills kills = { 0 };
+
+    if (boundary->limits.memory != HELD_BY_WATCHDOG)
+        return;
+    AUTO_NODE struct node *answer = client_try(&query);
+    bool is_whole = answer && !codec_read(answer, kills_coder, &kills);
+    for (size_t i = 0; is_whole && i < kills.count; i++)
+        kills_report(boundary->policy->name, &kills.items[i]);
+    codec_free(kills_coder, &kills);
+}
 
 int mode_exec(struct run *run, const struct invocation *invocation)
 {
     struct query query = { .verb = CONTROL_EXEC, .app = invocation->app };
     AUTO_TEXT struct text command = { 0 };
     AUTO_STRINGS struct strings denied = { 0 };
+    pid_t pid = getpid();
 
     strings_join(&command, &invocation->settings.command, " ");
     query.command = text_string(&command);
@@ -15,6 +35,7 @@ int mode_exec(struct run *run, const struct invocation *invocation)
     client_read_boundary(&run->booted_boundary, answer);
     node_exact_strings(node_get(answer, "env"), &run->booted_env);
     run_stages(run);
+    report_kills(run, pid);
 
     query = (struct query){ CONTROL_DENIED, invocation->app,
                             (uint64_t)node_number(answer, "deniedSoFar"), NULL };

@@ -5,7 +5,8 @@
 #include "init/os/env.h"
 #include "policy/protect_sets.h"
 
-#define USUAL_GRACE 8.0 /* inside Docker's 10 s */
+#define USUAL_GRACE 8.0       /* inside Docker's 10 s */
+#define MEMORY_MIN  (1 << 20) /* A smaller number has lost its unit. */
 
 /* clang-format off */
 const struct mode modes[MODE_COUNT] = {
@@ -34,7 +35,7 @@ enum option_id {
     OPTION_POLICY, OPTION_MANIFEST, OPTION_ALLOW, OPTION_HIDE,
     OPTION_READONLY, OPTION_PROTECT, OPTION_CHANGES, OPTION_USER, OPTION_ENV,
     OPTION_WITH, OPTION_SHOW, OPTION_CACHE, OPTION_KEEP_GROUPS,
-    OPTION_PROXY_ONLY, OPTION_BEST_EFFORT, OPTION_GRACE, OPTION_TIMEOUT, OPTION_MAX_OUTPUT, OPTION_SPILL,
+    OPTION_PROXY_ONLY, OPTION_BEST_EFFORT, OPTION_GRACE, OPTION_TIMEOUT, OPTION_MEMORY, OPTION_MAX_OUTPUT, OPTION_SPILL,
     OPTION_SERVICES, OPTION_AUDIT_LOG, OPTION_TRACE, OPTION_APP, OPTION_OUTPUT, OPTION_STRICT,
     OPTION_ALWAYS, OPTION_QUIET, OPTION_JSON, OPTION_COUNT,
 };
@@ -65,6 +66,7 @@ const struct option options[OPTION_COUNT + 1] = {
     [OPTION_BEST_EFFORT] = { "--best-effort", NULL, CONFINES | IN(SERVE_EGRESS), "Run on a weaker kernel, and print what is lost" },
     [OPTION_GRACE] = { "--grace", "TIME", RUNS, "From TERM to KILL (8s)" },
     [OPTION_TIMEOUT] = { "--timeout", "TIME", RUNS, "End the run after this long, with exit 124" },
+    [OPTION_MEMORY] = { "--memory", "SIZE", WRAPS | EXPLAINS, "Limit the command and all it starts, as in 512m" },
     [OPTION_MAX_OUTPUT] = { "--max-output", "BYTES", WRAPS, "Pass on only this much of each stream" },
     [OPTION_SPILL] = { "--spill", "FILE", WRAPS, "Keep all of the output in this file" },
     [OPTION_SERVICES] = { "--services", "FILE", IN(BOOT) | EXPLAINS, "In place of /etc/agent-init/services.yml" },
@@ -105,6 +107,13 @@ static void read_time(struct invocation *out, const char *flag, const char *valu
     if (!parse_duration(value, seconds) || (*seconds == 0 && !may_be_zero))
         fault(out, "write it like 500ms, 30s, 5m or 2h", "%s \"%s\" is not a length of time%s",
               flag, value, may_be_zero ? "" : " above zero");
+}
+
+static void read_memory(struct invocation *out, const char *value)
+{
+    if (!parse_size(value, &out->settings.memory) || out->settings.memory < MEMORY_MIN)
+        fault(out, "write it like 512m or 2g", "--memory \"%s\" is not a size of at least 1m",
+              value);
 }
 
 static void read_user(struct invocation *out, const char *value)
@@ -187,6 +196,8 @@ static void apply(struct invocation *out, enum option_id id, const char *value)
     else if (id == OPTION_MAX_OUTPUT && !parse_number(value, INT64_MAX, &settings->max_output))
         fault(out, "write a number of bytes, like 65536", "--max-output \"%s\" is not a number",
               value);
+    else if (id == OPTION_MEMORY)
+        read_memory(out, value);
     else if (id == OPTION_ENV)
         read_variable(out, value);
     else if (id == OPTION_WITH)
@@ -322,6 +333,8 @@ static void check_combination(const struct parser *parser)
         fault(out, "write NAME=VALUE", "without a value, --env applies only to --containment");
     if (out->settings.containment == CONTAIN_NOTHING && out->settings.hide.count)
         fault(out, "use workspace-write", "danger-full-access cannot hide anything");
+    if (!contained && explains(out->mode) && out->settings.memory)
+        fault(out, "add --containment", "--memory is explained only for --containment");
     check_protection(out);
     if ((1u << out->mode & (WRAPS | IN(LEARN))) && out->settings.command.count == 0)
         fault(out, "add -- COMMAND", "%s needs a command", name);

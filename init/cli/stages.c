@@ -18,9 +18,11 @@
 #include "init/plan/hints.h"
 #include "init/plan/implicit.h"
 #include "init/plan/places.h"
+#include "init/plan/resources.h"
 #include "init/plan/warnings.h"
 #include "init/supervisor/approvals.h"
 #include "init/supervisor/certificates.h"
+#include "init/supervisor/cgroups.h"
 #include "init/supervisor/control.h"
 #include "init/supervisor/daemons.h"
 #include "init/supervisor/files.h"
@@ -163,10 +165,12 @@ static const struct stage {
 
     /* Set-up. The plan is constant from here on. */
     { DRY | ALL,                      .runtime = runtime_begin },
+    { DRY | (ALL & ~SERVE),           .runtime = resources_assign },
     { ONE_OFF | EXEC,                 .run = fork_keeper },
     { ALL,                            .run = open_loop },
     { BOOT,                           .run = open_control },
     { BOOT,                           .with_plan = record_boot },
+    { BOOT,                           .runtime = cgroups_make },
     { CONTAIN | LEARN,                .runtime = folders_make_private },
     { BOOT | CONTAIN,                 .runtime = runtime_claim_fences },
     { BOOT | ONE_OFF,                 .run = listen_for_apps },
@@ -181,6 +185,7 @@ static const struct stage {
     { BOOT,                           .runtime = files_publish_policies },
     { BOOT | ONE_OFF,                 .runtime = certificates_publish },
     { BOOT,                           .with_runtime = warnings_print },
+    { BOOT | CONTAIN,                 .with_runtime = resources_warn },
     { BOOT | SERVE | CONTAIN,         .with_plan = warnings_print_for_roots },
 
     /* A daemon may mount over a path, and rules bind to what is there when they are made. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "init/confine/fence.h"
+#include "init/confine/limits.h"
 #include "init/confine/private.h"
 #include "init/confine/resolve.h"
 #include "init/os/identity.h"
@@ -78,6 +79,8 @@ struct boundary {
     struct strings exposed; /* files in the stores that have other names, which are not hidden */
     struct private_places private;
     unsigned traps; /* the filters that the emulator serves, if it can have a listener */
+
+    struct limits limits;
 
     enum network_class network;
     struct ports connect_ports;

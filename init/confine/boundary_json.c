@@ -46,6 +46,7 @@ void boundary_coder(struct codec *codec, void *value)
     codec_bool(codec, "ownListeners", &boundary->fence.own_listeners);
     codec_optional(codec, "guardFault", (char **)&boundary->guard_fault);
     if (version > 1) {
+        codec_map(codec, "limits", limits_coder, &boundary->limits);
         codec_bool(codec, "direct", &boundary->direct);
         codec_optional(codec, "directFault", (char **)&boundary->direct_fault);
         CODEC_NUMBER(codec, "brokerPort", boundary->broker_port, 0, UINT16_MAX);

@@ -80,14 +80,14 @@ static int enter_folder(const struct confinement *confinement)
 
 static int limit_processes(const struct confinement *confinement)
 {
-    rlim_t wanted = (rlim_t)confinement->boundary->policy->resources.pids;
+    const struct limits *limits = &confinement->boundary->limits;
     struct rlimit limit;
 
-    if (!wanted)
+    if (limits->pids != HELD_BY_UID_COUNT)
         return 0;
     if (getrlimit(RLIMIT_NPROC, &limit) < 0)
         return -errno;
-    limit.rlim_cur = limit.rlim_max = smaller(wanted, limit.rlim_max);
+    limit.rlim_cur = limit.rlim_max = smaller((rlim_t)limits->pids_max, limit.rlim_max);
     return setrlimit(RLIMIT_NPROC, &limit) < 0 ? -errno : 0;
 }
 

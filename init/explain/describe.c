@@ -1,6 +1,7 @@
 #include "init/explain/describe.h"
 
 #include "init/confine/landlock.h"
+#include "init/explain/describe_limits.h"
 
 static const char *kernel_if(bool held)
 {
@@ -199,6 +200,7 @@ void describe_as_json(struct json *json, const struct sandbox_view *view)
     write_hidden(json, boundary);
     write_protected(json, &boundary->protection);
     sandbox_write(json, "sandbox", &boundary->policy->sandbox);
+    describe_limits_as_json(json, boundary);
     write_guarantees(json, boundary);
     json_string(json, "description", words.data);
     json_close(json);

@@ -2,8 +2,7 @@
 
 #include <unistd.h>
 
-#include <inttypes.h>
-
+#include "init/explain/describe_limits.h"
 #include "policy/decide.h"
 #include "policy/util/file.h"
 
@@ -243,12 +242,14 @@ static void say_programs(struct text *out, const struct sandbox_view *view)
         "readable file.");
     if (sandbox->forbids_subprocess)
         say(out, "You may start threads, but no new processes.");
-    if (policy->resources.pids && view->boundary.identity.uid != 0)
-        say(out, "At most %" PRId64 " processes and threads can run at once.",
-            policy->resources.pids);
     if (sandbox->ttl > 0)
         say(out, "The app is stopped %s after it starts.", ttl);
     say_kinds(out, view, ~(BY(HOST) | BY(GITHUB) | BY(RANGE) | BY(LOOPBACK)));
+}
+
+static void say_limits(struct text *out, const struct sandbox_view *view)
+{
+    describe_limits(out, &view->boundary);
 }
 
 static void say_credentials(struct text *out, const struct sandbox_view *view)
@@ -294,7 +295,6 @@ static void say_rules(struct text *out, const struct sandbox_view *view)
 static void say_gaps(struct text *out, const struct sandbox_view *view)
 {
     const struct boundary *boundary = &view->boundary;
-    const struct resources *resources = &boundary->policy->resources;
     AUTO_STRINGS struct strings gaps = { 0 };
     bool would_refuse = false;
 
@@ -314,8 +314,7 @@ static void say_gaps(struct text *out, const struct sandbox_view *view)
         strings_add(&gaps, "listen() without bind() opens a port that the kernel picks");
     if (network_is_direct(boundary->network) && policy_needs_broker(boundary->policy))
         strings_add(&gaps, "host, request and GitHub rules can be bypassed by connecting directly");
-    if (resources->cpu > 0 || resources->memory_mb || resources->gpu)
-        strings_add(&gaps, "limits on CPU, memory and GPUs are left to the container");
+    describe_limit_gaps(&gaps, boundary);
     if (gaps.count == 0)
         return;
     text_puts(out, "Not enforced here: ");
@@ -327,13 +326,17 @@ static void say_gaps(struct text *out, const struct sandbox_view *view)
 void describe_in_words(struct strings *out, const struct sandbox_view *view)
 {
     static void (*const parts[])(struct text *, const struct sandbox_view *) = {
-        say_who,      say_writes,      say_reads, say_network,
-        say_programs, say_credentials, say_rules, say_gaps,
+        say_who,    say_writes,      say_reads, say_network, say_programs,
+        say_limits, say_credentials, say_rules, say_gaps,
     };
 
     if (view->boundary.containment == CONTAIN_NOTHING) {
-        strings_add(out, "You are not confined at all (danger-full-access): you may write, read, "
-                         "reach and run whatever your user can.");
+        struct text line = { 0 };
+
+        say(&line, "You are not confined at all (danger-full-access): you may write, read, reach "
+                   "and run whatever your user can.");
+        say_limits(&line, view);
+        strings_adopt(out, text_take(&line));
         return;
     }
     for (size_t i = 0; i < COUNT_OF(parts); i++) {

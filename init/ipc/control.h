@@ -18,6 +18,7 @@ enum control_verb {
     CONTROL_APPROVE_ALWAYS,
     CONTROL_REJECT,
     CONTROL_DENIED, /* the broker's refusals of one app after the one numbered `id` */
+    CONTROL_KILLED, /* what the watchdog has killed of the --exec whose pid is `id` */
     CONTROL_VERB_COUNT,
 };
 

@@ -3,6 +3,16 @@
 #include "init/log/refuse.h"
 #include "init/os/env.h"
 
+#define DAEMON_RESERVE_MB 256
+#define DEFAULT_APP_PIDS  1024
+
+static bool is_on(const struct strings *env, const char *name)
+{
+    const char *value = env_get(env, name);
+
+    return value && (streq(value, "1") || streq(value, "true"));
+}
+
 struct berth berth_read(const struct strings *env)
 {
     return (struct berth){
@@ -28,6 +38,10 @@ struct berth berth_read(const struct strings *env)
         .github_ca_folder = env_get(env, "BERTH_GITHUB_API_BROKER_CERT_DIR"),
         .workspace_root = env_get(env, "BERTH_WORKSPACE_ROOT"),
         .shared_gid = env_get(env, "BERTH_SHARED_GID"),
+        .daemon_reserve = env_get(env, "BERTH_DAEMON_MEMORY_RESERVE_MB"),
+        .default_pids = env_get(env, "BERTH_DEFAULT_APP_PIDS"),
+        .requires_cgroups = is_on(env, "BERTH_REQUIRE_APP_CGROUPS"),
+        .disables_cgroups = is_on(env, "BERTH_DISABLE_APP_CGROUPS"),
     };
 }
 
@@ -53,6 +67,26 @@ struct site berth_site(const struct strings *env, const char *app_folder)
 bool berth_waives_enforcement(void)
 {
     return env_switch_is("BERTH_REQUIRE_ENFORCEMENT", false);
+}
+
+uint64_t berth_daemon_reserve_mb(const struct berth *berth)
+{
+    uint64_t size = DAEMON_RESERVE_MB;
+
+    if (berth->daemon_reserve && !parse_number(berth->daemon_reserve, INT32_MAX, &size))
+        refuse("set it to a number of MiB, or unset it", "BERTH_DAEMON_MEMORY_RESERVE_MB is \"%s\"",
+               berth->daemon_reserve);
+    return size;
+}
+
+int64_t berth_default_pids(const struct berth *berth)
+{
+    uint64_t count = DEFAULT_APP_PIDS;
+
+    if (berth->default_pids && (!parse_number(berth->default_pids, INT32_MAX, &count) || !count))
+        refuse("set it to a number above 0, or unset it", "BERTH_DEFAULT_APP_PIDS is \"%s\"",
+               berth->default_pids);
+    return (int64_t)count;
 }
 
 void berth_name_caller(struct strings *env, const struct strings *caller_env)

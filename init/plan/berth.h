@@ -10,11 +10,17 @@ struct berth {
     const char *http_rpc_port, *http_rpc_app, *http_rpc_certificate, *http_rpc_key;
     const char *upstream_proxy, *github_host, *github_port, *github_roots, *github_ca_folder;
     const char *workspace_root, *shared_gid;
+    const char *daemon_reserve, *default_pids;
+    bool requires_cgroups, disables_cgroups;
 };
 
 struct berth berth_read(const struct strings *env);
 struct site berth_site(const struct strings *env, const char *app_folder); /* refuses a bad port */
 bool berth_waives_enforcement(void);
+
+/* These refuse a bad number. */
+uint64_t berth_daemon_reserve_mb(const struct berth *berth);
+int64_t berth_default_pids(const struct berth *berth);
 
 /* Tells a daemon who the app is that called for it. */
 void berth_name_caller(struct strings *env, const struct strings *caller_env);

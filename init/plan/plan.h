@@ -25,6 +25,7 @@ struct settings {
     double grace, timeout; /* seconds; no timeout is 0 */
     bool caps_output;
     uint64_t max_output;
+    uint64_t memory; /* bytes; no limit is 0 */
 };
 
 /* A bit each, so that a set of them fits in one. */

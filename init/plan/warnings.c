@@ -1,7 +1,6 @@
 #include "init/plan/warnings.h"
 
 #include <glob.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -18,34 +17,6 @@ static void warn_if_replaceable(const struct plan *plan, const char *path)
         log_warning("keep it outside the write grants, or mount it read-only",
                     "\"%s\" could replace %s, and so change what the next boot allows",
                     writer->name, path);
-}
-
-static void warn_of_resources(const struct app *app)
-{
-    const struct resources *resources = &app->boundary.policy->resources;
-    AUTO_TEXT struct text keys = { 0 }, flags = { 0 };
-
-    if (resources->cpu > 0) {
-        text_puts(&keys, " resources.cpu");
-        text_printf(&flags, " --cpus %g", resources->cpu);
-    }
-    if (resources->memory_mb) {
-        text_puts(&keys, " resources.memory_mb");
-        text_printf(&flags, " --memory %" PRId64 "m", resources->memory_mb);
-    }
-    if (resources->gpu) {
-        text_puts(&keys, " resources.gpu");
-        text_printf(&flags, " --gpus %" PRId64, resources->gpu);
-    }
-    if (resources->pids && app->boundary.identity.uid == 0) {
-        text_puts(&keys, " resources.pids");
-        text_printf(&flags, " --pids-limit %" PRId64, resources->pids);
-    }
-    if (keys.length) {
-        AUTO_FREE char *fix = xformat("limit the whole container: docker run%s", flags.data);
-
-        log_warning(fix, "%s: not enforced by agent-init:%s", app->name, keys.data);
-    }
 }
 
 /* Python SDKs serve peers and ask the governor from 0.3.0, which is when this module appeared. */
@@ -117,7 +88,6 @@ void warnings_print(const struct runtime *runtime)
                         unknown->items[i]);
         warn_if_replaceable(plan, app->manifest_path);
         warn_if_replaceable(plan, app->policy_path);
-        warn_of_resources(app);
         warn_of_peers(plan, app, &instance->env);
     }
     warn_if_replaceable(plan, plan->berth.secrets_file);

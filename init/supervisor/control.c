@@ -17,6 +17,7 @@
 #include "init/supervisor/denials.h"
 #include "init/supervisor/helpers.h"
 #include "init/supervisor/status.h"
+#include "init/supervisor/watchdog.h"
 #include "policy/decide.h"
 #include "policy/util/file.h"
 
@@ -26,6 +27,7 @@
 
 struct client {
     ev_io io; /* inactive when the slot is free */
+    pid_t pid;
     bool is_trusted;
     bool is_waiting; /* for an approval */
 };
@@ -117,6 +119,7 @@ static void handle_exec(const struct call *call)
     event.is_exempt = true;
     audit_end(&event);
 
+    watchdog_add_command(index, client->pid);
     if (verdict.effect == EFFECT_ALLOW) {
         reply_with_app(client->io.fd, index, true);
     } else if (verdict.effect == EFFECT_ASK) {
@@ -166,6 +169,11 @@ static void write_denied(struct json *json, const struct call *call)
     json_exact_strings(json, NULL, &denied);
 }
 
+static void write_killed(struct json *json, const struct call *call)
+{
+    codec_write(json, NULL, kills_coder, watchdog_kills_below((pid_t)call->request->id));
+}
+
 static void handle_answer(const struct call *call)
 {
     uint32_t verb = call->request->verb;
@@ -188,6 +196,7 @@ static const struct {
     [CONTROL_APPROVE_ALWAYS] = { .handle = handle_answer },
     [CONTROL_REJECT] = { .handle = handle_answer },
     [CONTROL_DENIED] = { .write = write_denied },
+    [CONTROL_KILLED] = { .write = write_killed },
 };
 
 static void handle(struct client *client, const struct control_request *request, int file)
@@ -277,7 +286,7 @@ static void on_connection(struct ev_loop *loop, ev_io *watcher, int events)
     struct control_greeting greeting = { is_trusted ? -1 : control.token_fd };
     if (!client || message_send(fd, &greeting, sizeof(greeting), -1) < 0)
         return;
-    *client = (struct client){ .io.data = client, .is_trusted = is_trusted };
+    *client = (struct client){ .io.data = client, .pid = peer.pid, .is_trusted = is_trusted };
     ev_io_init(&client->io, on_request, take_fd(&fd), EV_READ);
     ev_io_start(loop, &client->io);
 }

@@ -52,6 +52,7 @@ static void split(struct file_guard_config *config, struct confinement *confinem
     config->app_pid = must(fork(), "start the app's process");
     if (config->app_pid > 0)
         become_guard(config, channel);
+    close(channel); /* or init would not see the guard fail */
     close(link[0]);
     confinement->file_guard = link[1];
 }

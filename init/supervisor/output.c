@@ -9,6 +9,7 @@
 
 #include "init/log/log.h"
 #include "init/log/refuse.h"
+#include "init/supervisor/kills.h"
 #include "init/supervisor/stdio.h"
 #include "policy/util/file.h"
 
@@ -226,6 +227,7 @@ static void print_result(const struct outcome *outcome)
     }
     if (outcome->hints.count)
         json_strings(&json, "hints", &outcome->hints);
+    kills_write(&json);
     if (outcome->error)
         json_string(&json, "error", outcome->error);
     json_close(&json);

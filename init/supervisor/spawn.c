@@ -32,6 +32,7 @@ struct launch {
 /* From the child. The socket closes without one when exec succeeds. */
 struct failure {
     enum {
+        FAILED_LIMITS,
         FAILED_STDIO,
         FAILED_TRACER,
         FAILED_CONFINING,
@@ -77,9 +78,12 @@ static noreturn void become_app(const struct launch *launch)
     static char *no_variables[] = { NULL };
     char **env = instance->env.count ? instance->env.items : no_variables;
     size_t step = 0;
+    char go;
 
     log_forked();
     refuse_then(NULL);
+    if (message_receive(launch->confinement.parent, &go, 1, NULL) != 1)
+        fail(launch, (struct failure){ FAILED_LIMITS, EPROTO, 0 });
     if (take_place(launch) < 0)
         fail(launch, (struct failure){ FAILED_STDIO, errno, 0 });
     if (launch->tracer >= 0 && !tracing_await(launch->tracer, launch->init))
@@ -128,6 +132,7 @@ static noreturn void refuse_exec(const struct instance *instance, int error)
 static noreturn void refuse_failure(const struct instance *instance, const struct failure *failure)
 {
     static const char *const stages[] = {
+        [FAILED_LIMITS] = "wait for the app's limits",
         [FAILED_STDIO] = "give the app its process group and stdio",
         [FAILED_TRACER] = "attach the tracer",
         [FAILED_TIE] = "tie the app's life to init's",
@@ -215,6 +220,16 @@ static void choose_stdio(struct launch *launch)
         stdio_share(launch->stdio[fd], plan->multi_app ? plan->shared_gid : identity->gid, S_IWGRP);
 }
 
+/* The child waits for this. It cannot do it itself, once it has a file guard's Landlock rules. */
+static void impose_limits(const struct launch *launch, int socket)
+{
+    int r = limits_impose(&launch->confinement.boundary->limits, launch->child->pid,
+                          launch->plan->kind != RUN_BOOT);
+
+    must_succeed(r, "move the process into the app's cgroup");
+    must_succeed(message_send(socket, "", 1, -1), "reach the app's process");
+}
+
 static void start(struct launch *launch)
 {
     struct child *child = launch->child;
@@ -236,6 +251,7 @@ static void start(struct launch *launch)
         close_fd(&trace[1]);
         become_app(launch);
     }
+    impose_limits(launch, report[0]);
     close(report[1]);
     close_fd(&trace[0]);
     child->emulator.sockets.ruleset = launch->confinement.ruleset;

@@ -16,6 +16,7 @@
 #include "init/supervisor/services.h"
 #include "init/supervisor/signals.h"
 #include "init/supervisor/terminal.h"
+#include "init/supervisor/watchdog.h"
 
 /* How often, while stopping, we look for processes whose end sends us no signal. */
 #define SWEEP_INTERVAL 0.01
@@ -73,6 +74,8 @@ static void on_app_exit(struct supervisor *supervisor, struct child *child, int 
 
     child->pid = 0;
     child->exit_code = child->expired ? EXIT_TIMED_OUT : exit_code_of(status);
+    if (status != 0)
+        kills_look();
     json_number(audit_begin(&event, "app_exited", child->instance->app->name), "exitCode",
                 child->exit_code);
     audit_end(&event);
@@ -135,6 +138,8 @@ static void on_exit_of(struct supervisor *supervisor, pid_t pid, int status)
             on_file_guard_exit(supervisor, child, status);
         return;
     }
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+        kills_look();
     if (!WIFSTOPPED(status))
         services_on_exit(pid, status);
 }
@@ -328,6 +333,7 @@ void supervisor_run(struct supervisor *supervisor)
     struct ev_loop *loop = supervisor->loop;
 
     signals_check_interrupt();
+    kills_open(loop, supervisor->runtime);
     if (supervisor->runtime->plan->kind != RUN_SERVE_EGRESS)
         spawn_apps(loop, supervisor->runtime, supervisor->children);
     if (supervisor->keeper.fd >= 0) {
@@ -337,6 +343,7 @@ void supervisor_run(struct supervisor *supervisor)
     }
     watch_file_guards(supervisor);
     start_timers(supervisor);
+    watchdog_start(loop, supervisor->runtime);
     ev_io_start(loop, &supervisor->signals);
     log_attach(loop);
     openssl_tables_drop();

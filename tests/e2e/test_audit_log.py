@@ -35,6 +35,7 @@ def test_it_records_boots_decisions_and_exits_and_nothing_that_an_app_prints(box
     first = records(box)
     assert [(each["source"], each["event"], each.get("app")) for each in first] == [
         ("agent-init", "boot_started", None),
+        ("berth-entrypoint", "cgroup_delegation", None),
         ("agent-init", "capability_policy_applied", "app"),
         ("agent-init", "capabilities_dropped", "app"),
         ("agent-init", "namespace_seccomp_filter", "app"),

@@ -69,7 +69,8 @@ def test_berths_five_events_come_in_order_before_the_app_speaks(box):
     assert dropped["dropped"] and namespaces["detail"] == "new_namespaces_denied"
     assert network["detail"] == "udp_and_raw_sockets_denied"
     assert (uid["uid"], uid["gid"], uid["detail"]) == (10000, 10000, "irreversible")
-    assert len({(event["source"], event["bootId"]) for event in before}) == 1
+    assert len({event["bootId"] for event in before}) == 1
+    assert {event["source"] for event in before if "app" in event} == {"agent-init"}
     assert f"[agent-init] landlock restrict_self() status: ruleset={status} no_new" in result.err
     assert result.out == ""
 

@@ -42,7 +42,7 @@ def test_the_sentences(box):
     }
     granted = ["filesystem:write:/workspace", "filesystem:write:/workspace/in"]
     granted += ["network:host:example.com", "network:bind:9000", "network:bind:10000"]
-    box.manifest(*granted, sandbox=sandbox, resources={"pids": 50, "memory_mb": 64})
+    box.manifest(*granted, sandbox=sandbox, resources={"pids": 50, "memory_mb": 64, "cpu": 1})
     assert box.run("--describe").ok().out.splitlines() == [
         'You are running in a sandbox, as the app "app" (uid 10000, in /app).',
         "You may write only to /dev/null, /dev/shm, /dev/tty, /run/berth/app, /tmp/app and"
@@ -53,12 +53,16 @@ def test_the_sentences(box):
         " $HTTPS_PROXY. You may reach example.com (ports 80 and 443, unless one is given). You may"
         " listen on TCP ports 9000 and 10000.",
         "You may start only sh, with any interpreter needed; this is a guard rail, since the loader"
-        " can run any readable file. You may start threads, but no new processes. At most 50"
-        " processes and threads can run at once. The app is stopped 30m after it starts.",
+        " can run any readable file. You may start threads, but no new processes. The app is"
+        " stopped 30m after it starts.",
+        "Keep your processes under 64 MiB of memory together. Only a watchdog holds that: it kills"
+        " the largest process soon after the limit is passed, and does not count files in memory."
+        " At most 50 processes and threads can run at once. That counts all of uid 10000, in other"
+        " containers on this host too.",
         "$KEY holds a stand-in, which works only in HTTPS request headers to example.com.",
         'These rules apply too, and the last match wins: deny request "DELETE example.com/*"'
         " (keep it).",
-        "Not enforced here: limits on CPU, memory and GPUs are left to the container.",
+        "Not enforced here: the limit on CPU is left to the container.",
     ]
 
 

@@ -1,6 +1,9 @@
-"""resources.pids is enforced for each app; the other keys are reported as not enforced."""
+"""`resources` where there are no cgroups. test_memory.py has the watchdog."""
 
+import json
 import os
+
+import pytest
 
 from harness.apps import shell_app
 
@@ -48,8 +51,72 @@ def test_a_fork_loop_leaves_init_and_the_other_apps_working(box):
     assert running.stop().code == 143
 
 
-def test_the_other_keys_are_reported_with_dockers_flags(box):
-    box.manifest(resources={"cpu": 0.5, "memory_mb": 256, "gpu": 1, "pids": 4000})
-    log = box.run("true").ok().err
+def test_boot_says_whose_processes_count(box):
+    box.manifest(resources={"pids": 4000})
+    assert "counts every process of uid 10000, in other containers" in box.run("true").ok().err
+    box.manifest()
+    assert "resources.pids" not in box.run("true").ok().err
+
+
+ALL = {"cpu": 0.5, "memory_mb": 256, "gpu": 1, "pids": 1024}
+
+
+def test_what_nothing_holds_is_reported_with_dockers_flags(box):
+    box.manifest(resources=ALL)
+    log = box.run("--user", UID, "true").ok().err
+    assert "not enforced by agent-init: resources.cpu resources.gpu\n" in log
+    assert "docker run --cpus 0.5 --gpus 1\n" in log
+    assert "resources.memory_mb is held only by a watchdog" in log
+    log = box.run("--user", UID, "true", env={"BERTH_DISABLE_APP_CGROUPS": 1}).ok().err
     assert "not enforced by agent-init: resources.cpu resources.memory_mb resources.gpu\n" in log
     assert "docker run --cpus 0.5 --memory 256m --gpus 1\n" in log
+
+
+def test_describe_says_what_holds_each_limit(box):
+    box.manifest(resources=ALL)
+    planned = box.run("--describe", "--json", "--user", UID).ok().json()
+    inside = box.run("--user", UID, "agent-init", "--describe", "--json").ok().json()
+    for described in planned, inside:
+        assert described["resources"] == {
+            "cpu": {"limit": 0.5, "by": None},
+            "memory_mb": {"limit": 256, "by": "watchdog"},
+            "gpu": {"limit": 1, "by": None},
+            "pids": {"limit": 1024, "by": "RLIMIT_NPROC"},
+        }
+        for words in "under 256 MiB", "Only a watchdog", f"all of uid {UID}", "CPU is left to":
+            assert words in described["description"]
+    disabled = box.run("--describe", env={"BERTH_DISABLE_APP_CGROUPS": 1}).ok().out
+    assert "watchdog" not in disabled and "memory is left to" in " ".join(disabled.split())
+
+
+@pytest.mark.parametrize("value", ["1", "true"])
+def test_cgroups_that_are_required_and_missing_stop_the_boot(box, value):
+    box.manifest()
+    result = box.run("--best-effort", "echo", "ran", env={"BERTH_REQUIRE_APP_CGROUPS": value})
+    assert result.refused("not cgroup v2", "BERTH_REQUIRE_APP_CGROUPS=0").out == ""
+    assert result.events("cgroup_delegation_refused")[0]["source"] == "berth-entrypoint"
+    control = box.run("echo", "ran", env={"BERTH_REQUIRE_APP_CGROUPS": 0}).ok()
+    (event,) = control.events("cgroup_delegation")
+    assert (control.out, event["status"]) == ("ran\n", "inactive")
+
+
+def test_a_folder_that_only_looks_like_a_cgroup_is_left_alone(box):
+    for name in "cgroup.procs", "cgroup.type", "cgroup.subtree_control":
+        box.write(f"/sys/fs/cgroup/{name}", "1\n")
+    box.manifest()
+    box.run("true", env={"BERTH_REQUIRE_APP_CGROUPS": 1}).refused("not cgroup v2")
+    assert not box.path("/sys/fs/cgroup/berth").exists()
+
+
+def test_the_compiled_policy_keeps_the_limits_without_the_manifest(box):
+    box.manifest()
+    assert "resources" not in box.run("--compile-policy", "-o", "-").ok().json()
+    box.manifest(resources=ALL)
+    box.run("--compile-policy").ok()
+    box.path("/app/berth.yml").unlink()
+    policy = json.loads(box.read("/app/.berth/capability-policy.json"))
+    assert policy["resources"] == ALL
+    result = box.sh("ulimit -p", "--user", UID).ok()
+    assert result.out == "1024\n" and "watchdog" in result.err and "unknown key" not in result.err
+    box.write("/app/.berth/capability-policy.json", json.dumps(policy | {"resources": {"cpu": 0}}))
+    box.run("true").refused("resources.cpu", "above 0")
