@@ -182,6 +182,14 @@ static void on_deadline(struct ev_loop *loop, ev_timer *watcher, int events)
     finish(watcher->data, ARES_ETIMEOUT, &(struct answers){ 0 });
 }
 
+static void free_query(struct query *query)
+{
+    ev_timer_stop(resolver.loop, &query->deadline);
+    LIST_REMOVE(query, link);
+    resolver.query_count--;
+    free(query);
+}
+
 static void on_answer(void *context, int status, int timeouts, struct ares_addrinfo *result)
 {
     struct query *query = context;
@@ -190,7 +198,7 @@ static void on_answer(void *context, int status, int timeouts, struct ares_addri
 
     (void)timeouts;
     ares_freeaddrinfo(result);
-    if (status == ARES_EDESTRUCTION) /* The next channel will ask again. */
+    if (status == ARES_EDESTRUCTION) /* replace_channel() sees to it. */
         return;
     if (resolver
             .is_sending) /* Only the hosts file answers at once, and a change to it is noticed. */
@@ -198,9 +206,7 @@ static void on_answer(void *context, int status, int timeouts, struct ares_addri
     if (ttl > 0 && answers.count)
         remember(query->name, &answers, ttl);
     finish(query, status == ARES_SUCCESS && !answers.count ? ARES_ENODATA : status, &answers);
-    LIST_REMOVE(query, link);
-    resolver.query_count--;
-    free(query);
+    free_query(query);
 }
 
 /* This may free the query. */
@@ -238,7 +244,10 @@ static bool replace_channel(void)
         resolver.cache[i].expires = 0;
     for (struct query *query = LIST_FIRST(&resolver.queries), *next; query; query = next) {
         next = LIST_NEXT(query, link);
-        send_query(query);
+        if (LIST_EMPTY(&query->lookups))
+            free_query(query);
+        else
+            send_query(query);
     }
     return true;
 }
@@ -263,6 +272,17 @@ static struct query *find_query(const char *name)
         if (ev_is_active(&query->deadline) && streq(query->name, name))
             return query;
     return NULL;
+}
+
+/* The queries that one app has abandoned must not keep another's out. c-ares cannot cancel just
+ * those, but a new channel goes on without them. */
+static bool make_room(void)
+{
+    size_t abandoned = 0;
+
+    for (struct query *query = LIST_FIRST(&resolver.queries); query; query = LIST_NEXT(query, link))
+        abandoned += LIST_EMPTY(&query->lookups);
+    return abandoned >= QUERIES_MAX / 4 && replace_channel();
 }
 
 static void start_query(const char *name, struct lookup *lookup)
@@ -292,7 +312,7 @@ static void look_up(struct lookup *lookup, const char *name)
         LIST_INSERT_HEAD(&query->lookups, lookup, link);
     else if (r < 0)
         lookup->failure = strerror(-r);
-    else if (resolver.query_count == QUERIES_MAX)
+    else if (resolver.query_count == QUERIES_MAX && !make_room())
         lookup->failure = "too many lookups are under way";
     else
         start_query(name, lookup);
