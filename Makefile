@@ -3,19 +3,12 @@
 # make install    honours PREFIX and DESTDIR
 # The other targets are described in docs/install.md and docs/CONTRIBUTING.md.
 
-VERSION = 0.1.0
+VERSION = 0.2.0
 PREFIX ?= /usr/local
 VARIANT ?= release
 HOST_CC ?= gcc
 HOST_ARCH := $(shell uname -m)
 AGENT_INIT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/agent-init
-
-# sudo changes HOME. Without the link, `sudo make install` would fetch and build again as root.
-CACHE := $(or $(if $(SUDO_USER),$(realpath build/sources/..)),$(AGENT_INIT_CACHE))
-
-# $(call checksum,FILE,WORDS) names what a script leaves in the cache, which all checkouts share.
-checksum = $(firstword $(shell echo '$(2)' | cksum $(1) - | cksum))
-SOURCES := $(CACHE)/sources-$(call checksum,scripts/fetch-sources)
 
 ifeq ($(filter -j%,$(MAKEFLAGS))$(filter-out 0,$(MAKELEVEL)),)
 MAKEFLAGS += -j$(shell nproc)
@@ -25,86 +18,19 @@ Q = $(if $(V),,@)
 step = $(if $(V),,@echo '  $(1) $@';)
 
 OUT = build/$(VARIANT)
-LIB = $(OUT)/lib
-GENERATED = $(OUT)/generated
 BINARY = $(if $(filter release,$(VARIANT)),build,$(OUT))/agent-init
 
-.PHONY: all sanitize clean
+.PHONY: all clean uninstall
 .DELETE_ON_ERROR:
-.SECONDARY:
 all: $(BINARY)
 
-include scripts/toolchain.mk
-include scripts/libraries.mk
-
-ifneq ($(filter-out clean uninstall,$(or $(MAKECMDGOALS),all)),)
-ifneq ($(strip $(MISSING)),)
-$(error the build needs more packages; as root, run: apt-get install $(strip $(MISSING)))
-endif
-# Make starts over once this exists, and then sees the libraries' files.
-include $(SOURCES)/fetched.mk
-endif
-$(SOURCES)/fetched.mk:
-	$(Q)[ -f $(SOURCES)/versions ] || scripts/fetch-sources $(SOURCES)
-	$(Q)touch $@
-
-COMMON_FLAGS = -std=gnu11 -D_GNU_SOURCE -g -ffunction-sections -fdata-sections -I. \
-	-isystem $(GENERATED) $(LIBRARY_INCLUDES) $(LIBRARY_DEFINES) $(TOOLCHAIN_FLAGS)
-WARNINGS = -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Werror
-COMPILE = $(CC) $(COMMON_FLAGS) $(OPTIMISE) $(WARNINGS) $(CFLAGS) -MMD -MP
-
-GENERATOR = init/confine/filter_generator.c
-CODE = $(filter-out $(GENERATOR) init/main.c,$(wildcard policy/*.c policy/*/*.c bus/*.c init/*/*.c))
-OBJECTS = $(CODE:%.c=$(OUT)/%.o) $(GENERATED)/bus/context_bus.pb-c.o
-HEADERS = $(addprefix $(GENERATED)/,bus/context_bus.pb-c.h filters.h version.h) $(OPENSSL_ARCHIVES)
-ARCHIVES = $(OUT)/agent-init.a $(LIB)/libraries.a $(OPENSSL_ARCHIVES)
-
-# Size matters everywhere, and speed only where messages and bytes flow.
-OPTIMISE = -Os
-$(OUT)/bus/%.o $(OUT)/policy/util/text.o $(OUT)/policy/util/json.o $(OUT)/tests/%.o: OPTIMISE = -O2
-
-$(OUT)/%.o: %.c Makefile $(LIBRARY_SETTINGS) | $(HEADERS) $(TOOLCHAIN)
-	@mkdir -p $(@D)
-	$(call step,CC)$(COMPILE) -c $< -o $@
-
-$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: %.proto
-	@mkdir -p $(@D)
-	$(Q)protoc-c --c_out=$(GENERATED) $<
-
-$(GENERATED)/%.o: $(GENERATED)/%.c $(LIBRARY_SETTINGS) | $(TOOLCHAIN)
-	$(Q)$(CC) $(COMMON_FLAGS) -O2 -DNDEBUG -c $< -o $@
-
-$(OUT)/filter-generator: $(GENERATOR) init/confine/filter_rules.h init/os/filter.h
-	@mkdir -p $(@D)
-	$(call step,CC)$(HOST_CC) -std=gnu11 -D_GNU_SOURCE -DFOR_$(ARCH) -I. $(WARNINGS) $< -lseccomp -o $@
-
-$(GENERATED)/filters.h: $(OUT)/filter-generator
-	@mkdir -p $(@D)
-	$(Q)$< $(ARCH) >$@
-
-$(GENERATED)/version.h: Makefile $(SOURCES)/versions
-	@mkdir -p $(@D)
-	$(Q)ln -sfn $(abspath $(SOURCES)) build/sources
-	$(Q){ echo '#define VERSION "$(VERSION)"'; printf '#define LIBRARIES '; \
-		sed 's/.*/"  &\\n"/' $(SOURCES)/versions | tr -d '\n'; echo; } >$@
-
-$(OUT)/init/os/filter.o: $(GENERATED)/filters.h
-$(OUT)/init/cli/help.o: $(GENERATED)/version.h
-
-$(OUT)/agent-init.a: $(OBJECTS)
-	$(Q)rm -f $@ && $(AR) rcs $@ $^
-
-$(OUT)/agent-init.debug: $(OUT)/init/main.o $(ARCHIVES)
-	$(call step,LD)$(call link,$^)
-
-$(BINARY): $(OUT)/agent-init.debug
-	$(call step,OUT)rm -f $@ && $(finish)
-
-sanitize:
-	$(Q)$(MAKE) VARIANT=sanitize
+include scripts/$(shell scripts/on-debian 12 13 && echo build || echo elsewhere).mk
+include scripts/docker.mk
 
 clean:
 	rm -rf build
 
--include scripts/package.mk scripts/docker.mk tests/tests.mk
--include $(shell find $(OUT) -name '*.d' 2>/dev/null)
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)"/bin/agent-init "$(DESTDIR)$(PREFIX)"/share/man/man1/agent-init.1 \
+		"$(DESTDIR)$(PREFIX)"/share/bash-completion/completions/agent-init
+	rm -rf "$(DESTDIR)$(PREFIX)"/share/agent-init "$(DESTDIR)$(PREFIX)"/share/doc/agent-init

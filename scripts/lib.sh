@@ -85,7 +85,7 @@ install_packages() {
 
 install_build_packages() {
     install_packages make gcc libc6-dev linux-libc-dev libseccomp-dev protobuf-c-compiler \
-        dpkg-dev perl bzip2 xz-utils debian-archive-keyring ca-certificates
+        dpkg-dev perl python3 bzip2 xz-utils debian-archive-keyring ca-certificates
 }
 
 # python_env NAME REQUIREMENT...: makes a virtual environment in the cache and prints its path.

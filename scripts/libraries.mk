@@ -18,7 +18,7 @@ LIBRARY_OBJECTS = $(LIBRARY_FILES:%.c=$(LIB)/%.o)
 # OpenSSL takes minutes, so it is compiled once for each architecture, into the cache. The sanitized
 # variants link that copy too: it uses nothing in which musl and glibc differ.
 OPENSSL_FLAGS = $(MUSL_FLAGS) -ffunction-sections -fdata-sections
-OPENSSL := $(SOURCES)/openssl-$(ARCH)-$(call checksum,scripts/build-openssl,$(OPENSSL_FLAGS))
+OPENSSL := $(SOURCES)/openssl-$(ARCH)-gcc$(GCC_VERSION)-$(call checksum,scripts/build-openssl,$(OPENSSL_FLAGS))
 OPENSSL_ARCHIVES = $(OPENSSL)/libssl.a $(OPENSSL)/libcrypto.a
 
 $(OPENSSL_ARCHIVES) &:

@@ -1,15 +1,16 @@
-# make install, make uninstall   honour PREFIX and DESTDIR
-# make deb, make dist            a Debian package and a tarball in build/; VARIANT=arm64 works too
+# make install                      honours PREFIX and DESTDIR
+# make deb, make dist, make wheel   packages in build/; VARIANT=arm64 works too
 
-MAINTAINER ?= agent-init developers <agent-init@example.com>
+MAINTAINER := $(or $(MAINTAINER),agent-init developers <agent-init@example.com>)
 DEB = build/agent-init_$(VERSION)_$(DEBIAN_ARCH).deb
 DIST = agent-init-$(VERSION)-linux-$(DEBIAN_ARCH)
 STAGE = $(OUT)/stage
+WHEEL_FOLDER = build
 
-# The same commit gives the same bytes.
-deb dist: export SOURCE_DATE_EPOCH ?= $(or $(shell git log -1 --format=%ct 2>/dev/null),$(shell date +%s))
+# The same commit, libraries and compiler give the same bytes.
+deb dist wheel: export SOURCE_DATE_EPOCH ?= $(or $(shell git log -1 --format=%ct 2>/dev/null),$(shell date +%s))
 
-.PHONY: install uninstall deb dist
+.PHONY: install deb dist wheel
 
 # The binary is static, so it carries the notices of all that is in it.
 print_licences = set -e; heading() { printf '\n======== %s ========\n\n' $$1; }; cat LICENSE; \
@@ -38,11 +39,6 @@ install: all
 	$(call install_into,$(DESTDIR)$(PREFIX))
 	@echo '  installed $(DESTDIR)$(PREFIX)/bin/agent-init'
 
-uninstall:
-	rm -f "$(DESTDIR)$(PREFIX)"/bin/agent-init "$(DESTDIR)$(PREFIX)"/share/man/man1/agent-init.1 \
-		"$(DESTDIR)$(PREFIX)"/share/bash-completion/completions/agent-init
-	rm -rf "$(DESTDIR)$(PREFIX)"/share/agent-init "$(DESTDIR)$(PREFIX)"/share/doc/agent-init
-
 deb: all
 	$(Q)rm -rf $(STAGE)/deb && install -d -m 755 $(STAGE)/deb $(STAGE)/deb/DEBIAN
 	$(call install_into,$(STAGE)/deb/usr)
@@ -63,4 +59,13 @@ dist: all
 	$(call install_into,$(STAGE)/$(DIST))
 	$(Q)tar -czf build/$(DIST).tar.gz -C $(STAGE) --sort=name --owner=0 --group=0 --numeric-owner \
 		--mtime=@$$SOURCE_DATE_EPOCH $(DIST)
-	@echo '  OUT build/$(DIST).tar.gz'
+	$(Q)install -m 755 $(BINARY) build/$(DIST)
+	$(Q)python3 scripts/release.py sbom $(VERSION) $(DEBIAN_ARCH) $(SOURCES) $(BINARY) \
+		$(GCC_VERSION) >build/$(DIST).cdx.json
+	$(Q)cd build && sha256sum $(DIST) $(DIST).tar.gz $(DIST).cdx.json >$(DIST).sha256
+	@printf '  OUT build/$(DIST)%s\n' '' .tar.gz .cdx.json .sha256
+
+wheel: all
+	$(Q)rm -rf $(STAGE)/wheel
+	$(call install_into,$(STAGE)/wheel)
+	$(Q)python3 scripts/release.py wheel $(VERSION) $(ARCH) $(WHEEL_FOLDER) $(STAGE)/wheel

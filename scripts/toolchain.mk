@@ -13,6 +13,7 @@ MISSING = $(call needs_program,$(firstword $(HOST_CC)),gcc) \
 	$(call needs_file,/usr/include/stdio.h,libc6-dev) \
 	$(call needs_file,/usr/include/seccomp.h,libseccomp-dev) \
 	$(call needs_program,protoc-c,protobuf-c-compiler)
+MISSING += $(if $(filter dist wheel,$(MAKECMDGOALS)),$(call needs_program,python3,python3))
 ifeq ($(wildcard $(SOURCES)/versions),)
 MISSING += $(call needs_program,dpkg-source,dpkg-dev) $(call needs_program,perl,perl) \
 	$(call needs_file,/usr/share/keyrings/debian-archive-keyring.gpg,debian-archive-keyring)
@@ -23,6 +24,7 @@ MUSL_FLAGS = -fPIE -fstack-protector-strong -fstack-clash-protection -fno-asynch
 	-fno-unwind-tables $(if $(filter aarch64,$(ARCH)),-mno-outline-atomics)
 MUSL_INCLUDES = -nostdinc -isystem $(SOURCES)/musl/usr/include/$(ARCH)-linux-musl \
 	-isystem $(GCC_INCLUDE) -ffile-prefix-map=$(SOURCES)/=
+GCC_VERSION := $(shell $(CROSS)gcc -dumpfullversion 2>/dev/null)
 GCC_INCLUDE := $(shell $(CROSS)gcc -print-file-name=include 2>/dev/null)
 
 ifneq ($(filter sanitize fuzz,$(VARIANT)),)
@@ -41,7 +43,9 @@ else
 MUSL_LIB = $(SOURCES)/musl/usr/lib/$(ARCH)-linux-musl
 KERNEL_HEADERS = $(if $(CROSS),/usr/$(ARCH)-linux-gnu/include,/usr/include)
 TOOLCHAIN = $(OUT)/borrowed-headers
-TOOLCHAIN_FLAGS = $(MUSL_FLAGS) $(MUSL_INCLUDES) -isystem $(TOOLCHAIN)
+
+# The build id covers the debugging information, which must therefore name no folder of the builder.
+TOOLCHAIN_FLAGS = $(MUSL_FLAGS) -ffile-prefix-map="$$PWD"=. $(MUSL_INCLUDES) -isystem $(TOOLCHAIN)
 finish = $(CROSS)strip --strip-all --remove-section=.comment $< -o $@
 
 MISSING += $(if $(CROSS),$(call needs_program,$(CC),gcc-$(subst _,-,$(ARCH))-linux-gnu) \

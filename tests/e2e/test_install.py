@@ -1,5 +1,7 @@
 """make, make install and the packages, each in a throwaway container with its own checkout."""
 
+import hashlib
+import json
 import re
 import shutil
 import subprocess
@@ -7,7 +9,7 @@ import tarfile
 
 import pytest
 
-from harness import REPO, SANITIZED
+from harness import BINARY, REPO, SANITIZED
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="about the release build only")
 
@@ -138,3 +140,46 @@ def test_the_tarball_has_the_licence_of_everything_in_the_binary(box, checkout):
     assert all(
         re.search(r"Permission is hereby|Redistribution|Apache", t) for t in licences.values()
     )
+
+
+def test_dist_gives_checksums_and_a_list_of_what_is_linked(box, checkout):
+    box.plain("make", "dist", **BUILDER).ok()
+    checked = box.plain("sh", "-c", "cd build && sha256sum --check *.sha256", **BUILDER).ok()
+    assert checked.out.count(": OK\n") == 3
+
+    [path] = checkout.glob("build/*.cdx.json")
+    listing = json.loads(path.read_text())
+    own, parts = listing["metadata"]["component"], listing["components"]
+    version = box.plain("/checkout/build/agent-init", "--version").ok().out
+    assert version.split()[1] == own["version"]
+    assert own["hashes"][0]["content"] == hashlib.sha256(BINARY.read_bytes()).hexdigest()
+    fetched = [part for part in parts if part["name"] != "libgcc"]
+    linked = re.findall(r"^  (\S+) (\S+)$", version, re.MULTILINE)
+    assert [(part["name"], part["version"]) for part in fetched] == linked
+    recorded = (REPO / "build/sources/SHA256SUMS").read_text()
+    for part in fetched:
+        assert f"{part['hashes'][0]['content']}  {part['description'].split()[-1]}\n" in recorded
+
+
+def packages(checkout):
+    kinds = ("*.deb", "*.whl", "agent-init-*")
+    paths = [path for kind in kinds for path in (checkout / "build").glob(kind)]
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+
+
+@pytest.mark.slow
+def test_another_folder_user_umask_and_cache_give_the_same_bytes(box, checkout):
+    """The first checkout's binary was compiled in this machine's own folders."""
+    make = "make deb dist wheel SOURCE_DATE_EPOCH=1700000000"
+    box.plain(*make.split(), **BUILDER).ok()
+    first = packages(checkout)
+    assert len(first) == 6
+
+    shutil.rmtree(checkout / "build")
+    moved = checkout.rename(box.path("/another-folder"))
+    box.binds = [bind.replace("/home/builder/.cache/agent-init", "/cache") for bind in box.binds]
+    env = {"AGENT_INIT_CACHE": "/cache", "TZ": "Asia/Tokyo"}
+    box.start_plain("sh", "-c", f"umask 077; {make}", cwd="/another-folder", env=env).wait(
+        1200
+    ).ok()
+    assert packages(moved) == first
