@@ -115,6 +115,7 @@ static void announce_end(struct run *run)
 static void clean_up(struct run *run)
 {
     stdio_restore();
+    places_restore(&run->runtime);
     if (run->listeners.served_path)
         unlink(run->listeners.served_path);
     if (run->draft.private_folder)

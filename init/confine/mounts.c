@@ -42,6 +42,9 @@ bool mounts_are_allowed(void)
 {
     static int allowed = -1;
 
+    /* This does nothing, but Docker's filter refuses it too, which saves a process. */
+    if (allowed < 0 && unshare(0) < 0)
+        allowed = 0;
     if (allowed < 0) {
         pid_t pid = fork();
         int status;

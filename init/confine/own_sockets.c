@@ -96,6 +96,14 @@ static int bind_in_child(const struct own_sockets *sockets, const struct unix_ca
     return WIFEXITED(status) ? -WEXITSTATUS(status) : -EACCES;
 }
 
+/* Landlock lets a socket be made beside a protected name, and no file guard sees this call. */
+static bool is_protected(const struct boundary *boundary, int folder, const char *name)
+{
+    AUTO_FREE char *real = process_fd_path(folder), *path = real ? path_join(real, name) : NULL;
+
+    return !path || protection_place(&boundary->protection, path).write.rule;
+}
+
 static int bind_path(const struct own_sockets *sockets, const struct unix_call *call, int fd,
                      char **key)
 {
@@ -108,6 +116,8 @@ static int bind_path(const struct own_sockets *sockets, const struct unix_call *
         return -errno;
     if (fstatat(folder, path_leaf(path), &status, AT_SYMLINK_NOFOLLOW) == 0)
         return -EADDRINUSE;
+    if (is_protected(sockets->boundary, folder, path_leaf(path)))
+        return -EACCES;
     int r = bind_in_child(sockets, call, fd);
     if (r < 0)
         return r;

@@ -17,6 +17,8 @@ enum act_kind {
     ACT_BIND,
     ACT_LISTEN,
     ACT_FORBIDDEN, /* a call that no app may make */
+    ACT_DEBUG,     /* These two have a capability each. */
+    ACT_IPC,
 };
 
 struct call {
@@ -31,7 +33,7 @@ struct act {
     int error;
     char *path, *other_path; /* absolute; NULL if there is none, or it cannot be read */
     bool creates;
-    const char *name; /* of a forbidden call */
+    const char *name; /* of a call of the last three kinds */
 
     int fd, family;
     bool is_tcp, is_udp;

@@ -99,7 +99,7 @@ static void observe_path(const struct boundary *boundary, const struct act *act)
     if (act->error != EACCES && act->error != EPERM && act->error != EROFS && act->error != EXDEV)
         return;
     if (act->kind == ACT_CHANGE_MODE) {
-        report(act, "the policy has no say in this; chown it, or pass --user",
+        report(act, "the policy has no say in this: only the owner of a file may",
                "cannot change the mode, owner or times of %s: %s", path, strerror(act->error));
         return;
     }
@@ -127,7 +127,7 @@ static void observe_socket(const struct boundary *boundary, const struct act *ac
                "cannot open an IPv6 socket");
     else if (act->family == AF_UNIX && act->error == EACCES)
         report(act, "use Linux 7.1 or later, which can judge them by path",
-               "cannot open a Unix socket");
+               "cannot open this kind of Unix socket here");
     else if (is_inet && act->error == EPERM)
         report(act, NULL, "cannot open a raw or ICMP socket: no capability allows that");
 }
@@ -177,6 +177,16 @@ static void observe_address(const struct boundary *boundary, const struct act *a
     }
 }
 
+static void observe_call(const struct boundary *boundary, const struct act *act)
+{
+    bool is_debug = act->kind == ACT_DEBUG;
+    AUTO_FREE char *call = xformat("%s()", act->name);
+
+    if (act->error == (is_debug ? EPERM : ENOSYS))
+        report_request(boundary, act, "call", call,
+                       is_debug ? "system:debug:" : "system:ipc:", "*");
+}
+
 void denials_observe(const struct boundary *boundary, const struct act *act)
 {
     bool has_address = act->kind == ACT_CONNECT || act->kind == ACT_SEND || act->kind == ACT_BIND;
@@ -187,6 +197,8 @@ void denials_observe(const struct boundary *boundary, const struct act *act)
     } else if (act->kind == ACT_FORBIDDEN) {
         if (act->error == EPERM)
             report(act, NULL, "cannot call %s(): no capability allows that", act->name);
+    } else if (act->kind == ACT_DEBUG || act->kind == ACT_IPC) {
+        observe_call(boundary, act);
     } else if (act->kind == ACT_SOCKET) {
         observe_socket(boundary, act);
     } else if (has_address && (act->family == AF_INET || act->family == AF_INET6)) {

@@ -48,14 +48,20 @@ static int copy_if_newer(int folder, const char *name, const char *original)
     return r < 0 ? r : write_anew(folder, name, contents.data, contents.length);
 }
 
-int mirror_make(const struct mirror_entry *entry)
+static int walk_without_links(struct walk *out, const char *path, bool makes)
 {
     char *everywhere[] = { "/", NULL };
-    const struct trust no_link = { geteuid(), &(struct strings){ everywhere, 1 } };
+    const struct trust trust = { geteuid(), &(struct strings){ everywhere, 1 } };
+
+    return makes ? walk_make(out, path, &trust) : walk_open(out, path, &trust);
+}
+
+int mirror_make(const struct mirror_entry *entry)
+{
     AUTO_FREE char *parent = path_parent(entry->path);
     const char *name = path_leaf(entry->path);
     AUTO_WALK struct walk folder;
-    int r = walk_make(&folder, entry->kind == MIRROR_FOLDER ? entry->path : parent, &no_link);
+    int r = walk_without_links(&folder, entry->kind == MIRROR_FOLDER ? entry->path : parent, true);
 
     if (r < 0 || entry->kind == MIRROR_FOLDER)
         return r;
@@ -64,4 +70,31 @@ int mirror_make(const struct mirror_entry *entry)
     if (entry->kind == MIRROR_TEXT)
         return write_anew(folder.fd, name, entry->original, strlen(entry->original));
     return symlinkat(entry->original, folder.fd, name) < 0 && errno != EEXIST ? -errno : 0;
+}
+
+int mirror_substitute(const struct substitution *substitution)
+{
+    AUTO_FREE char *parent = path_parent(substitution->path);
+    AUTO_TEXT struct text before = { 0 }, after = { 0 };
+    AUTO_WALK struct walk folder;
+    struct stat status;
+    int r = walk_without_links(&folder, parent, false);
+
+    if (r < 0)
+        return r;
+    AUTO_CLOSE int fd = openat(folder.fd, path_leaf(substitution->path),
+                               O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -errno;
+    if (!S_ISREG(status.st_mode) || status.st_nlink != 1)
+        return -EINVAL;
+    r = fd_read_all(fd, COPY_SIZE_MAX, &before);
+    const char *found = strstr(text_string(&before), substitution->old);
+    if (r < 0 || !found)
+        return r;
+    text_add(&after, before.data, (size_t)(found - before.data));
+    text_printf(&after, "%s%s", substitution->new, found + strlen(substitution->old));
+    if (lseek(fd, 0, SEEK_SET) < 0 || (r = fd_write_all(fd, after.data, after.length)) < 0)
+        return r < 0 ? r : -errno;
+    return ftruncate(fd, (off_t)after.length) < 0 ? -errno : 0;
 }

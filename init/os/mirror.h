@@ -15,8 +15,13 @@ struct mirror_entry {
     char *original;
 };
 
+struct substitution {
+    char *path, *old, *new;
+};
+
 /* Adds the matches of a glob within `folder`, each relative to it. */
 void mirror_match(struct strings *out, const char *folder, const char *pattern);
 
-/* Returns 0 or a negative errno. */
+/* These return 0 or a negative errno. The second replaces the first `old` in the file, if any. */
 int mirror_make(const struct mirror_entry *entry);
+int mirror_substitute(const struct substitution *substitution);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "init/confine/mounts.h"
 #include "init/confine/resolve.h"
 #include "init/os/env.h"
 #include "init/plan/tools.h"
@@ -31,11 +32,14 @@ static void add_entry(struct planner *planner, struct mirror_entry entry)
     *APPEND(planner->caches.entries, planner->caches.entry_count) = entry;
 }
 
-static bool is_here_or_above(const char *folder, const char *name)
+/* The closest folder at or above `folder` that has `name`, or NULL. */
+static char *find_above(const char *folder, const char *name)
 {
     AUTO_FREE char *path = path_join(folder, name), *parent = path_parent(folder);
 
-    return access(path, F_OK) == 0 || (!streq(folder, "/") && is_here_or_above(parent, name));
+    if (access(path, F_OK) == 0)
+        return xstrdup(folder);
+    return streq(folder, "/") ? NULL : find_above(parent, name);
 }
 
 static bool shows_signs(const struct planner *planner, const struct signs *signs)
@@ -45,9 +49,12 @@ static bool shows_signs(const struct planner *planner, const struct signs *signs
     if (!signs->programs && !signs->files)
         return true;
     split(&files, signs->files);
-    for (size_t i = 0; i < files.count; i++)
-        if (is_here_or_above(planner->request->boundary->folder, files.items[i]))
+    for (size_t i = 0; i < files.count; i++) {
+        AUTO_FREE char *found = find_above(planner->request->boundary->folder, files.items[i]);
+
+        if (found)
             return true;
+    }
     return signs->programs && command_names(planner->request->command, signs->programs);
 }
 
@@ -111,7 +118,7 @@ static bool should_move(const struct planner *planner, const struct tool_folder 
         return planner->settings;
     case MOVES_TO_DOWNLOAD:
         return planner->request->kept || may_download(planner, row) ||
-               (row->path_is_recorded && (!old || access(old, F_OK) < 0));
+               (row->record && (!old || access(old, F_OK) < 0));
     }
     return false;
 }
@@ -193,6 +200,18 @@ static char *private_path(const struct planner *planner, const struct tool_folde
     return row == tool_folders ? xstrdup(root) : path_join(root, row->variable);
 }
 
+static void plan_record(struct planner *planner, const struct tool_folder *row, const char *new,
+                        const char *old)
+{
+    const struct boundary *boundary = planner->request->boundary;
+    AUTO_FREE char *top = find_above(boundary->folder, row->record);
+    AUTO_FREE char *path = path_join(top ? top : boundary->folder, row->record);
+
+    if (boundary_find(boundary, path, ACCESS_WRITE) && !boundary_find_hidden(boundary, path) &&
+        !protection_place(&boundary->protection, path).write.rule)
+        planner->caches.record = (struct substitution){ xstrdup(path), xstrdup(old), xstrdup(new) };
+}
+
 static void place(struct planner *planner, const struct tool_folder *row)
 {
     const struct cache_request *request = planner->request;
@@ -206,18 +225,20 @@ static void place(struct planner *planner, const struct tool_folder *row)
         AUTO_FREE char *now = tool_folder_path(row, planner->env);
         bool is_carried_off = stays && old && now && !streq(now, old);
 
-        if (old && (is_carried_off || row->path_is_recorded))
-            env_set(planner->env, row->variable, "%s", old);
+        if (old && (is_carried_off || row->record))
+            assign(planner, row, old, old);
         return;
     }
     AUTO_FREE char *new = private_path(planner, row);
-    if (row->path_is_recorded && exists && request->may_mount) {
+    if (row->record && exists && request->may_mount && mounts_are_allowed()) {
         add_entry(planner, (struct mirror_entry){ .path = xstrdup(new), .kind = MIRROR_FOLDER });
         *APPEND(planner->caches.covers, planner->caches.cover_count) =
             (struct cover){ .path = xstrdup(real), .source = xstrdup(new) };
-        env_set(planner->env, row->variable, "%s", old);
+        assign(planner, row, old, old);
         return;
     }
+    if (row->record && old && command_names(request->command, row->signs.programs))
+        plan_record(planner, row, new, old);
     assign(planner, row, new, exists ? old : NULL);
     if (exists)
         fill(planner, row, new, real);

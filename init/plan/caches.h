@@ -11,7 +11,7 @@ struct cache_request {
     const struct strings *named; /* variables that are to be left as they are */
     const char *scratch;         /* the private folder */
     const char *kept;            /* the real path of --cache, or NULL */
-    bool may_mount;
+    bool may_mount;              /* if the system allows it */
 };
 
 struct caches {
@@ -19,6 +19,7 @@ struct caches {
     size_t entry_count;
     struct cover *covers; /* private folders to mount over the user's */
     size_t cover_count;
+    struct substitution record; /* for as long as the command runs; its path may be NULL */
 };
 
 /* Points the variables of `env` at the private folders. The result lives as long as the process. */

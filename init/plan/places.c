@@ -17,8 +17,7 @@ static bool may_mount(const struct runtime *runtime)
     const struct plan *plan = runtime->plan;
     bool runs_ssh = plan->settings->with_agent || command_needs(&plan->apps->command, NEEDS_AGENT);
 
-    return plan->kind == RUN_CONTAINED && plan->abi >= ABI_FILES && (geteuid() == 0 || !runs_ssh) &&
-           mounts_are_allowed();
+    return plan->kind == RUN_CONTAINED && plan->abi >= ABI_FILES && (geteuid() == 0 || !runs_ssh);
 }
 
 /* A mount there must not cover what the command was given, except `but`, or open what was not. */
@@ -52,21 +51,23 @@ void places_for_command(struct runtime *runtime)
     struct private_places *private = &boundary->private;
     const struct strings *command = &instance->app->command;
     char *scratch = instance->app->scratch;
+    bool wants_memory = is_unused(instance, "/dev/shm", NULL);
+    bool wants_terminals = wants_memory || command_needs(command, NEEDS_TERMINALS);
+    bool wants_tmp = scratch && command_needs(command, NEEDS_TMP) && !mentions(command, "/tmp/");
 
-    if (!may_mount(runtime))
+    if (!(wants_terminals || wants_tmp) || !may_mount(runtime) || !mounts_are_allowed())
         return;
-    private->shared_memory = is_unused(instance, "/dev/shm", NULL);
+    private->shared_memory = wants_memory;
     if (private->shared_memory)
         boundary_grant(boundary, "/dev/shm", ACCESS_PRIVATE, "a private one");
 
     /* A terminal that the command was given would lose its name. */
-    private->terminals = (private->shared_memory || command_needs(command, NEEDS_TERMINALS)) &&
-                         is_unused(instance, "/dev/pts", NULL) && access("/dev/ptmx", F_OK) == 0 &&
-                         !isatty(STDIN_FILENO) && !isatty(STDOUT_FILENO) && !isatty(STDERR_FILENO);
+    private->terminals = wants_terminals && is_unused(instance, "/dev/pts", NULL) &&
+                         access("/dev/ptmx", F_OK) == 0 && !isatty(STDIN_FILENO) &&
+                         !isatty(STDOUT_FILENO) && !isatty(STDERR_FILENO);
     if (private->terminals)
         boundary_grant(boundary, "/dev/ptmx", ACCESS_PRIVATE, "terminals of its own");
-    if (scratch && command_needs(command, NEEDS_TMP) && !mentions(command, "/tmp/") &&
-        is_unused(instance, "/tmp", scratch)) {
+    if (wants_tmp && is_unused(instance, "/tmp", scratch)) {
         private->tmp_keeps = scratch;
         boundary_grant(boundary, "/tmp", ACCESS_PRIVATE, "a private one");
     }
@@ -155,4 +156,15 @@ void places_for_tools(struct runtime *runtime)
         free(entry->original);
     }
     free(caches.entries);
+    runtime->record = caches.record;
+    if (caches.record.path)
+        mirror_substitute(&caches.record);
+}
+
+void places_restore(const struct runtime *runtime)
+{
+    const struct substitution *record = &runtime->record;
+
+    if (record->path)
+        mirror_substitute(&(struct substitution){ record->path, record->new, record->old });
 }

@@ -7,3 +7,5 @@
 void places_for_command(struct runtime *runtime); /* /dev/shm, terminals and /tmp */
 void places_for_calls(struct runtime *runtime);   /* system:debug and system:ipc */
 void places_for_tools(struct runtime *runtime);   /* Sets variables, and makes the caches. */
+
+void places_restore(const struct runtime *runtime); /* once the command has gone */

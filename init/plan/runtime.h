@@ -2,6 +2,7 @@
  * what is on the disk after set-up. It lives as long as the process. */
 #pragma once
 
+#include "init/os/mirror.h"
 #include "init/plan/plan.h"
 
 /* One app, as it is about to run. */
@@ -16,7 +17,8 @@ struct runtime {
     const struct plan *plan;
     struct instance *instances; /* one for each app */
     uint16_t egress_port, github_port;
-    const char *state_folder; /* for files that we make for the apps to read; or NULL */
+    const char *state_folder;   /* for files that we make for the apps to read; or NULL */
+    struct substitution record; /* of a cache in the project, to be undone; its path may be NULL */
 };
 
 #define EACH_INSTANCE(name, runtime)                                                               \

@@ -37,10 +37,10 @@ const struct tool_folder tool_folders[] = {
     /* Only with a sign of pnpm, because npm warns of settings that it does not know. */
     { "npm_config_store_dir", "$PNPM_HOME/store", MOVES_TO_DOWNLOAD,
       { "pnpm pnpx", "pnpm-lock.yaml pnpm-workspace.yaml" },
-      { "npm_config_store_dir={new}", "pnpm_config_store_dir={new}",
-        "npm_config_confirm_modules_purge=false", "pnpm_config_confirm_modules_purge=false" },
+      { "npm_config_store_dir={new}", "pnpm_config_store_dir={new}" },
       .host = "registry.npmjs.org", .source_files = "~/.npmrc .npmrc",
-      .source_variables = "npm_config_registry NPM_CONFIG_REGISTRY", .path_is_recorded = true },
+      .source_variables = "npm_config_registry NPM_CONFIG_REGISTRY",
+      .record = "node_modules/.modules.yaml" },
 
     { "GOCACHE", "$XDG_CACHE_HOME/go-build", .moves = MOVES_ALWAYS },
     { "GOPATH", "~/go", GO_DOWNLOADS, .linked = "bin/* src" },

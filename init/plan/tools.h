@@ -28,7 +28,7 @@ struct tool_folder {
     struct signs signs;
 
     /* Set in place of `variable`. {new} is the folder to use and {old} the user's. += appends. */
-    const char *assignments[4];
+    const char *assignments[2];
 
     /* What the user installed there, as patterns. The private folder gets links or copies. */
     const char *linked, *copied;
@@ -39,7 +39,8 @@ struct tool_folder {
     /* A download is possible if `host` is granted, or a host that these name. */
     const char *host, *source_files, *source_variables;
 
-    bool path_is_recorded; /* in the project, so that the tool minds when it changes */
+    /* A file of the project that has the folder's path. The tool will not work with another. */
+    const char *record;
 };
 
 /* A file or folder of credentials, which is hidden. */

@@ -154,3 +154,16 @@ def test_gits_settings_stay_valid_without_the_secret_ones(laptop):
     out = laptop.contained(script, env=env).ok().out
     assert out == "core.abbrev=12\ncredential.helper=\n9 false\n"
     assert "t0ken" not in laptop.contained("env", env=env).ok().out
+
+
+def test_pnpms_record_of_its_store_is_changed_only_for_the_run(laptop):
+    laptop.forbid_namespaces()
+    record, store = "node_modules/.modules.yaml", f"{HOME}/.local/share/pnpm/store"
+    laptop.write(record, f"storeDir: {store}/v10\n")
+    laptop.write("~/other", f"{store}\n")
+    laptop.write("pnpm", f'#!/bin/sh\ngrep -c "$npm_config_store_dir/v10" {record}', mode=0o755)
+    assert laptop.contained("./pnpm", "--cache", "../kept").ok().out == "1\n"
+    assert laptop.path(record).read_text() == f"storeDir: {store}/v10\n"
+    for link in ("ln -sf", "ln -f"):
+        laptop.plain(f"{link} ~/other {record}").ok()
+        assert laptop.contained("./pnpm || cat ~/other").out == f"0\n{store}\n"

@@ -149,3 +149,16 @@ def test_the_newer_mount_calls_are_refused(box):
     if attempt_unconfined(box, acts) != {"open_tree_attr": "ok"}:
         pytest.skip("this kernel has no open_tree_attr")
     assert attempt(box, acts) == {"open_tree_attr": "EPERM"}
+
+
+def test_the_trace_names_both_grants(box):
+    box.manifest()
+    script = "ipcmk -Q; prlimit --pid $$ --core=0; true"
+    err = box.run("--trace-denials", "sh", "-c", script).ok().err
+    assert f"add {IPC} to" in err and f"add {DEBUG} to" in err
+
+
+def test_a_program_that_is_only_mentioned_gets_no_hint(laptop):
+    direct = ("--allow", "network:connect:*")
+    assert laptop.contained("grep strace /dev/null", *direct).err == ""
+    laptop.contained("cd .; timeout 60 strace true", *direct).refused(DEBUG, code=1)

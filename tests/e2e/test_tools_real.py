@@ -11,6 +11,7 @@ from harness.tools import (
     USUAL_ABIS,
     Laptop,
     crate_registry,
+    finish,
     go_proxy,
     maven_repository,
     npm_registry,
@@ -41,7 +42,8 @@ def work(laptop, request):
         if how == "boot":
             flags += [f"--allow={grant}" for grant in (f"filesystem:write:{PROJECT}", *boot)]
             laptop.box.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\n")
-            return laptop.box.sh(script, "--user", "1000", *flags, cwd=PROJECT).ok().out
+            command = ("--user", "1000", *flags, "sh", "-ec", script)
+            return finish(laptop.box.start(*command, cwd=PROJECT)).ok().out
         laptop.at_abi(int(abi))
         before = laptop.files()
         out = laptop.contained(script, *flags, *(f"--allow={each}" for each in contained)).ok().out
@@ -81,7 +83,8 @@ def test_a_python_project(laptop, work):
 
 def test_uv_finds_the_tools_that_the_user_installed(laptop):
     laptop.serve(python_tool_index)
-    laptop.plain(f"uv -q tool install --index-url {URL}simple mine").ok()
+    laptop.box.env["UV_INDEX_URL"] = f"{URL}simple"
+    laptop.plain("uv -q tool install mine; uv -q cache clean; uv -q tool run --offline mine").ok()
     assert laptop.contained("uv -q tool run --offline mine").ok().out == "mine\n"
 
 
@@ -132,22 +135,15 @@ def pnpm_project(laptop):
     laptop.plain("pnpm add first").ok()
 
 
-def test_pnpm_takes_turns_with_an_unconfined_install(laptop, pnpm_project):
-    laptop.needs_namespaces()
+@pytest.mark.parametrize("has_namespaces", [True, False])
+def test_pnpm_takes_turns_with_an_unconfined_install(laptop, pnpm_project, has_namespaces):
+    laptop.needs_namespaces() if has_namespaces else laptop.forbid_namespaces()
     before = laptop.files()
     laptop.contained("pnpm install --offline").ok()
     laptop.contained("pnpm add second", *NETWORK).ok()
     laptop.contained("pnpm add third", *NETWORK).ok()
     assert laptop.files() == before and not laptop.path(".pnpm-store").exists()
     laptop.plain("pnpm add fourth; node -e \"require('second')\"").ok()
-
-
-def test_without_namespaces_pnpm_installs_afresh_first(laptop, pnpm_project):
-    laptop.forbid_namespaces()
-    before = laptop.files()
-    laptop.contained("pnpm install --offline").ok()
-    laptop.contained("pnpm install; pnpm add second", *NETWORK).ok()
-    assert laptop.files() == before and not laptop.path(".pnpm-store").exists()
 
 
 def test_a_go_project(laptop, work):

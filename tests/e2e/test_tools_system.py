@@ -202,3 +202,11 @@ def test_below_abi_9_a_socket_needs_a_grant_of_its_very_path(laptop):
 
     assert reached() == reached("--allow", f"filesystem:write:{PROJECT}") == "False"
     assert reached("--allow", f"filesystem:write:{PROJECT}/theirs") == "True"
+
+
+@pytest.mark.parametrize("abi", USUAL_ABIS)
+def test_a_socket_cannot_take_a_protected_name(laptop, abi):
+    laptop.at_abi(abi)
+    acts = {name: TALK.format(repr(name), "SOCK_STREAM") for name in ("own", ".mcp.json")}
+    results = acts_on(laptop, acts, "--protect", "tools")
+    assert results["own"] == "ok" and results[".mcp.json"] in ("EACCES", "EPERM", "EROFS")

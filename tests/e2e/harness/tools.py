@@ -17,6 +17,7 @@ import pytest
 from .box import ABI, PATH, at_abi
 from .mocks import Origin, Reply
 from .network import MOCK_RANGE
+from .process import PATIENCE
 
 HOME, PROJECT = "/home/u", "/home/u/project"
 WRITE = ("--containment", "workspace-write")
@@ -34,6 +35,12 @@ def installed(path):
     if not folder.exists():
         pytest.skip(f"scripts/install-tools has not made {path}")
     return folder
+
+
+def finish(running):
+    """With the patience for a compiler that starts from an empty cache."""
+    running.popen.stdin.close()
+    return running.wait(5 * PATIENCE)
 
 
 class Laptop:
@@ -93,7 +100,7 @@ class Laptop:
         return self.box.start_plain(*self._prefix, *command, user=1000, cwd=cwd, **options)
 
     def run(self, *command, **options):
-        return self.start(*command, **options).finish()
+        return finish(self.start(*command, **options))
 
     def plain(self, script, **options):
         return self.run("sh", "-ec", textwrap.dedent(script), **options)
