@@ -56,7 +56,7 @@ static bool matches_in_any_case(const char *globs, const char *string)
     return matches(globs, upper);
 }
 
-/* TOKEN_LIMIT is a quantity if `is_number`, but MAX_TOKEN may as well be Max's. */
+/* MAX_TOKENS is a quantity only if `is_number`: otherwise they may as well be Max's. */
 static bool is_secret_name(const char *name, bool is_number)
 {
     AUTO_FREE char *upper = in_capitals(name);
@@ -71,7 +71,7 @@ static bool is_secret_name(const char *name, bool is_number)
         counts |= matches(quantities, words.items[i]);
     for (size_t i = 0; i < words.count; i++) {
         const char *word = words.items[i];
-        bool is_counted = counts && (streq(word, "TOKENS") || (is_number && streq(word, "TOKEN")));
+        bool is_counted = counts && is_number && matches("TOKEN TOKENS", word);
 
         text_puts(&rest, i > 0 || upper[0] == '_' ? "_" : "");
         text_puts(&rest, is_counted || matches(harmless_words, word) ? "WORD" : word);
@@ -185,7 +185,7 @@ void redact_environment(struct strings *out, const struct strings *env, const st
         if (!is_kept && streq(name, GIT_LIST))
             redact_git_list(out, value);
         else if (is_kept ||
-                 (!is_secret_value(value) && !is_secret_name(name, made_of(value, DIGITS))))
+                 (!is_secret_value(value) && !is_secret_name(name, made_of(value, DIGITS "kKM"))))
             strings_add(out, entry);
     }
     redact_git_pairs(out, env, kept);
@@ -213,15 +213,29 @@ static bool could_be_token(const char *segment)
             made_of(alone, ALPHANUMERIC));
 }
 
+static bool has_port_or_none(const char *authority)
+{
+    const char *end = authority + strcspn(authority, authority[0] == '[' ? "]" : ":/");
+
+    end += *end == ']';
+    if (*end != ':')
+        return true;
+    size_t digits = strspn(end + 1, DIGITS);
+    return digits < strlen("123456") && strchr("/", end[1 + digits]);
+}
+
 /* What is left still names the host, so the tool fails there and does not turn to a public one. */
 static void add_address(struct text *out, const char *url)
 {
-    const char *host = strstr(url, "://") + strlen("://"), *login_end = strrchr(host, '@');
+    const char *start = strstr(url, "://") + strlen("://"), *host = start;
 
-    text_add(out, url, (size_t)(host - url));
-    if (login_end && login_end[-1] != '/')
-        host = login_end + 1;
-    AUTO_FREE char *rest = xstrndup(host, strcspn(host, "?"));
+    /* A password may hold anything, and after a slash comes a package's @scope. */
+    for (const char *at = start; (at = strchr(at, '@')); at++)
+        if (at[-1] != '/' ||
+            (host == start && memchr(start, ':', (size_t)(at - start)) && !has_port_or_none(start)))
+            host = at + 1;
+    text_add(out, url, (size_t)(start - url));
+    AUTO_FREE char *rest = xstrndup(host, strcspn(host, has_port_or_none(host) ? "?#; " : ":"));
     for (char *slash = rest; (slash = strchr(slash, '/')); slash++)
         if (could_be_token(slash + 1))
             slash[1] = '\0';
@@ -246,7 +260,8 @@ static void redact_setting(struct text *out, const char *line, const char *harml
     if (!*key || strchr("#;", *key))
         return;
     const char *after = line[split] ? line + split + 1 : "true";
-    AUTO_FREE char *value = trimmed(after, strcspn(after, "#;"));
+    bool has_login = strchr(after, '@'); /* which a # or ; may be part of */
+    AUTO_FREE char *value = trimmed(after, strcspn(after, has_login ? "" : "#;"));
     bool is_known = matches(harmless, key);
     bool is_plain_key = made_of(key, LOWERCASE "-");
     bool is_number = made_of(value, DIGITS) && strlen(value) < strlen("123456");
@@ -255,8 +270,8 @@ static void redact_setting(struct text *out, const char *line, const char *harml
         text_printf(out, "%s=", key);
         add_address(out, value);
         text_puts(out, "\n");
-    } else if (is_known || refers_to_variable(value, env) ||
-               (is_plain_key && matches("true false", value)) ||
+    } else if ((is_known && (!has_login || !strpbrk(value, "#;"))) ||
+               refers_to_variable(value, env) || (is_plain_key && matches("true false", value)) ||
                (is_plain_key && is_number && !name_looks_secret(key))) {
         text_printf(out, "%s=%s\n", key, value);
     }

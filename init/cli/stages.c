@@ -169,7 +169,7 @@ static const struct stage {
     { DRY | (ALL & ~SERVE),           .runtime = resources_assign },
     { ONE_OFF | EXEC,                 .run = fork_keeper },
     { ALL,                            .run = open_loop },
-    { BOOT,                           .run = open_control },
+    { BOOT | SERVE,                   .run = open_control },
     { BOOT,                           .with_plan = record_boot },
     { BOOT,                           .runtime = cgroups_make },
     { CONTAIN | LEARN,                .runtime = folders_make_private },

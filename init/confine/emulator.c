@@ -43,7 +43,8 @@ unsigned emulator_traps(const struct boundary *boundary)
     bool serves_sockets = boundary_denies_unix_sockets(boundary);
 
     /* A file guard makes the file of tmpfile() too, and is faster if no call has to pass us. */
-    if (boundary->protection.means == PROTECT_BY_GUARD && !boundary->guarded && !serves_sockets)
+    if (boundary->protection.means == PROTECT_BY_GUARD && !boundary->guarded && !serves_sockets &&
+        !policy_find(boundary->policy, MECHANISM_DEBUG))
         return 0;
     if (boundary->containment == CONTAIN_BY_POLICY ||
         (network_is_direct(boundary->network) && !(serves_sockets && names_a_socket(boundary))))
@@ -125,8 +126,11 @@ static enum trap_result on_prlimit(struct emulator *emulator, const struct socke
                                    pid_t target)
 {
     pid_t process = (pid_t)process_status((pid_t)caller->call->pid, "Tgid", 10);
+    bool is_file_guard = emulator->boundary->protection.means == PROTECT_BY_GUARD &&
+                         process_status(target, "PPid", 10) == getpid();
     bool is_own = process_is_within(target, process) ||
-                  (process_is_within(process, target) && !process_is_within(getpid(), target));
+                  (process_is_within(process, target) && !process_is_within(getpid(), target) &&
+                   !is_file_guard);
 
     if (!is_own)
         return answer(caller, -EPERM);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -91,8 +92,12 @@ static int bind_in_child(const struct own_sockets *sockets, const struct unix_ca
 
     if (child == 0)
         _exit(-bind_as_command(sockets, call, fd));
-    if (child < 0 || waitpid(child, &status, 0) < 0)
+    if (child < 0 || waitpid(child, &status, WUNTRACED) < 0)
         return -errno;
+
+    /* Below ABI 6 the command can stop it, and we would wait for ever. */
+    if (WIFSTOPPED(status) && kill(child, SIGKILL) == 0)
+        waitpid(child, NULL, 0);
     return WIFEXITED(status) ? -WEXITSTATUS(status) : -EACCES;
 }
 
@@ -101,7 +106,10 @@ static bool is_protected(const struct boundary *boundary, int folder, const char
 {
     AUTO_FREE char *real = process_fd_path(folder), *path = real ? path_join(real, name) : NULL;
 
-    return !path || protection_place(&boundary->protection, path).write.rule;
+    if (!path)
+        return true;
+    struct placement place = protection_place(&boundary->protection, path);
+    return place.write.rule || place.write.below;
 }
 
 static int bind_path(const struct own_sockets *sockets, const struct unix_call *call, int fd,

@@ -49,7 +49,11 @@ static void grant_cache(struct plan *plan, struct boundary *boundary)
     AUTO_FREE char *path = path_absolute(plan->settings->cache_path);
 
     boundary_grant(boundary, path, ACCESS_WRITE, NULL);
-    plan->kept_cache = boundary->grants[boundary->grant_count - 1].real;
+
+    /* It is checked like a grant of the policy's, but is no project. */
+    struct grant *grant = &boundary->grants[boundary->grant_count - 1];
+    grant->reason = xstrdup("--cache");
+    plan->kept_cache = grant->real;
 }
 
 static void plan_confined(struct plan *plan, struct app *app)

@@ -7,17 +7,22 @@
 #include "init/confine/mounts.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
+#include "init/os/filter.h"
 #include "init/plan/caches.h"
 #include "init/plan/tools.h"
 #include "policy/util/file.h"
 
-/* In a user namespace root's files seem to be nobody's, and ssh will not read such settings. */
+/* In a user namespace, other users' files seem to be nobody's, and ssh will not read such settings.
+ * Nor can a file be given to another group, as those of a shared project must be. */
 static bool may_mount(const struct runtime *runtime)
 {
     const struct plan *plan = runtime->plan;
-    bool runs_ssh = plan->settings->with_agent || command_needs(&plan->apps->command, NEEDS_AGENT);
+    struct stat folder;
+    bool minds = plan->settings->with_agent || command_needs(&plan->apps->command, NEEDS_AGENT) ||
+                 (stat(".", &folder) == 0 && folder.st_gid != getegid() &&
+                  identity_is_member(&plan->apps->boundary.identity, folder.st_gid));
 
-    return plan->kind == RUN_CONTAINED && plan->abi >= ABI_FILES && (geteuid() == 0 || !runs_ssh);
+    return plan->kind == RUN_CONTAINED && plan->abi >= ABI_FILES && (geteuid() == 0 || !minds);
 }
 
 /* A mount there must not cover what the command was given, except `but`, or open what was not. */
@@ -124,6 +129,10 @@ void places_for_calls(struct runtime *runtime)
         if (policy_find(boundary->policy, MECHANISM_IPC))
             keep_ipc_apart(runtime->plan, boundary);
         boundary->traps = emulator_traps(boundary);
+
+        /* That trap takes every mkstemp() too, which a signal can then interrupt. */
+        if (!command_needs(&instance->app->command, NEEDS_SHARED_MEMORY))
+            boundary->traps &= ~FILTER_BIT(TRAP_SHM);
     }
 }
 

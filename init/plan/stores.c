@@ -75,12 +75,30 @@ static void show_asked(struct boundary *boundary, const struct stores *stores, c
     boundary_grant(boundary, path, ACCESS_SHOWN, "--show");
 }
 
-/* A dotfile manager's link is followed, but not one that leads to a secret under a public name. */
+static bool overlaps_any(const struct strings *paths, const char *real)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        AUTO_FREE char *each = walk_resolve(paths->items[i]);
+
+        if (path_within(real, each) || path_within(each, real))
+            return true;
+    }
+    return false;
+}
+
+/* A dotfile manager's link is followed, unless a command could have aimed it at a secret, or could
+ * now write the settings that ssh obeys. */
 static void show_for_agent(struct boundary *boundary, const struct stores *stores, const char *path)
 {
     AUTO_FREE char *real = walk_resolve(path);
+    struct stat link, target;
 
-    if (streq(path_leaf(real), path_leaf(path)) || !leads_into_any(&stores->paths, real))
+    if (lstat(path, &link) < 0 || stat(path, &target) < 0 ||
+        S_ISDIR(target.st_mode) != ends_with(path, ".d") ||
+        boundary_find(boundary, real, ACCESS_WRITE))
+        return;
+    if (!S_ISLNK(link.st_mode) ||
+        (ends_with(real, path_leaf(path)) && !overlaps_any(&stores->paths, real)))
         boundary_grant(boundary, path, ACCESS_SHOWN, "--with ssh-agent");
 }
 

@@ -93,6 +93,7 @@ const struct tool_store tool_stores[] = {
 const struct tool_need tool_needs[] = {
     { "gdb lldb strace ltrace", NEEDS_DEBUG, 1 },
     { "initdb postgres pg_ctl fakeroot", NEEDS_IPC, 1 },
+    { "python* *.py pytest uv uvx tox nox poetry", NEEDS_SHARED_MEMORY, 1 },
     { "tmux screen expect", NEEDS_TERMINALS, 1 },
     { "dotnet", NEEDS_TMP, 1 },
     { "git", NEEDS_REPOSITORY, 128 },
@@ -122,8 +123,9 @@ static bool simple_command_names(const struct strings *words, const struct strin
     for (size_t i = 0; i < words->count; i++) {
         const char *name = path_leaf(words->items[i]);
 
-        if (strings_has(names, name))
-            return true;
+        for (size_t j = 0; j < names->count; j++)
+            if (glob_match(names->items[j], name))
+                return true;
         is_prefixed |= word_index(name, prefixes) >= 0;
         if (!is_prefixed && !strchr(words->items[i], '='))
             return false;

@@ -8,7 +8,7 @@
 
 /* How to tell that a command may use a tool. With neither list, every command may. */
 struct signs {
-    const char *programs; /* the command names one */
+    const char *programs; /* patterns; the command runs one */
     const char *files;    /* one is in the current folder, or above it */
 };
 
@@ -56,6 +56,7 @@ struct tool_store {
 enum need {
     NEEDS_DEBUG = 1,
     NEEDS_IPC,
+    NEEDS_SHARED_MEMORY, /* perhaps: it is watched for that */
     NEEDS_TERMINALS,
     NEEDS_TMP, /* /tmp itself, whatever TMPDIR says */
     NEEDS_AGENT,

@@ -162,3 +162,9 @@ def test_a_program_that_is_only_mentioned_gets_no_hint(laptop):
     direct = ("--allow", "network:connect:*")
     assert laptop.contained("grep strace /dev/null", *direct).err == ""
     laptop.contained("cd .; timeout 60 strace true", *direct).refused(DEBUG, code=1)
+
+
+def test_prlimit_works_beside_a_file_guard_and_cannot_reach_it(laptop):
+    flags = ("--allow", DEBUG, "--readonly", "absent")
+    laptop.contained("prlimit --pid $$ --core=0:0; :", *flags).ok()
+    laptop.contained("prlimit --pid $PPID --core=0:0", *flags).refused("not permitted", code=1)

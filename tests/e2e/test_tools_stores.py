@@ -117,3 +117,17 @@ def test_a_read_grant_on_a_store_points_to_show(laptop):
     result = laptop.contained("true", "--allow", f"filesystem:read:{HOME}/.netrc").ok()
     assert f"--show {HOME}/.netrc" in result.err and "policy file" not in result.err
     assert laptop.contained("true", "--allow", "filesystem:read:/etc").ok().err == ""
+
+
+def test_settings_behind_a_link_are_shown_but_never_writable(laptop, signer):
+    laptop.write("~/dotfiles/config", "Port 1\n")
+    laptop.plain("ln -s ~/dotfiles/config ~/.ssh/config").ok()
+    agent = f"{WW} --with ssh-agent"
+    assert signer(f"{agent} cat ~/.ssh/config").ok().out == "Port 1\n"
+    assert signer(f"cd ~/dotfiles; {agent} sh -c 'echo >>config || rm config'").code != 0
+
+
+@pytest.mark.parametrize("target", ["~", "~/.aws", "~/.aws/config", "~/.ssh/key"])
+def test_a_link_that_was_aimed_elsewhere_shows_no_store(laptop, signer, target):
+    laptop.plain(f"ln -s {target} ~/way; ln -s ~/way ~/.ssh/config; ln -s ~/way ~/.ssh/conf.d").ok()
+    assert signer(f"{WW} --with ssh-agent cat ~/.ssh/key ~/.aws/config").out == ""

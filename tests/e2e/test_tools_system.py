@@ -1,6 +1,7 @@
 """What ordinary programs ask of the system: temporary files, memory, terminals and Unix sockets."""
 
 import json
+import os
 
 import pytest
 
@@ -210,3 +211,12 @@ def test_a_socket_cannot_take_a_protected_name(laptop, abi):
     acts = {name: TALK.format(repr(name), "SOCK_STREAM") for name in ("own", ".mcp.json")}
     results = acts_on(laptop, acts, "--protect", "tools")
     assert results["own"] == "ok" and results[".mcp.json"] in ("EACCES", "EPERM", "EROFS")
+
+
+def test_a_shared_projects_files_keep_their_group(laptop):
+    laptop.write("file", "a")
+    for name in (".", "file"):
+        os.chown(laptop.path(name), 1000, 50)
+    member = ("setpriv", "--reuid", "1000", "--regid", "1000", "--groups", "50")
+    laptop.box.plain(*member, "agent-init", *WRITE, "sed", "-i", "s/a/b/", "file", cwd=PROJECT).ok()
+    assert laptop.path("file").stat().st_gid == 50

@@ -18,7 +18,8 @@ static void secrets_are_dropped_however_their_words_run_together(void **state)
     (void)state;
     assert_redacted("PGPASSWORD=1|GITHUBTOKEN=1|npm_config__authToken=1|OAUTH=1|AUTHORIZATION=1|"
                     "API_TOKENS=1|SECRETKEY=1|_KEY=1|A__KEY=1|GH_PAT=1|DB_PASS=1|MYSQL_PWD=1|"
-                    "MAX_TOKEN=abc|MAX_TOKENS_SECRET=1|AUTHOR_TOKEN=1|TOKENIZER_API_KEY=1|"
+                    "MAX_TOKEN=abc|GH_TOKENS_PER_ORG=ghp_abc|MAX_TOKENS_SECRET=1|AUTHOR_TOKEN=1|"
+                    "TOKENIZER_API_KEY=1|"
                     "TOKENIZER_KEY=1|XAUTHORITY=/x|AUTHORS_PASSWORD=1|MAX_API_KEY=1|"
                     "A=pg://u:p@db|B=https://t@host/|C=a://b http://t@host|"
                     "HEADERS=authorization=Basic x|H=bearer x",
@@ -91,6 +92,12 @@ static void an_address_keeps_its_host_and_loses_its_tokens(void **state)
     assert_settings("registry=https://u:p@ss@host:1/a/?key=t", "registry=https://host:1/a/\n");
     assert_settings("registry=https://host/npm-virtual-repository-2/@scope/",
                     "registry=https://host/npm-virtual-repository-2/@scope/\n");
+    assert_settings("registry=https://u:pw@host/repo/@a/", "registry=https://host/repo/@a/\n");
+    assert_settings("registry=\"https://u:p;w#@host/\"", "registry=https://host/\n");
+    assert_settings("registry=https://u:p/w/@host/", "registry=https://host/\n");
+    assert_settings("registry=https://host:8/@a/ ; t0ken", "registry=https://host:8/@a/\n");
+    assert_settings("registry=https://u:pw", "registry=https://u\n");
+    assert_settings("registry=http://[::1]:8/a", "registry=http://[::1]:8/a\n");
     assert_settings("registry=https://host/a/0123456789abcdef/b", "registry=https://host/a/\n");
     assert_settings("registry=https://host/xY-aaaaaaaaaaaaaa_b", "registry=https://host/\n");
 }
