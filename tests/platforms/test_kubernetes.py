@@ -19,7 +19,11 @@ resources: [../../repo/docker/kubernetes]
 images: [{name: berth-app, newName: localhost/berth-app, newTag: "1"}]
 patches:
   - target: {kind: Pod}
-    patch: '[{op: add, path: /spec/containers/0/args, value: ["--allow=network:private:%s"]}]'
+        patch: |
+      - op: add
+        path: /spec/containers/0/args
+        value: ["--allow=network:private:%s"]
+
 """
 
 
