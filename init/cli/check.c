@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "init/cli/page.h"
@@ -116,7 +117,8 @@ int mode_check(const struct invocation *invocation)
     for (size_t i = 0; i < invocation->operands.count; i++) {
         const char *path = invocation->operands.items[i];
         AUTO_FREE char *folder = app_folder_of(path);
-        bool is_policy = ends_with(path, ".json");
+        const char *extension = strrchr(path, '.');
+        bool is_policy = extension && strcasecmp(extension, ".json") == 0;
 
         policy_free(load(&check, is_policy ? path : NULL, is_policy ? NULL : path, folder));
     }

@@ -2,15 +2,7 @@
 
 #include <inttypes.h>
 
-static PRINTF(2, 3) void say(struct text *out, const char *format, ...)
-{
-    va_list args;
-
-    text_puts(out, out->length ? " " : "");
-    va_start(args, format);
-    text_vprintf(out, format, args);
-    va_end(args);
-}
+#include "init/explain/sentence.h"
 
 void describe_limits(struct text *out, const struct boundary *boundary)
 {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "init/explain/describe_limits.h"
+#include "init/explain/sentence.h"
 #include "policy/decide.h"
 #include "policy/util/file.h"
 
@@ -20,16 +21,6 @@ static void add_list(struct text *out, struct strings *items)
     for (size_t i = 0; i < items->count; i++)
         text_printf(out, "%s%s", separator(i, items->count), items->items[i]);
     strings_free(items);
-}
-
-static PRINTF(2, 3) void say(struct text *out, const char *format, ...)
-{
-    va_list args;
-
-    text_puts(out, out->length ? " " : "");
-    va_start(args, format);
-    text_vprintf(out, format, args);
-    va_end(args);
 }
 
 /* Adds nothing if the list is empty. */

@@ -65,6 +65,12 @@ def test_each_of_several_files_is_checked(folder):
     assert [each["file"] for each in folder.check(*files)["errors"]] == ["a.yml", "c.json"]
 
 
+def test_a_policy_is_known_by_its_extension_in_either_case(folder):
+    policy = '{"appName": "a", "declaredCapabilities": [], "writePaths": []}'
+    assert folder.check(folder.write("A.JSON", policy))["errors"] == []
+    assert folder.check(folder.write("a.yml", policy))["errors"] != []
+
+
 def test_no_file_is_a_failure(folder):
     folder.run("--check-policy").refused("there is no berth.yml", code=1)
 
