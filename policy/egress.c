@@ -5,8 +5,9 @@
 #include "policy/request_rules.h"
 
 #define TARGET_UNCLEAR                                                                             \
-    "the path has a bad escape, climbs past the root, or has a .. or a slash that servers read "   \
-    "differently, so no rule can judge it"
+    "the path has a bad escape or a control character, climbs past the root, or has a .. or "      \
+    "slashes "                                                                                     \
+    "that servers read too differently, so no rule can judge it"
 
 static void deny(struct egress_verdict *verdict, enum egress_cause cause, const char *fault)
 {

@@ -3,6 +3,10 @@
 #include "policy/github.h"
 #include "policy/net/target.h"
 
+/* The most that one verdict may read: a target's length, times its readings. A head's worth of an
+ * ordinary one has four, and the longest key in S3 may have them all. */
+#define READING_COST_MAX ((size_t)256 << 10)
+
 /* A request, as a server with these habits reads it. */
 struct reading {
     const struct policy *policy;
@@ -156,7 +160,8 @@ struct verdict decide_request(const struct policy *policy, const char *method,
     struct reading reading = { .policy = policy, .method = method, .host = host };
     unsigned tried = habits_to_try(target);
 
-    if (!target_is_clear(target))
+    if (strlen(target) << (1 + __builtin_popcount(tried)) > READING_COST_MAX ||
+        !target_is_clear(target))
         return (struct verdict){ .effect = EFFECT_DENY };
     struct verdict verdict = judge_pair(reading, target, 0);
     for (unsigned habits = 1; habits <= tried && verdict.effect != EFFECT_DENY; habits++)

@@ -1,6 +1,7 @@
 #include "policy/secrets.h"
 
-#define BLANKS " \t"
+#define BLANKS         " \t"
+#define SHELL_SPECIALS BLANKS "!\"#$&'()*,;<>?[\\]^`{|}~"
 
 struct scanner {
     const char *at;
@@ -8,6 +9,7 @@ struct scanner {
     bool is_crlf;
     const char *fault;
     const char *fix;
+    bool has_lost_characters; /* The last value may not be what its writer meant. */
 };
 
 static void fail(struct scanner *scanner, const char *fault, const char *fix)
@@ -81,8 +83,11 @@ static void scan_quoted(struct scanner *scanner, struct text *value)
 
 static void scan_value(struct scanner *scanner, struct text *value)
 {
+    bool has_bare_text = false;
+
     while (!scanner->fault && !at_line_end(scanner->at) && !strchr(BLANKS, *scanner->at)) {
         if (*scanner->at == '\'' || *scanner->at == '"') {
+            scanner->has_lost_characters |= has_bare_text;
             scan_quoted(scanner, value);
         } else if (*scanner->at == '$' || *scanner->at == '`') {
             fail_expansion(scanner);
@@ -95,7 +100,11 @@ static void scan_value(struct scanner *scanner, struct text *value)
         } else if (*scanner->at == '\\' && at_line_end(scanner->at + 1)) {
             fail(scanner, "the line ends with a backslash", "put the value in single quotes");
         } else {
-            scanner->at += *scanner->at == '\\';
+            bool is_escape = *scanner->at == '\\';
+
+            scanner->at += is_escape;
+            scanner->has_lost_characters |= is_escape && !strchr(SHELL_SPECIALS, *scanner->at);
+            has_bare_text = !is_escape;
             text_add(value, scanner->at++, 1);
         }
     }
@@ -142,6 +151,12 @@ void secrets_parse(const struct text *source, struct strings *out, struct diags 
         scanner.at += strspn(scanner.at, BLANKS);
         if (*scanner.at != '#' && !at_line_end(scanner.at))
             scan_assignment(&scanner, out);
+        if (scanner.has_lost_characters && !scanner.fault) {
+            diag_warning(diags, scanner.line, "",
+                         "as in a shell, the value loses a quote or a backslash");
+            diag_fix(diags, "put the whole value in single quotes");
+        }
+        scanner.has_lost_characters = false;
         if (!scanner.fault)
             skip_line(&scanner);
     }

@@ -1,10 +1,14 @@
 #include "policy/net/target.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <strings.h>
 
 #define DELIMITERS "!$&'()*+,;=:@"
+
+static int hex_value(char digit)
+{
+    return isdigit(digit) ? digit - '0' : tolower(digit) - 'a' + 10;
+}
 
 /* Returns the byte at *at, decoded if it is an escape, and moves past it. -1 for a bad escape. */
 static int next_byte(const char **at, const char *end)
@@ -16,7 +20,7 @@ static int next_byte(const char **at, const char *end)
     if (end - c < 3 || !isxdigit((uint8_t)c[1]) || !isxdigit((uint8_t)c[2]))
         return -1;
     *at += 2;
-    return (int)strtol((char[]){ c[1], c[2], '\0' }, NULL, 16);
+    return hex_value(c[1]) << 4 | hex_value(c[2]);
 }
 
 bool percent_decode(struct text *out, const char *bytes, size_t length)
@@ -33,11 +37,13 @@ bool percent_decode(struct text *out, const char *bytes, size_t length)
 
 void percent_encode(struct text *out, const char *bytes, size_t length, const char *kept)
 {
-    for (const char *at = bytes; at < bytes + length; at++) {
-        if (*at && (isalnum((uint8_t)*at) || strchr("-._~", *at) || strchr(kept, *at)))
+    static const char hex[] = "0123456789ABCDEF";
+
+    for (const uint8_t *at = (const uint8_t *)bytes; length-- > 0; at++) {
+        if (isalnum(*at) || (ispunct(*at) && (strchr("-._~", *at) || strchr(kept, *at))))
             text_add(out, at, 1);
         else
-            text_printf(out, "%%%02X", (uint8_t)*at);
+            text_add(out, (char[]){ '%', hex[*at >> 4], hex[*at & 15] }, 3);
     }
 }
 

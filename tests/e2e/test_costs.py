@@ -104,3 +104,10 @@ def test_the_checker_warns_of_exactly_the_names_whose_sockets_cannot_be_bound(bo
     for target, fits in ("b" * 77, True), ("b" * 78, False):
         box.manifest(f"app:invoke:{target}")
         assert (not warns(), binds(f"/run/berth/{target}/peers/app/rpc.sock")) == (fits, fits)
+
+
+def test_a_secret_that_loses_its_quotes_is_warned_of_without_its_text(box):
+    box.manifest()
+    path = box.write("/etc/secrets.env", 'A=1\nK={"hunter2":"b"}\n', mode=0o600)
+    result = box.run("true", env={"BERTH_SECRETS_FILE": path}).ok()
+    assert f"{path}:2: as in a shell" in result.err and "hunter2" not in result.err

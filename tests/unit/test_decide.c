@@ -108,6 +108,19 @@ static void an_allowed_path_opens_no_other(void **state)
     assert_int_equal(request(policy, "GET", "/admin;.css"), EFFECT_DENY);
 }
 
+static void a_long_path_may_have_only_a_few_readings(void **state)
+{
+    AUTO_POLICY struct policy *policy =
+        policy_with("", "rules: [{effect: deny, request: 'PUT *'}]");
+    AUTO_FREE char *plain = xformat("/%060000d", 0), *odd = xformat("//./\\%04000d", 0),
+                   *both = xformat("//./\\%04100d", 0);
+
+    (void)state;
+    assert_int_equal(request(policy, "GET", plain), EFFECT_ALLOW);
+    assert_int_equal(request(policy, "GET", odd), EFFECT_ALLOW);
+    assert_int_equal(request(policy, "GET", both), EFFECT_DENY);
+}
+
 static void a_pattern_with_two_slashes_covers_both_spellings(void **state)
 {
     AUTO_POLICY struct policy *policy = policy_with(
@@ -187,6 +200,7 @@ int main(void)
         cmocka_unit_test(a_rule_binds_only_its_own_subject),
         cmocka_unit_test(a_denied_path_is_denied_however_an_origin_may_read_it),
         cmocka_unit_test(an_allowed_path_opens_no_other),
+        cmocka_unit_test(a_long_path_may_have_only_a_few_readings),
         cmocka_unit_test(a_pattern_with_two_slashes_covers_both_spellings),
         cmocka_unit_test(a_number_gets_round_no_rule_about_a_name_on_github),
         cmocka_unit_test(a_number_is_opened_only_by_a_rule_that_covers_every_name),

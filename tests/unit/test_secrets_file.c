@@ -2,7 +2,7 @@
 #include "tests/unit/unit.h"
 
 /* `expected` has the entries with | between them. */
-static void reads_as(const char *file, const char *expected)
+static void reads_with_warnings(const char *file, const char *expected, size_t warnings)
 {
     AUTO_TEXT struct text source = { 0 }, joined = { 0 };
     AUTO_STRINGS struct strings entries = { 0 };
@@ -11,8 +11,14 @@ static void reads_as(const char *file, const char *expected)
     text_puts(&source, file);
     secrets_parse(&source, &entries, &diags);
     strings_join(&joined, &entries, "|");
-    assert_int_equal(diags.count, 0);
+    assert_int_equal(diags.count, warnings);
+    assert_int_equal(diags.errors, 0);
     assert_string_equal(text_string(&joined), expected);
+}
+
+static void reads_as(const char *file, const char *expected)
+{
+    reads_with_warnings(file, expected, 0);
 }
 
 static void is_refused(const char *third_line, const char *cause)
@@ -42,7 +48,15 @@ static void forms_written_by_hand_read_as_in_a_shell(void **state)
     (void)state;
     reads_as("", "");
     reads_as("A=a=b#c # note\n\n\texport\tB=\nexport=1", "A=a=b#c|B=|export=1");
-    reads_as("A=a\\ b\"c \\\" \\$ \\n\\\nd\"'e'", "A=a bc \" $ \\nde");
+    reads_with_warnings("A=a\\ b\"c \\\" \\$ \\n\\\nd\"'e'", "A=a bc \" $ \\nde", 1);
+}
+
+static void a_value_that_loses_characters_by_surprise_is_warned_of(void **state)
+{
+    (void)state;
+    reads_with_warnings("K={\"a\":\"b\"}\nL=1\nM=C:\\Users\\me", "K={a:b}|L=1|M=C:Usersme", 2);
+    reads_with_warnings("K=['a']", "K=[a]", 1);
+    reads_as("K='{\"a\":\"b\"}'\nL=a\\ b\\$\nM='a'\"'\"'b'", "K={\"a\":\"b\"}|L=a b$|M=a'b");
 }
 
 static void a_crlf_file_gives_the_same_values(void **state)
@@ -72,6 +86,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(berths_form_is_literal),
         cmocka_unit_test(forms_written_by_hand_read_as_in_a_shell),
+        cmocka_unit_test(a_value_that_loses_characters_by_surprise_is_warned_of),
         cmocka_unit_test(a_crlf_file_gives_the_same_values),
         cmocka_unit_test(faults_give_the_line_and_none_of_its_text),
     };
