@@ -1,5 +1,5 @@
 # make bench   measures the release binary beside its peers; ROWS="bus boot" chooses rows
-# make soak    ten minutes of mixed load, with flat memory and descriptors; MINUTES=2 is shorter
+# make soak    ten minutes of mixed load, with no growth in allocations or descriptors; MINUTES=2 is shorter
 
 LOAD_CLIENTS = $(addprefix build/bench/,interrupted origin pubsub relay stopwatch tunnels)
 
@@ -8,8 +8,12 @@ LOAD_CLIENTS = $(addprefix build/bench/,interrupted origin pubsub relay stopwatc
 bench: all $(LOAD_CLIENTS)
 	$(Q)tests/bench/run bench $(ROWS)
 
-soak: all $(LOAD_CLIENTS)
+soak: all $(LOAD_CLIENTS) $(OUT)/agent-init.counting
 	$(Q)tests/bench/run soak $(MINUTES)
+
+$(OUT)/agent-init.counting: LDFLAGS += -Wl,--wrap=malloc,--wrap=realloc,--wrap=free
+$(OUT)/agent-init.counting: $(OUT)/tests/bench/allocations.o $(OUT)/init/main.o $(ARCHIVES)
+	$(call step,LD)$(call link,$^)
 
 # With glibc, whose memcmp keeps up with the servers.
 $(LOAD_CLIENTS): build/bench/%: tests/bench/%.c tests/bench/load.c $(wildcard tests/bench/*.h)

@@ -26,6 +26,7 @@ ROWS = {
         rows_size.idle,
         rows_bus.bus,
         rows_bus.latency,
+        rows_bus.bus_neighbour,
         rows_egress.throughput,
         rows_egress.tunnels,
         rows_direct.direct,

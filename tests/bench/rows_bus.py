@@ -45,3 +45,29 @@ def latency():
         }
         samples = interleave(runs, 11)
         yield Line("Bus round trip, one core", "µs", samples, ("bare relay",), at_most=1.25)
+
+
+DENIED_FLOOD = f"""
+import socket, threading
+bus = socket.socket(socket.AF_UNIX)
+bus.connect("{BUS}")
+threading.Thread(target=lambda: all(iter(lambda: bus.recv(1 << 20), b"")), daemon=True).start()
+print("flooding", flush=True)
+for _ in range(100_000):
+    bus.sendall(b"\\0\\0\\0\\x09\\x12\\x07\\x0a\\x05admin" * 10_000)
+"""
+
+
+def bus_neighbour():
+    rules = {"rules": [{"effect": "deny", "publish": "admin"}]}
+    with stage() as calm, stage() as loud:
+        runs = {}
+        for name, box in ("agent-init", loud), ("with no neighbour", calm):
+            container = box.boot("--audit-log", "/audit", env=box.several_apps(2, sandbox=rules))
+            ping = confined("pubsub", "bus", BUS, "ping", 500, app="app0")
+            runs[name] = partial(figure, container, *ping)
+            if box is loud:
+                flood = confined("python3", "-Sc", DENIED_FLOOD, app="app1")
+                container.spawn(*flood).wait_for("flooding")
+        what = "Bus round trip, beside an app whose publishes are all denied"
+        yield Line(what, "µs", interleave(runs, 11), ("with no neighbour",), at_most=2)
