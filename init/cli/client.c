@@ -84,13 +84,24 @@ static int open_session(struct control_request *request)
     must(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)), "set a time limit");
     ssize_t n = message_receive(fd, &greeting, sizeof(greeting), NULL);
     if (n == -EAGAIN)
-        refuse("look at the container's log", "init has not answered in %d s", PATIENCE);
+        return -EAGAIN;
     if (n != sizeof(greeting) ||
         (greeting.token_fd >= 0 && !read_token(request, greeting.token_fd)))
         return -1;
     patience.tv_sec += request->verb == CONTROL_EXEC ? (time_t)ASK_PATIENCE : 0;
     must(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)), "set a time limit");
     return take_fd(&fd);
+}
+
+void client_tell(const struct query *query)
+{
+    struct control_request request = { .verb = query->verb, .id = query->id };
+    AUTO_CLOSE int fd = open_session(&request);
+    struct control_reply reply;
+
+    snprintf(request.app, sizeof(request.app), "%s", query->app ? query->app : "");
+    if (fd >= 0 && message_send(fd, &request, sizeof(request), -1) == 0)
+        message_receive(fd, &reply, sizeof(reply), NULL);
 }
 
 struct node *client_try(const struct query *query)
@@ -101,6 +112,8 @@ struct node *client_try(const struct query *query)
     AUTO_TEXT struct text body = { 0 };
     struct control_reply reply;
 
+    if (fd == -EAGAIN)
+        refuse("look at the container's log", "init has not answered in %d s", PATIENCE);
     if (fd < 0)
         return NULL;
     snprintf(request.app, sizeof(request.app), "%s", query->app ? query->app : "");

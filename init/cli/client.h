@@ -19,3 +19,6 @@ bool client_found_init(void); /* whether one was listening at the last try */
 
 /* From the answer to CONTROL_DESCRIBE or CONTROL_EXEC. */
 void client_read_boundary(struct boundary *out, const struct node *answer);
+
+/* For news that needs no answer, and that an init which is ending may miss. */
+void client_tell(const struct query *query);

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "policy/util/file.h"
 
@@ -17,20 +18,13 @@ struct cell {
     bool ends_row;
 };
 
-static bool wants_colour(int fd)
-{
-    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
-
-    return !(refusal && *refusal) && !(terminal && streq(terminal, "dumb")) && isatty(fd);
-}
-
 static void add_styled(struct page *page, enum style style, const char *safe)
 {
     static const char *const codes[] = {
         [STRONG] = "1", [GOOD] = "32", [BAD] = "1;31", [CAUTION] = "33"
     };
 
-    if (style != PLAIN && wants_colour(page->fd))
+    if (style != PLAIN && log_wants_colour(page->fd))
         text_printf(&page->text, "\033[%sm%s\033[0m", codes[style], safe);
     else
         text_puts(&page->text, safe);

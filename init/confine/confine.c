@@ -279,7 +279,7 @@ void confine_announce(const struct boundary *boundary)
     bool direct = network_is_direct(boundary->network), own = boundary->identity.is_own;
     struct event event;
 
-    log_info("landlock restrict_self() status: ruleset=%s no_new_privs=true", status);
+    log_from(INIT_NAME, "landlock restrict_self() status: ruleset=%s no_new_privs=true", status);
     struct json *json = audit_begin(&event, "capability_policy_applied", policy->name);
     json_strings(json, "writePaths", &policy->write_paths);
     json_strings(json, "readPaths", &policy->read_paths);
@@ -304,6 +304,6 @@ void confine_announce(const struct boundary *boundary)
     json_bool(json, "dropped", own);
     json_string(json, "detail", own ? "irreversible" : "kept_the_starting_uid");
     audit_end(&event);
-    log_info("%s \"%s\" (%s)",
+    log_from(INIT_NAME, "%s \"%s\" (%s)",
              boundary->abi ? "restricted" : "NOT RESTRICTED by Landlock:", policy->name, status);
 }

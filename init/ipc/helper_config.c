@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "init/log/audit.h"
 #include "init/os/memory.h"
 #include "policy/policy_json.h"
 #include "policy/util/file.h"
@@ -25,11 +26,30 @@ void helper_config_coder(struct codec *codec, void *value)
     codec_bool(codec, "quiet", &config->quiet);
     codec_bool(codec, "auditOnStderr", &config->audit_on_stderr);
     codec_bool(codec, "auditKeepsAll", &config->audit_keeps_all);
+    CODEC_NUMBER(codec, "logFormat", config->log_format, 0, UINT8_MAX);
     CODEC_FD(codec, "auditFile", config->audit_file);
     CODEC_FD(codec, "counters", config->counters);
     CODEC_NUMBER(codec, "abi", config->abi, 0, INT32_MAX);
     codec_map(codec, "identity", identity_coder, &config->identity);
     CODEC_LIST(codec, "apps", config->apps, config->app_count, code_app);
+}
+
+void helper_config_take_log(struct helper_config *config, bool quiet)
+{
+    config->boot_id = (char *)audit_boot_id();
+    config->quiet = quiet;
+    config->log_format = log_format();
+    config->audit_on_stderr = audit_is_on_stderr();
+    config->audit_keeps_all = audit_keeps_all();
+    config->audit_file = audit_file();
+}
+
+void helper_config_open_log(const struct helper_config *config)
+{
+    log_inherit(config->quiet);
+    log_set_format(config->log_format);
+    audit_keep_all(config->audit_keeps_all);
+    audit_open(config->boot_id, config->audit_file, config->audit_on_stderr);
 }
 
 int helper_find_app(const struct helper_config *config, uid_t uid)

@@ -1,6 +1,7 @@
 /* What the bus, the broker and the relay are all told. Each one's configuration starts with it. */
 #pragma once
 
+#include "init/log/log.h"
 #include "init/os/identity.h"
 #include "policy/policy.h"
 
@@ -15,6 +16,7 @@ struct helper_app {
 struct helper_config {
     char *boot_id;
     bool quiet, audit_on_stderr, audit_keeps_all;
+    enum log_format log_format;
     int audit_file; /* or -1 */
     int counters;   /* a memory file */
     int abi;
@@ -24,6 +26,10 @@ struct helper_config {
 };
 
 coder helper_config_coder;
+
+/* In init, the first fills in how this process logs. In a helper, the second does the same. */
+void helper_config_take_log(struct helper_config *config, bool quiet);
+void helper_config_open_log(const struct helper_config *config);
 
 /* Returns the app's index, or -1. */
 int helper_find_app(const struct helper_config *config, uid_t uid);

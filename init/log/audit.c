@@ -8,6 +8,7 @@
 
 #include "init/log/log.h"
 #include "init/log/rate.h"
+#include "init/log/readable.h"
 
 /* Beyond our own line, for those that other processes may be writing at the same moment. */
 #define SPARE_ROOM 16384
@@ -161,6 +162,7 @@ static void report_left_out(const char *app, const char *kind, uint64_t count)
 static void summarise(void)
 {
     rate_take_counts(report_left_out);
+    readable_print_repeats();
     record_loss();
     if (state.lost)
         log_later(summarise);
@@ -200,6 +202,15 @@ static void print(const struct event *event)
     log_raw(&line);
 }
 
+static void print_readable(const struct event *event)
+{
+    AUTO_TEXT struct text json = { 0 };
+
+    text_printf(&json, "%s}", event->text.data);
+    if (readable_print(&json, log_format() == LOG_TEXT_IN_COLOUR))
+        log_later(summarise);
+}
+
 void audit_end(struct event *event)
 {
     /* A broker's line has Berth's keys in Berth's order, so ours come after them. */
@@ -208,7 +219,9 @@ void audit_end(struct event *event)
     if (event->is_exempt || audit_admit(event->app, event->name)) {
         if (state.file >= 0)
             record(event);
-        if (state.on_stderr)
+        if (log_format() != LOG_BERTH)
+            print_readable(event);
+        else if (state.on_stderr)
             print(event);
     }
     text_free(&event->text);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@
 static struct {
     int fd;
     bool quiet;
+    enum log_format format;
     bool is_socket;
     bool may_block; /* It is no file, and we could not get a non-blocking copy. */
     bool stuck;     /* Patience has run out once, so it is not tried again. */
@@ -57,6 +59,23 @@ void log_open(bool quiet)
 int log_fd(void)
 {
     return state.fd;
+}
+
+void log_set_format(enum log_format format)
+{
+    state.format = format;
+}
+
+enum log_format log_format(void)
+{
+    return state.format;
+}
+
+bool log_wants_colour(int fd)
+{
+    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
+
+    return !(refusal && *refusal) && !(terminal && streq(terminal, "dumb")) && isatty(fd);
 }
 
 static bool wait_writable(int milliseconds)
@@ -208,7 +227,7 @@ static PRINTF(4, 0) void print(const char *source, const char *severity, const c
 
 void log_vfrom(const char *source, const char *format, va_list args)
 {
-    if (!state.quiet)
+    if (!state.quiet && state.format == LOG_BERTH)
         print(source, "", NULL, format, args);
 }
 
@@ -226,7 +245,8 @@ void log_info(const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    log_vfrom("agent-init", format, args);
+    if (!state.quiet)
+        print("agent-init", "", NULL, format, args);
     va_end(args);
 }
 

@@ -102,16 +102,12 @@ static struct helper_config common_config(const struct runtime *runtime, enum he
     const struct plan *plan = runtime->plan;
     uid_t uid = helper_types[id].uid;
     struct helper_config config = {
-        .boot_id = (char *)audit_boot_id(),
-        .quiet = plan->settings->quiet,
-        .audit_on_stderr = audit_is_on_stderr(),
-        .audit_keeps_all = audit_keeps_all(),
-        .audit_file = audit_file(),
         .counters = counters,
         .abi = plan->abi,
         .identity = plan->privileged ? identity_new(uid, uid) : identity_current(),
     };
 
+    helper_config_take_log(&config, plan->settings->quiet);
     EACH_INSTANCE (instance, runtime) {
         const struct boundary *boundary = &instance->boundary;
 

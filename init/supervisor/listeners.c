@@ -113,7 +113,10 @@ void listeners_serve(struct listeners *listeners, const char *path)
     listeners->egress = listen_at_path(path, "the broker's socket", getegid(),
                                        &(struct trust){ .owner = geteuid() });
     listeners->served_path = path;
-    log_from(BROKER_NAME, "listening on %s", path);
+    if (log_format() == LOG_BERTH)
+        log_from(BROKER_NAME, "listening on %s", path);
+    else
+        log_info("listening on %s", path);
 }
 
 /* The relay takes the broker's port, and carries it to the broker outside. */
