@@ -1,6 +1,7 @@
 #include "init/broker/broker.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -8,6 +9,10 @@
 #include "init/broker/dns_lobby.h"
 #include "init/broker/record.h"
 #include "init/ipc/direct.h"
+
+#define MEMORY_MIB        32
+#define DESCRIPTORS_KEPT  96 /* for listeners, lookups, spare pipes and strangers */
+#define DESCRIPTORS_LEAST 4
 
 struct broker *broker_new(struct ev_loop *loop, const struct broker_config *config,
                           struct broker_counters *counters, struct address_pool *pools, int channel)
@@ -17,8 +22,13 @@ struct broker *broker_new(struct ev_loop *loop, const struct broker_config *conf
     broker->loop = loop;
     broker->counters = counters;
     broker->apps = xalloc(config->common.app_count * sizeof(*broker->apps));
-    for (size_t i = 0; pools && i < config->common.app_count; i++)
-        broker->apps[i].pool = &pools[i];
+    for (size_t i = 0; i < config->common.app_count; i++) {
+        struct app *app = &broker->apps[i];
+
+        app->pool = pools ? &pools[i] : NULL;
+        app->budget.descriptors_max = SIZE_MAX;
+        turns_init(&app->turns, loop, &app->budget);
+    }
     range_parse(config->direct.pool_range ? config->direct.pool_range : DEFAULT_ADDRESS_POOL,
                 &broker->pool_range);
     TAILQ_INIT(&broker->visitors);
@@ -38,20 +48,44 @@ void broker_configure(struct broker *broker, const struct broker_config *config)
     for (size_t i = 0; i < config->common.app_count; i++) {
         struct app *app = &broker->apps[i];
 
+        const struct policy *before = app->policy;
+
         app->broker = broker;
         app->index = i;
         app->policy = config->common.apps[i].policy;
+        size_t quarter = smaller((size_t)app->policy->resources.memory_mb / 4, SIZE_MAX >> 22);
+        app->budget.memory_max = (quarter > MEMORY_MIB ? quarter : MEMORY_MIB) << 20;
         app->values = &config->credentials[i].values;
         app->stand_ins = &config->credentials[i].stand_ins;
+        if (before)
+            connections_revoke(app, before);
     }
+}
+
+/* An app that is alone needs no share: it can only wait for itself. */
+void broker_set_means(struct broker *broker, size_t descriptors, bool sees_owners)
+{
+    size_t count = broker->config->common.app_count, users = 0;
+
+    broker->sees_owners = sees_owners;
+    for (size_t i = 0; i < count; i++)
+        users += policy_needs_broker(broker->apps[i].policy);
+    size_t shared =
+        descriptors - smaller(descriptors / 2, DESCRIPTORS_KEPT + DESCRIPTORS_LEAST * count);
+    for (size_t i = 0; count > 1 && i < count; i++)
+        broker->apps[i].budget.descriptors_max =
+            DESCRIPTORS_LEAST +
+            (users && policy_needs_broker(broker->apps[i].policy) ? shared / users : 0);
 }
 
 void broker_free(struct broker *broker)
 {
     dns_lobby_clear(broker);
     connections_abort(broker);
-    for (size_t i = 0; i < broker->config->common.app_count; i++)
+    for (size_t i = 0; i < broker->config->common.app_count; i++) {
         origin_pool_clear(&broker->apps[i].origins, NULL);
+        turns_stop(&broker->apps[i].turns);
+    }
     ev_io_stop(broker->loop, &broker->channel);
     upstream_free(&broker->upstream);
     strings_free(&broker->traced);
@@ -84,12 +118,18 @@ static void turn_away(struct broker *broker, int fd, const struct app *app, unsi
 
 void broker_accept(struct broker *broker, int fd, int app, enum broker_port port)
 {
-    if (app < 0)
+    if (app < 0 && poll(&(struct pollfd){ .fd = fd, .events = POLLRDHUP }, 1, 0) > 0)
+        turn_away(broker, fd, NULL, 403,
+                  "this connection was closed before the broker could tell which app made it; wait "
+                  "for the reply before closing");
+    else if (app < 0)
         turn_away(broker, fd, NULL, 403,
                   "this connection does not come from an app; use agent-init --exec");
     else if (broker->apps[app].connection_count >= CONNECTIONS_MAX)
         turn_away(broker, fd, &broker->apps[app], 503,
                   "this app is at the limit of 2048 connections; close some");
+    else if (!budget_has_descriptors(&broker->apps[app].budget, 2))
+        turn_away(broker, fd, &broker->apps[app], 503, OUT_OF_DESCRIPTORS);
     else
         connection_start(&broker->apps[app], fd, port);
 }

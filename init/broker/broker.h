@@ -9,10 +9,17 @@
 struct broker *broker_new(struct ev_loop *loop, const struct broker_config *config,
                           struct broker_counters *counters, struct address_pool *pools,
                           int channel);
+
+/* Ends what the last configuration, which must still be valid, let through and this one does not.
+ */
 void broker_configure(struct broker *broker, const struct broker_config *config);
 void broker_free(struct broker *broker); /* Open connections end with a reset. */
 
-/* Takes over a non-blocking socket. `app` indexes the configuration's, or is -1 for a stranger. */
+/* What the process can do. Until this is called, no app is limited in descriptors. */
+void broker_set_means(struct broker *broker, size_t descriptors, bool sees_owners);
+
+/* Takes over a non-blocking socket. `app` indexes the configuration's, or is -1 if it is unknown.
+ */
 void broker_accept(struct broker *broker, int fd, int app, enum broker_port port);
 void broker_accept_dns(struct broker *broker,
                        int fd); /* SOCK_SEQPACKET; the app's token comes first */

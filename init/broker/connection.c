@@ -8,12 +8,14 @@
 #include "init/broker/http1_server.h"
 #include "init/broker/http2_server.h"
 #include "init/broker/record.h"
+#include "init/os/sock_diag.h"
 #include "init/os/tunnel.h"
 #include "policy/decide.h"
 
 #define HEAD_PATIENCE    10.0
 #define IDLE_PATIENCE    90.0
 #define CLOSING_PATIENCE 10.0
+#define TRIM_INTERVAL    2.0
 #define TLS_HANDSHAKE    22
 
 enum phase {
@@ -42,12 +44,20 @@ struct connection {
     struct preamble preamble;
     enum phase phase;
     ev_timer timer;
+    struct address peer; /* of its tunnel, as in struct request */
+    struct turn turn;    /* to shake hands, or to begin a request */
     struct request *request;
     struct http1_server http1;
     struct http2_server *http2;
     struct dns_server dns;
     bool ends_unannounced; /* as the origin did */
 };
+
+static void set_timer(struct connection *connection, double after)
+{
+    connection->timer.repeat = after;
+    ev_timer_again(connection->client.stream.loop, &connection->timer);
+}
 
 static enum phase abort_connection(struct connection *connection)
 {
@@ -71,13 +81,7 @@ static enum phase open_connection(struct connection *connection)
             front_end_for(client->app, connection->port, (uint8_t)stream->in.data[0]);
         return connection->front_end->read_preamble ? PHASE_PREAMBLE : PHASE_IDLE;
     }
-    if (stream->in.data[0] != TLS_HANDSHAKE)
-        return PHASE_IDLE;
-    stream->tls = tls_as_server(stream->io.fd, &client->host, &stream->in);
-    if (!stream->tls)
-        return PHASE_CLOSED;
-    tls_offer_h2(stream->tls);
-    return PHASE_HANDSHAKE;
+    return stream->in.data[0] == TLS_HANDSHAKE ? PHASE_HANDSHAKE : PHASE_IDLE;
 }
 
 static enum phase read_preamble(struct connection *connection)
@@ -97,8 +101,23 @@ static enum phase read_preamble(struct connection *connection)
 static enum phase shake_hands(struct connection *connection)
 {
     struct client *client = &connection->client;
-    int r = tls_handshake(client->stream.tls);
+    struct stream *stream = &client->stream;
+    struct turns *turns = &client->app->turns;
 
+    if (!turn_take_room(&connection->turn, turns, stream, stream->charge.memory)) {
+        record_wait(client->app);
+        return PHASE_HANDSHAKE;
+    }
+    if (!turn_take_time(&connection->turn, turns, stream))
+        return PHASE_HANDSHAKE;
+    if (!stream->tls) {
+        set_timer(connection, HEAD_PATIENCE);
+        stream->tls = tls_as_server(stream->io.fd, &client->host, &stream->in);
+    }
+    if (!stream->tls)
+        return PHASE_CLOSED;
+    tls_offer_h2(stream->tls);
+    int r = tls_handshake(stream->tls);
     if (r == -EAGAIN)
         return PHASE_HANDSHAKE;
     if (r == 0) {
@@ -118,7 +137,8 @@ static enum phase await_request(struct connection *connection)
     struct stream *stream = &connection->client.stream;
 
     stream_trim(stream);
-    if (stream->in.length == 0 || stream->out.length >= BUFFERED_MAX)
+    if (stream->in.length == 0 || stream->out.length >= BUFFERED_MAX ||
+        !turn_take_time(&connection->turn, &connection->client.app->turns, stream))
         return PHASE_IDLE;
     http1_server_begin(&connection->http1);
     return PHASE_HEAD;
@@ -168,12 +188,14 @@ static enum phase await_tunnel(struct connection *connection)
     struct client *client = &connection->client;
 
     request_advance(request);
-    if (request->phase == REQUEST_ASKING || request->phase == REQUEST_DIALING)
+    if (request->phase == REQUEST_ASKING || request->phase == REQUEST_QUEUED ||
+        request->phase == REQUEST_DIALING)
         return PHASE_CONNECTING;
     if (request->phase == REQUEST_ANSWERED && connection->preamble.is_answered)
         return abort_connection(connection);
     answer_tunnel(connection);
     client->host = request->host;
+    connection->peer = request->peer;
     if (request->phase == REQUEST_ANSWERED)
         return PHASE_CLOSING;
     if (request->phase == REQUEST_CONNECTED)
@@ -227,12 +249,6 @@ static const struct {
     [PHASE_CLOSED] = { NULL, 0, false, false },
 };
 
-static void set_timer(struct connection *connection, double after)
-{
-    connection->timer.repeat = after;
-    ev_timer_again(connection->client.stream.loop, &connection->timer);
-}
-
 static void drop_request(struct connection *connection)
 {
     request_free(connection->request);
@@ -261,6 +277,7 @@ static void connection_free(struct connection *connection)
 
     enter(connection, PHASE_CLOSED);
     origin_pool_clear(&client->origins, &client->app->origins);
+    turn_cancel(&connection->turn);
     dns_server_free(&connection->dns, client->app);
     stream_close(&client->stream);
     client->app->connection_count--;
@@ -301,12 +318,25 @@ static enum gate check_hello(struct tunnel *tunnel, const struct text *first_byt
     return GATE_SHUT;
 }
 
+/* A socket that is closed with data unsent lingers for minutes, and says nothing. It has no owner.
+ */
+static bool client_has_closed(struct tunnel *tunnel, int fd)
+{
+    const struct broker *broker = ((const struct connection *)tunnel)->client.app->broker;
+
+    return socket_peer_has_gone(fd) ||
+           (broker->sees_owners && !sock_diag_peer_owner(fd, &(uid_t){ 0 }));
+}
+
 static void start_tunnel(struct connection *connection, struct stream *origin)
 {
     struct stream *client = &connection->client.stream;
     struct tunnel *tunnel = &connection->tunnel;
 
     tunnel->gate = check_hello;
+    tunnel->client_has_closed = client_has_closed;
+    tunnel->flows[0].charge.budget = tunnel->flows[1].charge.budget = client->charge.budget;
+    tunnel->flows[0].charge.is_narrow = client->charge.is_narrow;
     tunnel->flows[0].held = client->in;
     tunnel->flows[1].held = client->out;
     client->in = client->out = (struct text){ 0 };
@@ -326,7 +356,7 @@ static bool client_has_left(const struct connection *connection)
 {
     const struct stream *stream = &connection->client.stream;
 
-    return stream->ending && stream->out.length == 0 &&
+    return stream->ending && stream->out.length == 0 && !connection->turn.queue &&
            (phases[connection->phase].awaits_client || request_is(connection, REQUEST_ASKING));
 }
 
@@ -336,7 +366,8 @@ static bool wants_input(const struct connection *connection)
 
     if (connection->phase == PHASE_DNS)
         return dns_server_wants_input(&connection->dns, unparsed);
-    return unparsed < BUFFERED_MAX && !request_is(connection, REQUEST_DIALING);
+    return unparsed < BUFFERED_MAX && !connection->turn.queue &&
+           !request_is(connection, REQUEST_QUEUED) && !request_is(connection, REQUEST_DIALING);
 }
 
 static void advance(struct connection *connection)
@@ -364,9 +395,30 @@ static void advance(struct connection *connection)
     } else if (connection->phase == PHASE_CLOSED) {
         connection_free(connection);
     } else {
-        if (stream->ending && !ev_is_active(&connection->timer))
+        bool reads = wants_input(connection);
+
+        if ((stream->ending || !reads) && !ev_is_active(&connection->timer))
             set_timer(connection, PROBE_INTERVAL);
-        stream_watch(stream, wants_input(connection));
+        stream_watch(stream, reads);
+    }
+}
+
+/* A stream gives back its spare memory when it next runs, and a quiet one may not for hours. */
+static void trim_streams(struct app *app)
+{
+    ev_tstamp now = ev_now(app->broker->loop);
+
+    if (!budget_is_tight(&app->budget) || now < app->trimmed_at + TRIM_INTERVAL)
+        return;
+    app->trimmed_at = now;
+    origin_pool_wake(&app->origins);
+    for (struct connection *each = LIST_FIRST(&app->broker->connections); each;
+         each = LIST_NEXT(each, link)) {
+        if (each->client.app == app && each->phase != PHASE_TUNNEL &&
+            each->phase != PHASE_CLOSING) {
+            stream_wake(&each->client.stream);
+            origin_pool_wake(&each->client.origins);
+        }
     }
 }
 
@@ -375,12 +427,15 @@ static void on_ready(struct ev_loop *loop, ev_io *watcher, int events)
     struct connection *connection = watcher->data;
 
     (void)loop;
+    trim_streams(connection->client.app);
     if ((events & EV_READ) && connection->phase != PHASE_HANDSHAKE)
         stream_fill(&connection->client.stream);
 
     /* A client that is still taking the reply, or still sending a refused body, gets its time. */
     if (connection->phase == PHASE_CLOSING)
         set_timer(connection, CLOSING_PATIENCE);
+    else if (connection->phase == PHASE_EXCHANGE && (events & EV_READ))
+        set_timer(connection, 0);
     advance(connection);
 }
 
@@ -396,8 +451,9 @@ static void on_timer(struct ev_loop *loop, ev_timer *watcher, int events)
                !connection->preamble.is_answered) {
         answer_tunnel(connection);
         set_timer(connection, 0);
-    } else if (phases[connection->phase].patience == 0 || stream->out.length > 0) {
-        if (!socket_peer_has_gone(stream->io.fd))
+    } else if (phases[connection->phase].patience == 0 || stream->out.length > 0 ||
+               connection->turn.queue) {
+        if (connection->port == PORT_DNS || !client_has_closed(&connection->tunnel, stream->io.fd))
             return;
         enter(connection, abort_connection(connection));
     } else if (connection->phase == PHASE_HTTP2) {
@@ -423,6 +479,7 @@ void connection_start(struct app *app, int fd, enum broker_port port)
     app->broker->counters->connections++;
     LIST_INSERT_HEAD(&app->broker->connections, connection, link);
     stream_init(stream, app->broker->loop, on_ready, connection);
+    stream->charge.budget = &app->budget;
     stream_attach(stream, fd);
     ev_init(&connection->timer, on_timer);
     connection->timer.data = connection;
@@ -431,15 +488,42 @@ void connection_start(struct app *app, int fd, enum broker_port port)
     on_ready(stream->loop, &stream->io, EV_READ); /* The request is usually there already. */
 }
 
+static void cut_off(struct connection *connection)
+{
+    if (connection->phase == PHASE_TUNNEL) {
+        tunnel_abort(&connection->tunnel);
+    } else {
+        abort_connection(connection);
+        connection_free(connection);
+    }
+}
+
 void connections_abort(struct broker *broker)
 {
     for (struct connection *each = LIST_FIRST(&broker->connections), *next; each; each = next) {
         next = LIST_NEXT(each, link);
-        if (each->phase == PHASE_TUNNEL) {
-            tunnel_abort(&each->tunnel);
-        } else {
-            abort_connection(each);
-            connection_free(each);
+        cut_off(each);
+    }
+}
+
+void connections_revoke(struct app *app, const struct policy *before)
+{
+    for (struct connection *each = LIST_FIRST(&app->broker->connections), *next; each;
+         each = next) {
+        struct client *client = &each->client;
+        struct egress_query query = { .host = &client->host };
+
+        next = LIST_NEXT(each, link);
+        if (client->app != app)
+            continue;
+        if ((each->phase == PHASE_TUNNEL || client->is_inspected) &&
+            is_revoked(before, app->policy, &query, &each->peer)) {
+            record_host_denied(app, &client->host, REVOKED);
+            cut_off(each);
+            continue;
         }
+        for (struct request *request = LIST_FIRST(&client->requests); request;
+             request = LIST_NEXT(request, link))
+            request_revoke(request, before);
     }
 }

@@ -19,6 +19,15 @@ static void on_ready(struct ev_loop *loop, ev_io *watcher, int events)
     stream_wake(watcher->data);
 }
 
+static void on_stream(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    struct dial *dial = watcher->data;
+
+    (void)loop, (void)events;
+    dial->is_due = true;
+    stream_wake(dial->client);
+}
+
 static void on_timer(struct ev_loop *loop, ev_timer *watcher, int events)
 {
     (void)loop, (void)events;
@@ -39,7 +48,7 @@ static const struct host *next_hop(const struct dial *dial)
 }
 
 struct dial *dial_start(const struct route *route, const char *proxy_credentials,
-                        struct stream *client)
+                        struct stream *client, struct turns *turns)
 {
     struct dial *dial = xalloc(sizeof(*dial));
 
@@ -47,7 +56,10 @@ struct dial *dial_start(const struct route *route, const char *proxy_credentials
     dial->client = client;
     if (proxy_credentials)
         text_printf(&dial->authorization, "Proxy-Authorization: Basic %s\r\n", proxy_credentials);
-    stream_init(&dial->stream, client->loop, on_ready, client);
+    stream_init(&dial->stream, client->loop, on_stream, dial);
+    dial->turns = turns;
+    dial->is_due = true;
+    dial->charge.budget = dial->stream.charge.budget = turns->budget;
     dial->lookup = lookup_start(client->loop, next_hop(dial), &client->io);
     return dial;
 }
@@ -71,6 +83,13 @@ static bool find_local_address(const struct host *host, struct address *out)
     if (streq(host->name, "localhost") || ends_with(host->name, ".localhost"))
         return address_parse("127.0.0.1", out);
     return host->is_address;
+}
+
+static void note_address(struct dial *dial, size_t index)
+{
+    dial->address = dial->lookup->answers.addresses[index];
+    if (!dial->route.is_chained && !dial->route.is_trusted)
+        dial->route.peer = dial->address;
 }
 
 /* Only the addresses kept here are ever dialled, so a second answer cannot change the outcome. */
@@ -99,6 +118,7 @@ static enum dial_status check_answers(struct dial *dial, const struct policy *po
     answers->count = kept;
     if (kept == 0)
         return DIAL_BLOCKED;
+    note_address(dial, 0);
     dial->step = STEP_CONNECT;
     restart_timer(dial, &dial->deadline, CONNECT_PATIENCE);
     return DIAL_CLEARED;
@@ -109,7 +129,10 @@ static void start_attempt(struct dial *dial)
     struct sockaddr_storage peer;
     socklen_t size = address_to_socket(&dial->lookup->answers.addresses[dial->started],
                                        next_hop(dial)->port, &peer);
-    int fd = socket(peer.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    errno = EMFILE;
+    int fd = budget_has_descriptors(dial->charge.budget, 1)
+                 ? socket(peer.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)
+                 : -1;
     ev_io *attempt = &dial->attempts[dial->started++];
 
     if (fd < 0 || (connect(fd, (struct sockaddr *)&peer, size) < 0 && errno != EINPROGRESS)) {
@@ -118,6 +141,7 @@ static void start_attempt(struct dial *dial)
     }
     ev_io_init(attempt, on_ready, fd, EV_WRITE);
     attempt->data = dial->client;
+    charge_set(&dial->charge, 0, dial->charge.descriptors + (fd >= 0));
 }
 
 static void close_attempts(struct dial *dial)
@@ -126,6 +150,7 @@ static void close_attempts(struct dial *dial)
         ev_io_stop(dial->stream.loop, &dial->attempts[i]);
         close_fd(&dial->attempts[i].fd);
     }
+    charge_set(&dial->charge, 0, 0);
 }
 
 /* Returns 1 if connected, 0 if undecided, -1 if failed. */
@@ -148,6 +173,7 @@ static int poll_attempt(struct dial *dial, ev_io *attempt)
     dial->error = errno;
     ev_io_stop(dial->stream.loop, attempt);
     close_fd(&attempt->fd);
+    charge_set(&dial->charge, 0, dial->charge.descriptors - 1);
     return -1;
 }
 
@@ -156,7 +182,7 @@ static void use_connection(struct dial *dial, size_t index)
     ev_io_stop(dial->stream.loop, &dial->attempts[index]);
     int fd = take_fd(&dial->attempts[index].fd);
 
-    dial->address = dial->lookup->answers.addresses[index];
+    note_address(dial, index);
     socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     socket_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE);
     socket_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
@@ -223,6 +249,10 @@ static enum dial_status shake_hands(struct dial *dial)
 {
     struct stream *stream = &dial->stream;
 
+    if (!dial->is_due || !turn_take_time(&dial->turn, dial->turns, dial->client))
+        return DIAL_WAITING;
+    dial->is_due = false;
+
     /* Bytes from before the handshake would pass for the origin's own. */
     if (!stream->tls && stream->in.length == 0)
         stream->tls = tls_as_client(stream->io.fd, &dial->route.tls_name, dial->route.roots);
@@ -253,7 +283,7 @@ enum dial_status dial_advance(struct dial *dial, const struct policy *policy)
         return fail(dial, "no answer within %g s", CONNECT_PATIENCE);
     }
     if (status == DIAL_WAITING)
-        stream_watch(&dial->stream, true);
+        stream_watch(&dial->stream, !dial->turn.queue);
     return status;
 }
 
@@ -262,6 +292,7 @@ void dial_free(struct dial *dial)
     if (!dial)
         return;
     close_attempts(dial);
+    turn_cancel(&dial->turn);
     ev_timer_stop(dial->stream.loop, &dial->stagger);
     ev_timer_stop(dial->stream.loop, &dial->deadline);
     lookup_free(dial->lookup);

@@ -4,6 +4,7 @@
 
 #include "init/broker/http1.h"
 #include "init/broker/resolver.h"
+#include "init/broker/turns.h"
 #include "policy/policy.h"
 
 enum dial_status {
@@ -17,9 +18,10 @@ enum dial_status {
 
 struct route {
     struct host host, tls_name, proxy;
-    bool is_trusted; /* The operator chose the host, so its addresses are not judged. */
-    bool is_chained; /* through `proxy` */
-    bool tunnels;    /* through the proxy, rather than speaking HTTP to it */
+    struct address peer; /* once it is known, if the policy judged it */
+    bool is_trusted;     /* The operator chose the host, so its addresses are not judged. */
+    bool is_chained;     /* through `proxy` */
+    bool tunnels;        /* through the proxy, rather than speaking HTTP to it */
     bool secure, offers_h2;
     unsigned generation; /* of the configuration that chose it */
     enum roots roots;
@@ -33,6 +35,10 @@ struct dial {
     struct stream stream;   /* for the caller to take, at DIAL_CONNECTED */
 
     struct stream *client;
+    struct turns *turns;
+    struct turn turn;
+    struct charge charge; /* for the attempts */
+    bool is_due;          /* The handshake may be able to go on. */
     enum {
         STEP_RESOLVE,
         STEP_CONNECT,
@@ -50,6 +56,6 @@ struct dial {
 
 /* `client` is woken whenever dial_advance() is worth calling. The credentials may be NULL. */
 struct dial *dial_start(const struct route *route, const char *proxy_credentials,
-                        struct stream *client);
+                        struct stream *client, struct turns *turns);
 enum dial_status dial_advance(struct dial *dial, const struct policy *policy);
 void dial_free(struct dial *dial); /* NULL is fine. */

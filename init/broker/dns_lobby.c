@@ -50,7 +50,7 @@ static void on_token(struct ev_loop *loop, ev_io *watcher, int events)
     }
     AUTO_CLOSE int fd = leave(broker, (struct visitor *)watcher);
     struct app *app = find_app(broker, token, length);
-    if (app && app->connection_count < CONNECTIONS_MAX)
+    if (app && app->connection_count < CONNECTIONS_MAX && budget_has_descriptors(&app->budget, 1))
         connection_start(app, take_fd(&fd), PORT_DNS);
 }
 

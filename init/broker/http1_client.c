@@ -103,8 +103,10 @@ bool http1_client_advance(struct http1_client *client)
     struct stream *stream = client->stream;
 
     /* An idle origin may close, or speak out of turn. */
-    if (!exchange)
+    if (!exchange) {
+        stream_watch(stream, true);
         return !stream->ending && stream->in.length == 0;
+    }
     send_request(client);
     receive_reply(client);
     exchange->upload_is_over = stream->write_closed ||

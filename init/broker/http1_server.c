@@ -77,7 +77,7 @@ static void write_head(struct http1_server *server, struct request *request)
         (request->phase == REQUEST_ANSWERED && head->status != 403 && head->status != 502);
 
     /* Here a plain close means "complete", so even our own death must not look like one. */
-    if (server->framing == FRAMING_CLOSE)
+    if (server->framing == FRAMING_CLOSE || head->status == 101)
         socket_set_abortive(stream->io.fd, true);
     if (head_has_method(&exchange->request.head, "HEAD"))
         text_cut(&exchange->reply.body, 0);

@@ -271,7 +271,7 @@ void http2_init(struct http2 *http2, struct stream *stream)
 {
     const nghttp2_settings_entry settings[] = {
         { NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, HTTP2_STREAMS_MAX },
-        { NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, HTTP2_WINDOW },
+        { NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, http2->open ? HTTP2_WINDOW : HTTP2_FIRST_WINDOW },
         { NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HEAD_SIZE_MAX },
         { NGHTTP2_SETTINGS_ENABLE_PUSH, false },
     };

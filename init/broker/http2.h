@@ -8,8 +8,9 @@
 
 #include "init/broker/message.h"
 
-#define HTTP2_WINDOW      131072
-#define HTTP2_STREAMS_MAX 256 /* on one connection */
+#define HTTP2_WINDOW       65535 /* for an app, which may assume this much before it hears from us */
+#define HTTP2_FIRST_WINDOW 32768 /* for an origin, until a stream is given more */
+#define HTTP2_STREAMS_MAX  256   /* on one connection */
 
 #define EACH_STREAM(each, http2)                                                                   \
     for (struct http2_stream * (each) = TAILQ_FIRST(&(http2)->streams), *next;                     \

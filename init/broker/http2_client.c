@@ -3,20 +3,20 @@
 #include <stdlib.h>
 
 /* A download moves one window for each round trip, so one that keeps moving gets a wide one. */
-#define WIDE_WINDOW      (2 << 20)
-#define WIDE_AFTER       (256 << 10)
-#define WINDOW_TOTAL_MAX (4 * (size_t)WIDE_WINDOW)
+#define USUAL_WINDOW (128 << 10)
+#define WIDE_WINDOW  (2 << 20)
+#define WIDE_AFTER   (256 << 10)
 
 struct outgoing_stream {
     struct http2_stream stream; /* first, so that the one is found from the other */
     struct exchange *exchange;
     size_t received;
-    bool is_wide, is_on_reused;
+    struct charge window;
+    bool is_on_reused;
 };
 
-void http2_client_init(struct http2_client *client, struct stream *stream, size_t *window_total)
+void http2_client_init(struct http2_client *client, struct stream *stream)
 {
-    client->window_total = window_total;
     http2_init(&client->http2, stream);
 }
 
@@ -39,6 +39,8 @@ void http2_client_begin(struct http2_client *client, struct exchange *exchange,
                                               .out = &exchange->request,
                                               .interim = &exchange->interim };
     outgoing->exchange = exchange;
+    outgoing->window.budget = client->http2.stream->charge.budget;
+    charge_set(&outgoing->window, HTTP2_FIRST_WINDOW, 0);
     outgoing->is_on_reused = client->has_served;
     http2_send_request(&client->http2, &outgoing->stream, authority);
 }
@@ -49,7 +51,7 @@ void http2_client_end(struct http2_client *client, struct exchange *exchange)
         struct outgoing_stream *outgoing = (struct outgoing_stream *)stream;
 
         if (outgoing->exchange == exchange) {
-            *client->window_total -= outgoing->is_wide ? WIDE_WINDOW : 0;
+            charge_set(&outgoing->window, 0, 0);
             http2_remove(&client->http2, stream, NGHTTP2_CANCEL);
             free(outgoing);
         }
@@ -57,16 +59,18 @@ void http2_client_end(struct http2_client *client, struct exchange *exchange)
     client->has_served = true;
 }
 
+/* A window is charged twice over, since the app's side may still hold the one before. */
 static void acknowledge(struct http2_client *client, struct outgoing_stream *outgoing)
 {
-    outgoing->received += http2_acknowledge(&client->http2, &outgoing->stream);
-    if (outgoing->is_wide || outgoing->received < WIDE_AFTER ||
-        *client->window_total >= WINDOW_TOTAL_MAX)
+    struct http2_stream *stream = &outgoing->stream;
+
+    outgoing->received += http2_acknowledge(&client->http2, stream);
+    int32_t wanted = outgoing->received < WIDE_AFTER ? USUAL_WINDOW : WIDE_WINDOW;
+    if (outgoing->received < HTTP2_FIRST_WINDOW / 2 ||
+        outgoing->window.memory >= 2 * (size_t)wanted || budget_is_tight(outgoing->window.budget))
         return;
-    outgoing->is_wide = true;
-    *client->window_total += WIDE_WINDOW;
-    nghttp2_session_set_local_window_size(client->http2.session, 0, outgoing->stream.id,
-                                          WIDE_WINDOW);
+    charge_set(&outgoing->window, 2 * (size_t)wanted, 0);
+    nghttp2_session_set_local_window_size(client->http2.session, 0, stream->id, wanted);
 }
 
 /* HTTP/2 has no way to pass on a half-close, and under TLS that is how a client leaves. */

@@ -5,11 +5,10 @@
 
 struct http2_client {
     struct http2 http2;
-    size_t *window_total; /* what its app's streams have been given beyond the usual window */
     bool has_served;
 };
 
-void http2_client_init(struct http2_client *client, struct stream *stream, size_t *window_total);
+void http2_client_init(struct http2_client *client, struct stream *stream);
 bool http2_client_has_room(struct http2_client *client);
 
 void http2_client_begin(struct http2_client *client, struct exchange *exchange,

@@ -19,6 +19,7 @@ struct http2_server {
     struct http2 http2; /* first, so that the one is found from the other */
     struct client *client;
     const struct front_end *front_end;
+    struct turn turn; /* to judge a stream: a few bytes of HPACK can repeat a long path */
     bool was_used, is_ending;
 };
 
@@ -79,6 +80,7 @@ void http2_server_free(struct http2_server *server)
         return;
     EACH_STREAM (stream, &server->http2)
         close_stream(server, (struct incoming_stream *)stream, NGHTTP2_CANCEL);
+    turn_cancel(&server->turn);
     http2_free(&server->http2);
     free(server);
 }
@@ -111,6 +113,8 @@ static void start_request(struct http2_server *server, struct incoming_stream *i
     struct request *request = incoming->request;
     const struct head *head = &request->exchange.request.head;
 
+    if (!turn_take_time(&server->turn, &server->client->app->turns, server->http2.stream))
+        return;
     incoming->is_started = true;
     if (incoming->stream.is_too_large)
         request_refuse(request, 431, HEAD_TOO_LARGE);

@@ -19,6 +19,11 @@ struct origin {
     struct http2_client http2;
 };
 
+const struct route *origin_route(const struct origin *origin)
+{
+    return &origin->route;
+}
+
 bool origin_multiplexes(const struct origin *origin)
 {
     return origin->http2.http2.session != NULL;
@@ -42,6 +47,8 @@ static void on_ready(struct ev_loop *loop, ev_io *watcher, int events)
     (void)loop;
     if (events & EV_READ)
         stream_fill(stream);
+    if (origin->exchange_count == 0)
+        stream_trim(stream);
     if (origin_multiplexes(origin)) {
         is_open = http2_client_advance(&origin->http2);
         stream_watch(stream, is_open);
@@ -50,8 +57,6 @@ static void on_ready(struct ev_loop *loop, ev_io *watcher, int events)
     }
     if (!is_open && origin->exchange_count == 0)
         origin_free(origin);
-    else if (origin->exchange_count == 0)
-        stream_trim(stream);
 }
 
 static void on_idle(struct ev_loop *loop, ev_timer *watcher, int events)
@@ -78,7 +83,7 @@ struct origin *origin_open(struct origin_pool *own, struct origin_pool *shared, 
     stream_init(stream, dial->stream.loop, on_ready, origin);
     stream_move(stream, &dial->stream);
     if (stream->tls && tls_chose_h2(stream->tls))
-        http2_client_init(&origin->http2, stream, &shared->window_total);
+        http2_client_init(&origin->http2, stream);
     join(origin_multiplexes(origin) ? shared : own, origin);
     return origin;
 }
@@ -125,6 +130,13 @@ void origin_wake(struct origin *origin)
     stream_wake(&origin->stream);
 }
 
+void origin_pool_wake(struct origin_pool *pool)
+{
+    for (struct origin *origin = LIST_FIRST(&pool->origins); origin;
+         origin = LIST_NEXT(origin, link))
+        origin_wake(origin);
+}
+
 void origin_explain(struct text *out, const struct origin *origin)
 {
     if (origin->stream.tls && origin->stream.ending == ENDING_BROKEN)
@@ -149,9 +161,7 @@ void origin_end(struct origin *origin, struct exchange *exchange)
     origin->exchange_count--;
     if (origin_multiplexes(origin)) {
         http2_client_end(&origin->http2, exchange);
-    } else if (http1_client_end(&origin->http1)) {
-        stream_watch(&origin->stream, true);
-    } else {
+    } else if (!http1_client_end(&origin->http1)) {
         origin_free(origin);
         return;
     }

@@ -11,11 +11,11 @@ struct origin;
 /* Owns origins, busy or idle, for one app or one of its connections. Zero is an empty one. */
 struct origin_pool {
     LIST_HEAD(, origin) origins;
-    size_t window_total;
 };
 
 /* Takes the dial's stream. An origin that multiplexes joins `shared`, and any other `own`. */
 struct origin *origin_open(struct origin_pool *own, struct origin_pool *shared, struct dial *dial);
+const struct route *origin_route(const struct origin *origin);
 bool origin_multiplexes(const struct origin *origin);
 
 /* One that can take an exchange now, or NULL. If it speaks HTTP/1, it has been idle for `idle_max`
@@ -30,6 +30,7 @@ void origin_end(struct origin *origin, struct exchange *exchange);
 /* Call it after adding to the request or taking from the reply. */
 void origin_wake(struct origin *origin);
 
+void origin_pool_wake(struct origin_pool *pool);
 void origin_explain(struct text *out, const struct origin *origin); /* only if its TLS broke */
 
 /* None may be busy. Those under TLS, which are dear to open, pass to `heir` unless that is NULL. */

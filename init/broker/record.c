@@ -5,8 +5,9 @@
 #include "init/os/sockets.h"
 #include "policy/paths.h"
 
-#define LOGGED_MAX 1024
-#define TRACED_MAX 1024
+#define LOGGED_MAX        1024
+#define WAIT_LOG_INTERVAL 60.0
+#define TRACED_MAX        1024
 
 static struct json *begin_event(struct event *event, const struct app *app, const char *name,
                                 const struct host *host)
@@ -183,6 +184,21 @@ void record_refusal(struct broker *broker, const struct app *app, const char *re
         "reason", reason);
     audit_end(&event);
     broker->counters->denied++;
+}
+
+void record_wait(struct app *app)
+{
+    ev_tstamp now = ev_now(app->broker->loop);
+    struct event event;
+
+    if (turns_have_room(&app->turns) || now < app->wait_logged_at + WAIT_LOG_INTERVAL)
+        return;
+    app->wait_logged_at = now;
+    struct json *json = audit_begin_from(&event, BROKER_NAME, "budget_spent", app->policy->name);
+    json_number(json, "bytes", (int64_t)app->budget.memory_max);
+    json_string(json, "reason",
+                "this app's new connections and requests wait until it reads or closes others");
+    audit_end(&event);
 }
 
 void record_trace(const struct app *app, const struct host *host, const char *reason)

@@ -25,6 +25,13 @@ void record_github_connect_denied(const struct app *app, const struct host *host
 void record_lookup_denied(const struct app *app, const struct host *host, const struct rule *rule);
 void record_lookup_failed(const struct app *app, const struct host *host, const char *failure);
 
+#define OUT_OF_DESCRIPTORS                                                                         \
+    "this app has used its share of the broker's descriptors; close some connections, or raise "   \
+    "ulimit -n"
+
+/* That new work waits for memory. It says so now and then, however often it is called. */
+void record_wait(struct app *app);
+
 /* Of a connection that names no host. `app` may be NULL. */
 void record_refusal(struct broker *broker, const struct app *app, const char *reason);
 

@@ -11,6 +11,10 @@
  */
 #define SURELY_OPEN 1.0
 
+/* A body is charged up to this, past which only an HTTP/2 window lets it grow. A request reserves
+ * as much while it is dialled, since it may be about to stall. */
+#define BODY_CHARGE ((size_t)128 << 10)
+
 static struct app *app_of(const struct request *request)
 {
     return request->client->app;
@@ -48,6 +52,7 @@ static void enter(struct request *request, enum request_phase phase)
         head_free(&request->exchange.interim); /* Nothing of the origin's may outlast the mask. */
         filters_free(&request->filters);
         spool_free(&request->spool);
+        turn_cancel(&request->turn);
     }
 }
 
@@ -56,7 +61,9 @@ struct request *request_new(struct client *client)
     struct request *request = xalloc(sizeof(*request));
 
     request->client = client;
+    LIST_INSERT_HEAD(&client->requests, request, link);
     request->exchange.client = &client->stream;
+    request->charge.budget = &client->app->budget;
     return request;
 }
 
@@ -65,6 +72,8 @@ void request_free(struct request *request)
     if (!request)
         return;
     enter(request, REQUEST_ANSWERED);
+    LIST_REMOVE(request, link);
+    charge_set(&request->charge, 0, 0);
     message_free(&request->exchange.request);
     message_free(&request->exchange.reply);
     free(request->refusal);
@@ -265,6 +274,7 @@ static void forward(struct request *request, struct origin *origin, const struct
         filters_apply_to_request(&request->filters, app_of(request), route, &request->exchange);
     request->is_filtered = true;
     request->origin = origin;
+    request->peer = origin_route(origin)->peer;
     origin_begin(origin, &request->exchange);
     enter(request, REQUEST_FORWARDING);
 }
@@ -294,6 +304,13 @@ static struct origin *find_origin(const struct request *request, const struct ro
 static void connect_onward(struct request *request)
 {
     struct client *client = request->client;
+
+    if (!turn_take_room(&request->turn, &client->app->turns, &client->stream,
+                        client->is_multiplexed ? 0 : client->stream.charge.memory)) {
+        record_wait(client->app);
+        enter(request, REQUEST_QUEUED);
+        return;
+    }
     struct route route = choose_route(request);
     struct origin *origin = request->is_tunnel ? NULL : find_origin(request, &route);
 
@@ -304,8 +321,8 @@ static void connect_onward(struct request *request)
         enter(request, REQUEST_QUEUED);
     } else {
         origin_pool_clear(&client->origins, &client->app->origins);
-        request->dial =
-            dial_start(&route, client->app->broker->upstream.credentials, &client->stream);
+        request->dial = dial_start(&route, client->app->broker->upstream.credentials,
+                                   &client->stream, &client->app->turns);
         enter(request, REQUEST_DIALING);
     }
 }
@@ -369,10 +386,11 @@ static bool has_override(const struct fields *fields)
     return false;
 }
 
-static void judge_request(struct request *request)
+static struct egress_query query_for(const struct request *request)
 {
-    struct head *head = &request->exchange.request.head;
-    struct egress_query query = {
+    const struct head *head = &request->exchange.request.head;
+
+    return (struct egress_query){
         .host = &request->host,
         .host_is_approved = true,
         .method = request->is_tunnel ? NULL : text_string(&head->method),
@@ -381,6 +399,12 @@ static void judge_request(struct request *request)
         .has_override = has_override(&head->fields),
         .has_upstream = app_of(request)->broker->has_upstream,
     };
+}
+
+static void judge_request(struct request *request)
+{
+    struct head *head = &request->exchange.request.head;
+    struct egress_query query = query_for(request);
     AUTO_EGRESS_VERDICT struct egress_verdict verdict = decide_egress(policy_of(request), &query);
 
     if (verdict.github_scope.length || verdict.cause == EGRESS_GITHUB_NO_ROUTE)
@@ -455,7 +479,10 @@ static void advance_dial(struct request *request)
     struct dial *dial = request->dial;
     const struct host *host = &request->host;
 
-    switch (dial_advance(dial, policy_of(request))) {
+    enum dial_status status = dial_advance(dial, policy_of(request));
+
+    request->peer = dial->route.peer;
+    switch (status) {
     case DIAL_WAITING:
         break;
     case DIAL_CLEARED:
@@ -481,6 +508,8 @@ static void advance_dial(struct request *request)
         break;
     case DIAL_FAILED:
         request->client->dials_apart = true;
+        if (dial->error == EMFILE)
+            record_refusal(app_of(request)->broker, app_of(request), OUT_OF_DESCRIPTORS);
         request->error = dial->error;
         request_refuse(request, 502, "cannot reach %s: %s", host->name, text_string(&dial->fault));
         break;
@@ -512,6 +541,19 @@ static void retry(struct request *request)
     connect_onward(request);
 }
 
+static void update_charge(struct request *request)
+{
+    struct text *bodies[] = { &request->exchange.request.body, &request->exchange.reply.body };
+    size_t memory = request->phase == REQUEST_DIALING && request->is_secure ? BODY_CHARGE : 0;
+
+    for (size_t i = 0; i < COUNT_OF(bodies) && request->phase == REQUEST_FORWARDING; i++) {
+        if (bodies[i]->length == 0 && budget_is_tight(request->charge.budget))
+            text_free(bodies[i]);
+        memory += smaller(bodies[i]->capacity, BODY_CHARGE);
+    }
+    charge_set(&request->charge, memory, 0);
+}
+
 void request_advance(struct request *request)
 {
     const struct exchange *exchange = &request->exchange;
@@ -532,6 +574,36 @@ void request_advance(struct request *request)
     if (request->phase == REQUEST_FORWARDING && exchange->fault && !exchange->reply.head.status &&
         !exchange->is_stale)
         refuse_for_origin(request);
+    update_charge(request);
+}
+
+bool is_revoked(const struct policy *before, const struct policy *now,
+                const struct egress_query *query, const struct address *peer)
+{
+    AUTO_EGRESS_VERDICT struct egress_verdict was = decide_egress(before, query),
+                                              is = decide_egress(now, query);
+
+    return (is.effect != EFFECT_ALLOW && is.effect != was.effect && was.effect != EFFECT_DENY) ||
+           (decide_address(before, peer) && !decide_address(now, peer));
+}
+
+void request_revoke(struct request *request, const struct policy *before)
+{
+    struct egress_query query = query_for(request);
+
+    query.host_is_approved = false;
+    if (request->phase == REQUEST_NEW || request->phase == REQUEST_ANSWERED ||
+        !is_revoked(before, policy_of(request), &query, &request->peer))
+        return;
+    stream_wake(&request->client->stream);
+    if (!request->exchange.reply.head.status) {
+        deny_host(request, REVOKED);
+        return;
+    }
+    record_host_denied(app_of(request), &request->host, REVOKED);
+    exchange_fail(&request->exchange, REVOKED);
+    request->exchange.upload_is_over = true;
+    enter(request, REQUEST_NEW);
 }
 
 void request_wake_origin(struct request *request)

@@ -6,12 +6,14 @@
 #include "init/broker/origin.h"
 #include "init/broker/question.h"
 #include "init/broker/spool.h"
+#include "policy/egress.h"
 
 /* What the requests of one connection share. */
 struct client {
     struct app *app;
     struct stream stream; /* woken whenever request_advance() is worth calling */
     struct origin_pool origins;
+    LIST_HEAD(, request) requests;
     struct host host;  /* of its tunnel, once it has one */
     bool is_inspected; /* Its requests come out of that tunnel. */
     bool host_is_logged;
@@ -28,7 +30,7 @@ enum request_phase {
     REQUEST_NEW,
     REQUEST_ASKING,
     REQUEST_SPOOLING, /* until it has the whole body, which a signature covers */
-    REQUEST_QUEUED,   /* behind the dial of another */
+    REQUEST_QUEUED,   /* for its app to have memory, or behind the dial of another */
     REQUEST_DIALING,
     REQUEST_FORWARDING,
     REQUEST_ANSWERED,  /* by the broker itself; `exchange.reply` is whole */
@@ -43,6 +45,8 @@ struct request {
     bool is_secure; /* The origin is to be reached over TLS. */
     struct exchange exchange;
 
+    LIST_ENTRY(request) link;
+    struct address peer; /* that was judged and dialled; zero if none was */
     enum request_phase phase;
     char *refusal; /* in one line that is safe to show; or NULL */
     int error;     /* the refusal of a tunnel, as an errno */
@@ -50,6 +54,8 @@ struct request {
     struct dial *dial;
     struct origin *origin;
     struct filters filters;
+    struct turn turn;
+    struct charge charge;
     struct spool spool;
     bool is_filtered, is_retried;
 };
@@ -62,6 +68,13 @@ void request_advance(struct request *request);
 
 /* Call it after adding to the request's body or taking from the reply. */
 void request_wake_origin(struct request *request);
+
+#define REVOKED "the grant that it relied on was revoked"
+
+/* Whether what passed `before` would now be denied, or be asked about although it was not. */
+bool is_revoked(const struct policy *before, const struct policy *now,
+                const struct egress_query *query, const struct address *peer);
+void request_revoke(struct request *request, const struct policy *before); /* if it is */
 
 /* Each replaces whatever reply there was. Only request_deny() writes to the log. */
 void request_answer(struct request *request, unsigned status, const char *type, const char *body);

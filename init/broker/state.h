@@ -9,6 +9,7 @@
 
 #include "init/broker/address_pool.h"
 #include "init/broker/origin.h"
+#include "init/broker/turns.h"
 #include "init/ipc/broker_config.h"
 #include "init/ipc/channel.h"
 #include "policy/net/upstream.h"
@@ -21,6 +22,9 @@ struct app {
     size_t spooled;                           /* bytes of its bodies that wait to be signed */
     struct address_pool *pool;                /* NULL if there are no direct connections */
     struct origin_pool origins;
+    struct budget budget;
+    struct turns turns;
+    ev_tstamp wait_logged_at, trimmed_at;
     size_t connection_count, lookup_count, stream_count;
     ev_tstamp resets_paid_at; /* Each HTTP/2 reset puts this further ahead. */
 };
@@ -37,6 +41,7 @@ struct broker {
     unsigned generation;
     struct upstream upstream;
     bool has_upstream;
+    bool sees_owners; /* of the apps' sockets, through sock_diag */
     struct range pool_range;
 
     ev_io channel; /* to init; watched while a question has yet to be sent */

@@ -8,11 +8,8 @@
 
 /* Large reads cost least, but a stream that stalls holds a few of them. The small size is no less
  * than a TLS record, so that none is left half taken. */
-#define LARGE_READ  TLS_BATCH_MAX
-#define SMALL_READ  32768
-#define FEW_STREAMS 32
-
-static size_t open_count;
+#define LARGE_READ TLS_BATCH_MAX
+#define SMALL_READ 16384
 
 void stream_init(struct stream *stream, struct ev_loop *loop,
                  void (*ready)(struct ev_loop *, ev_io *, int), void *data)
@@ -24,7 +21,15 @@ void stream_init(struct stream *stream, struct ev_loop *loop,
 void stream_attach(struct stream *stream, int fd)
 {
     ev_io_set(&stream->io, fd, 0);
-    open_count++;
+    charge_set(&stream->charge, 0, 1);
+}
+
+static void reset(struct stream *stream)
+{
+    struct budget *budget = stream->charge.budget;
+
+    stream_init(stream, stream->loop, ev_cb(&stream->io), stream->io.data);
+    stream->charge.budget = budget;
 }
 
 int stream_detach(struct stream *stream)
@@ -32,11 +37,11 @@ int stream_detach(struct stream *stream)
     int fd = stream->io.fd;
 
     ev_io_stop(stream->loop, &stream->io);
-    open_count -= fd >= 0;
+    charge_set(&stream->charge, 0, 0);
     tls_destroy(stream->tls);
     text_free(&stream->in);
     text_free(&stream->out);
-    stream_init(stream, stream->loop, ev_cb(&stream->io), stream->io.data);
+    reset(stream);
     return fd;
 }
 
@@ -55,7 +60,7 @@ void stream_move(struct stream *to, struct stream *from)
     *to = *from;
     to->io = io;
     ev_io_set(&to->io, from->io.fd, 0);
-    stream_init(from, from->loop, ev_cb(&from->io), from->io.data);
+    reset(from);
 }
 
 void stream_wake(struct stream *stream)
@@ -66,7 +71,7 @@ void stream_wake(struct stream *stream)
 void stream_fill(struct stream *stream)
 {
     static char buffer[LARGE_READ];
-    size_t size = open_count <= FEW_STREAMS ? LARGE_READ : SMALL_READ;
+    size_t size = budget_is_tight(stream->charge.budget) ? SMALL_READ : LARGE_READ;
 
     while (stream_is_open(stream) && !stream->ending) {
         ssize_t n =
@@ -81,8 +86,9 @@ void stream_fill(struct stream *stream)
                              : n == -ENODATA              ? ENDING_UNANNOUNCED
                                                           : ENDING_BROKEN;
         if (n <= 0 || !stream->tls || !tls_has_buffered(stream->tls))
-            return;
+            break;
     }
+    stream->is_busy = stream->in.length >= SMALL_READ / 2;
 }
 
 bool stream_flush(struct stream *stream)
@@ -120,6 +126,20 @@ bool stream_shut(struct stream *stream, bool announce)
     return true;
 }
 
+static void update_charge(struct stream *stream, bool is_unread, bool is_unwritable)
+{
+    if (budget_is_tight(stream->charge.budget)) {
+        stream_trim(stream);
+        if (stream->tls)
+            tls_trim(stream->tls);
+    }
+    size_t kernel = charge_fit_socket(&stream->charge, stream->io.fd, is_unread, is_unwritable);
+    charge_set(&stream->charge,
+               kernel + stream->in.capacity + stream->out.capacity +
+                   (stream->tls ? tls_memory(stream->tls) : 0),
+               1);
+}
+
 void stream_watch(struct stream *stream, bool reading)
 {
     bool writing = !stream->write_closed &&
@@ -128,8 +148,10 @@ void stream_watch(struct stream *stream, bool reading)
     if (!stream_is_open(stream))
         return;
 
-    /* Changing a watcher forgets what is pending on it. The socket will speak again; a wake won't.
-     */
+    update_charge(stream, !reading && (stream->is_busy || stream->in.length >= BUFFERED_MAX),
+                  writing);
+
+    /* Changing a watcher forgets what is pending. The socket will speak again, but a wake won't. */
     bool is_woken = ev_clear_pending(stream->loop, &stream->io) & EV_CUSTOM;
     watch_for(stream->loop, &stream->io,
               (reading && !stream->ending ? EV_READ : 0) | (writing ? EV_WRITE : 0));

@@ -4,6 +4,7 @@
 #include <ev.h>
 
 #include "init/broker/tls.h"
+#include "init/os/budget.h"
 
 /* A buffer is not added to while it holds this much. */
 #define BUFFERED_MAX 32768
@@ -20,9 +21,11 @@ struct stream {
     ev_io io; /* Its fd is -1 while there is no socket. */
     struct tls *tls;
     struct text in, out;
-    enum ending ending; /* of the input */
-    bool was_reset;     /* A write took the error, so the input will seem to end cleanly. */
-    bool write_closed;  /* by us or by the peer */
+    struct charge charge; /* Its owner sets the budget, if any, before there is a socket. */
+    bool is_busy;         /* Its last read was a large one. */
+    enum ending ending;   /* of the input */
+    bool was_reset;       /* A write took the error, so the input will seem to end cleanly. */
+    bool write_closed;    /* by us or by the peer */
 };
 
 void stream_init(struct stream *stream, struct ev_loop *loop,
@@ -31,7 +34,8 @@ void stream_attach(struct stream *stream, int fd);
 int stream_detach(struct stream *stream); /* Returns the socket, or -1. */
 void stream_close(struct stream *stream);
 
-/* Hands the socket, its TLS and its buffers to a stream that has none. Each keeps its callback. */
+/* Hands the socket, its TLS and its buffers to a stream that has none. Each keeps its callback,
+ * and both must have one budget. */
 void stream_move(struct stream *to, struct stream *from);
 
 /* Has the callback called soon, with EV_CUSTOM. */
@@ -51,7 +55,7 @@ bool stream_flush(struct stream *stream);
 /* Flushes, then ends the output. Call it until it returns true. */
 bool stream_shut(struct stream *stream, bool announce);
 
-/* Waits to write if there is output, and to read if `reading`. */
+/* Waits to write if there is output, and to read if `reading`. Brings the charge up to date. */
 void stream_watch(struct stream *stream, bool reading);
 void stream_trim(struct stream *stream); /* Gives back empty buffers. */
 

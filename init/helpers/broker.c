@@ -1,6 +1,7 @@
 #include "init/helpers/broker.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "init/broker/authority.h"
@@ -69,14 +70,18 @@ static void take_note(const struct note *note)
 static void start(struct helper *helper)
 {
     AUTO_STRINGS struct strings folders = { 0 };
+    struct rlimit files;
     const struct broker_config *config = config_of(helper);
 
     broker = broker_new(helper->loop, config, &helper->counters->broker,
                         config->direct.is_on ? map_pools(config) : NULL, HELPER_CHANNEL);
     tls_trust(config->egress.roots_path, config->egress.github_roots_path);
     authority_adopt(config->ca_key);
-    if (config->identifies_callers &&
-        !(sock_diag_open() && sock_diag_sees_listener(config->listener)))
+    bool sees_owners =
+        !config->serves_containers && sock_diag_open() && sock_diag_sees_listener(config->listener);
+    must(getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
+    broker_set_means(broker, files.rlim_max, sees_owners);
+    if (config->identifies_callers && !sees_owners)
         log_error("run modprobe tcp_diag on the host, or use a kernel with CONFIG_INET_DIAG",
                   "the broker cannot ask the kernel which app is calling, so it refuses them all");
     resolver_folders(&folders);

@@ -49,6 +49,8 @@ static void on_spare_expiry(struct ev_loop *loop, ev_timer *watcher, int events)
 
 static bool take_pipe(struct flow *flow)
 {
+    if (budget_is_tight(flow->charge.budget) || !budget_has_descriptors(flow->charge.budget, 2))
+        return false;
     if (spare_count > 0) {
         memcpy(flow->pipe, spares[--spare_count], sizeof(flow->pipe));
         return true;
@@ -98,6 +100,7 @@ static bool send_on(struct tunnel *tunnel, struct flow *flow)
 
     if (n < 0 && errno == EAGAIN)
         return false;
+    flow->has_moved = true;
     if (n < 0) {
         /* What the peer sent before it stopped listening, such as an early reply, still counts. */
         tunnel->broken |= errno != EPIPE;
@@ -163,6 +166,15 @@ static void consult_gate(struct tunnel *tunnel, struct flow *flow)
         tunnel->broken = flow->done = tunnel->flows[1].done = true;
 }
 
+/* What this socket has been given is whole, and must now arrive even if we die. */
+static void pass_end(struct flow *to)
+{
+    socket_set_abortive(to->io.fd, false);
+    to->is_abortive = false;
+    if (!to->done)
+        shutdown(to->io.fd, SHUT_WR);
+}
+
 static void advance(struct tunnel *tunnel, struct flow *flow, bool readable)
 {
     for (int turn = 0; !flow->done; turn++) {
@@ -174,8 +186,8 @@ static void advance(struct tunnel *tunnel, struct flow *flow, bool readable)
             flow->done = true;
             if (tunnel->broken)
                 opposite(tunnel, flow)->done = true;
-            else if (!opposite(tunnel, flow)->done)
-                shutdown(opposite(tunnel, flow)->io.fd, SHUT_WR);
+            else
+                pass_end(opposite(tunnel, flow));
         } else if (readable && turn < TURNS_MAX) {
             readable = take_in(tunnel, flow);
         } else {
@@ -189,10 +201,10 @@ static void finish(struct tunnel *tunnel)
     ev_timer_stop(tunnel->loop, &tunnel->probe);
     for (struct flow *flow = tunnel->flows; flow < tunnel->flows + 2; flow++) {
         ev_io_stop(tunnel->loop, &flow->io);
-        if (tunnel->broken)
-            socket_abort(flow->io.fd);
-        else
-            close(flow->io.fd);
+        if (flow->is_abortive != tunnel->broken)
+            socket_set_abortive(flow->io.fd, tunnel->broken);
+        close(flow->io.fd);
+        charge_set(&flow->charge, 0, 0);
         return_pipe(tunnel->loop, flow);
         text_free(&flow->held);
     }
@@ -206,11 +218,15 @@ static void watch_or_finish(struct tunnel *tunnel)
         return;
     }
     for (struct flow *flow = tunnel->flows; flow < tunnel->flows + 2; flow++) {
-        int wanted = (flow->done || has_bytes_to_send(tunnel, flow) ? 0 : EV_READ) |
-                     (has_bytes_to_send(tunnel, opposite(tunnel, flow)) ? EV_WRITE : 0);
+        bool is_stalled = has_bytes_to_send(tunnel, flow),
+             is_full = has_bytes_to_send(tunnel, opposite(tunnel, flow));
+        size_t kernel = charge_fit_socket(&flow->charge, flow->io.fd, is_stalled, is_full);
 
-        watch_for(tunnel->loop, &flow->io, wanted);
-        if (flow->done && !ev_is_active(&tunnel->probe))
+        charge_set(&flow->charge, kernel + flow->piped + flow->held.capacity,
+                   flow->pipe[0] >= 0 ? 3 : 1);
+        watch_for(tunnel->loop, &flow->io,
+                  (flow->done || is_stalled ? 0 : EV_READ) | (is_full ? EV_WRITE : 0));
+        if ((flow->done || is_stalled) && !ev_is_active(&tunnel->probe))
             ev_timer_again(tunnel->loop, &tunnel->probe);
     }
 }
@@ -228,13 +244,27 @@ static void on_ready(struct ev_loop *loop, ev_io *watcher, int events)
     watch_or_finish(tunnel);
 }
 
+static bool has_gone(struct tunnel *tunnel, const struct flow *flow)
+{
+    if (flow == tunnel->flows && tunnel->client_has_closed)
+        return tunnel->client_has_closed(tunnel, flow->io.fd);
+    return socket_peer_has_gone(flow->io.fd);
+}
+
+/* A socket that is not being read cannot tell us that its peer has gone. */
 static void on_probe(struct ev_loop *loop, ev_timer *watcher, int events)
 {
     struct tunnel *tunnel = watcher->data;
+    struct flow *upload = tunnel->flows, *download = tunnel->flows + 1;
+    bool is_stalled = has_bytes_to_send(tunnel, upload);
 
-    (void)loop, (void)events;
-    for (struct flow *flow = tunnel->flows; flow < tunnel->flows + 2; flow++)
-        tunnel->broken |= flow->done && flow->at_end && socket_peer_has_gone(flow->io.fd);
+    (void)events;
+    if ((upload->done && upload->at_end) || is_stalled)
+        tunnel->broken |= !upload->has_moved && has_gone(tunnel, upload);
+    tunnel->broken |= download->done && download->at_end && has_gone(tunnel, download);
+    upload->has_moved = false;
+    if (!is_stalled && !upload->done && !download->done)
+        ev_timer_stop(loop, watcher);
     if (tunnel->broken)
         finish(tunnel);
 }
@@ -250,6 +280,8 @@ void tunnel_start(struct tunnel *tunnel, struct ev_loop *loop, int client, int o
         ev_io_init(&flow->io, on_ready, flow == tunnel->flows ? client : origin, 0);
         flow->io.data = tunnel;
         flow->pipe[0] = flow->pipe[1] = -1;
+        flow->is_abortive = true; /* Our own death must not look like the end of the stream. */
+        socket_set_abortive(flow->io.fd, true);
     }
     advance(tunnel, &tunnel->flows[1], false);
     advance(tunnel, &tunnel->flows[0], false);

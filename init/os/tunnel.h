@@ -4,6 +4,7 @@
 
 #include <ev.h>
 
+#include "init/os/budget.h"
 #include "policy/util/text.h"
 
 enum gate {
@@ -18,7 +19,8 @@ struct flow {
     struct text held;
     int pipe[2];
     size_t piped;
-    bool is_bulk, at_end, done;
+    struct charge charge;
+    bool is_bulk, at_end, done, has_moved, is_abortive;
 };
 
 struct tunnel {
@@ -29,11 +31,13 @@ struct tunnel {
 
     /* If set, the client's bytes are held until this lets them through. The other way is open. */
     enum gate (*gate)(struct tunnel *tunnel, const struct text *first_bytes);
+    bool (*client_has_closed)(struct tunnel *tunnel,
+                              int fd); /* if set, for socket_peer_has_gone() */
     void (*closed)(struct tunnel *tunnel);
 };
 
-/* Takes over both sockets. `tunnel` is zeroed, except that it may have a gate and held bytes.
- * `closed` may be called before this returns. */
+/* Takes over both sockets. `tunnel` is zeroed, except that it may have callbacks, held bytes and a
+ * budget. `closed` may be called before this returns. */
 void tunnel_start(struct tunnel *tunnel, struct ev_loop *loop, int client, int origin,
                   void (*closed)(struct tunnel *));
 void tunnel_abort(struct tunnel *tunnel); /* Resets both sockets, and calls `closed`. */

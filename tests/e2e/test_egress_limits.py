@@ -66,10 +66,12 @@ def test_a_flood_of_refusals_into_an_unread_stderr_stalls_nothing_and_is_counted
     lab.origin()
     lab.manifest(GRANT)
     reader, writer = os.pipe()
-    client, flood = lab.start(stderr=writer).connect(), 6000
+    # Few enough for the audit log's rate limit, and long enough to fill the backlog.
+    client, flood = lab.start(stderr=writer).connect(), 1800
+    name = f"{'x' * 60}." * 3 + DENIED
     os.close(writer)
     for _ in range(flood // 100):
-        client.send(f"HEAD http://{DENIED}/ HTTP/1.1\r\n\r\n" * 100)
+        client.send(f"HEAD http://{name}/ HTTP/1.1\r\n\r\n" * 100)
         assert all(client.read_head().startswith(b"HTTP/1.1 403") for _ in range(100))
     assert lab.get(URL).status == 200
     assert lab.running.status()["broker"]["denied"] == flood

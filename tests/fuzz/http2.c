@@ -3,6 +3,7 @@
  * pieces in which the rest arrives. */
 #include "init/broker/http2.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "init/broker/http2_client.h"
@@ -88,9 +89,8 @@ static void read_replies(struct stream *stream, const uint8_t *data, size_t size
 {
     struct exchange exchanges[2] = { { .client = stream }, { .client = stream } };
     struct http2_client client = { 0 };
-    size_t window_total = 0;
 
-    http2_client_init(&client, stream, &window_total);
+    http2_client_init(&client, stream);
     for (struct exchange *each = exchanges; each < exchanges + 2; each++) {
         text_puts(&each->request.head.method, "GET");
         text_puts(&each->request.head.target, "/");
@@ -122,6 +122,9 @@ static void refuse_requests(struct client *client, const uint8_t *data, size_t s
                              .config = &(struct broker_config){ .can_ask = false } };
     struct app app = { .broker = &broker, .policy = policy };
 
+    app.budget.memory_max = SIZE_MAX / 2;
+    turns_init(&app.turns, broker.loop, &app.budget);
+    app.turns.slice_ends = HUGE_VAL; /* The loop never turns. */
     client->app = &app;
     host_parse(&client->host, "a.test", strlen("a.test"), 443);
     struct http2_server *server =
@@ -132,7 +135,7 @@ static void refuse_requests(struct client *client, const uint8_t *data, size_t s
         continue;
     http2_server_free(server);
     client->app = NULL;
-    HOLDS(app.stream_count == 0 && broker.counters->allowed == 0);
+    HOLDS(app.stream_count == 0 && app.budget.memory == 0 && broker.counters->allowed == 0);
 }
 
 void fuzz_http2(const uint8_t *data, size_t size)

@@ -121,6 +121,12 @@ static void expect(int fd, const char *start)
     expect_bytes(fd, start, strlen(start));
 }
 
+static void expect_end(int fd)
+{
+    run_until_readable(fd);
+    assert_int_equal(read(fd, &(char){ 0 }, 1), 0);
+}
+
 static void ask_for(int app, const char *method, const char *path)
 {
     dprintf(app, "%s http://127.0.0.1:%u%s HTTP/1.1\r\n\r\n", method, rig.port, path);
@@ -173,19 +179,34 @@ static void each_front_end_opens_the_same_tunnel(void **state)
     assert_int_equal(rig.counters.allowed, 2);
 }
 
-static void a_new_configuration_binds_the_next_request_and_spares_the_current(void **state)
+static void a_new_configuration_ends_only_what_it_takes_away(void **state)
 {
-    AUTO_CLOSE int app = connect_app();
+    static const char *const remaining[] = { "'network:private:127.0.0.1'",
+                                             "'network:host:127.0.0.1:*'" };
 
     (void)state;
-    ask_for(app, "GET", "/");
-    AUTO_CLOSE int origin = accept_origin();
-    set_policy("'network:private:127.0.0.1'", "");
-    expect(origin, "GET / ");
-    dprintf(origin, NO_BODY);
-    expect(app, NO_BODY);
-    ask_for(app, "GET", "/");
-    expect(app, "HTTP/1.1 403 ");
+    for (size_t i = 0; i < COUNT_OF(remaining); i++) {
+        set_policy(GRANTS, "");
+        AUTO_CLOSE int waiting = connect_app(), reading = connect_app(), tunnel = connect_app();
+        ask_for(waiting, "GET", "/");
+        AUTO_CLOSE int silent = accept_origin();
+        ask_for(reading, "GET", "/");
+        AUTO_CLOSE int replying = accept_origin();
+        dprintf(tunnel, "CONNECT 127.0.0.1:%u HTTP/1.1\r\n\r\n", rig.port);
+        AUTO_CLOSE int far_end = accept_origin();
+        expect(tunnel, "HTTP/1.1 200 ");
+
+        set_policy(GRANTS ", 'network:host:a.test'", "");
+        dprintf(replying, "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf");
+        expect(reading, "HTTP/1.1 200 ");
+        dprintf(far_end, "still open");
+        expect(tunnel, "still open");
+
+        set_policy(remaining[i], "");
+        expect(waiting, "HTTP/1.1 403 ");
+        expect_end(reading);
+        expect_end(tunnel);
+    }
 }
 
 static void a_question_outlives_the_configuration_that_raised_it(void **state)
@@ -302,8 +323,7 @@ static void the_name_server_hangs_up_on_a_wrong_token(void **state)
     AUTO_CLOSE int server = connect_to_name_server(TOKEN "?");
 
     (void)state;
-    run_until_readable(server);
-    assert_int_equal(read(server, &(char){ 0 }, 1), 0);
+    expect_end(server);
 }
 
 static void a_pool_gives_each_address_once_and_then_no_more(void **state)
@@ -329,7 +349,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIGGED(a_refusal_leaves_the_connection_and_its_origin_usable),
         RIGGED(each_front_end_opens_the_same_tunnel),
-        RIGGED(a_new_configuration_binds_the_next_request_and_spares_the_current),
+        RIGGED(a_new_configuration_ends_only_what_it_takes_away),
         RIGGED(a_question_outlives_the_configuration_that_raised_it),
         RIGGED(a_client_that_leaves_withdraws_its_question),
         RIGGED(a_granted_name_gets_an_address_that_a_later_broker_still_knows),

@@ -125,7 +125,7 @@ class Lab:
         self.env = parse_env(self.running.read_line())
         return self
 
-    def boot_several(self, env=None, **apps):
+    def boot_several(self, env=None, launcher=(), **apps):
         """Each app is (capabilities, sandbox), and has the next uid. `envs` has their variables."""
         for name, (capabilities, sandbox) in apps.items():
             folder, block = f"/app/{name}", {"sandbox": sandbox} if sandbox else {}
@@ -135,7 +135,9 @@ class Lab:
         listed = json.dumps([{"name": name, "workingDir": f"/app/{name}"} for name in apps])
         app = "env -0 >~/env && echo $BERTH_APP_NAME $HOME/env && exec sleep 600"
         self.box.write("/usr/local/bin/node", f"#!/bin/sh\n{app}\n", mode=0o755)
-        self.running = self.box.start(env={"BERTH_APPS": listed} | (env or {}))
+        self.running = self.box.start_plain(
+            *launcher, "agent-init", env={"BERTH_APPS": listed} | (env or {})
+        )
         paths = dict(self.running.read_line().split() for _ in apps)
         self.envs = {name: parse_env(self.box.read(path)) for name, path in paths.items()}
         self.env = self.envs[next(iter(apps))]
