@@ -33,6 +33,20 @@ bool host_is_github(const struct policy *policy, const struct host *host)
     return streq(host->name, GITHUB_HOST) && policy_guards_github(policy);
 }
 
+/* A rule can still deny it, but no rule grants. */
+static struct verdict ask_about(const struct policy *policy, const struct host *host)
+{
+    static const struct capability anything = { .text = "--ask", .right.host.glob = "*" };
+    static const struct rule ask = { .effect = EFFECT_ASK, .subject = SUBJECT_HOST };
+    struct verdict verdict =
+        last_match(policy, &(struct question){ .subject = SUBJECT_HOST, .host = host });
+
+    if (verdict.effect != EFFECT_DENY)
+        verdict = (struct verdict){ .effect = EFFECT_ASK, .rule = &ask };
+    verdict.grant = &anything;
+    return verdict;
+}
+
 struct verdict decide_host(const struct policy *policy, const struct host *host)
 {
     bool is_github = host_is_github(policy, host);
@@ -49,6 +63,8 @@ struct verdict decide_host(const struct policy *policy, const struct host *host)
             return verdict;
         }
     }
+    if (policy->asks && !is_github)
+        return ask_about(policy, host);
     return (struct verdict){ .effect = EFFECT_DENY };
 }
 

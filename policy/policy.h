@@ -51,6 +51,7 @@ struct policy {
     struct capability *capabilities;
     size_t capability_count;
     struct sandbox sandbox;
+    bool asks; /* --ask: a host that is not granted is a question for the operator */
 
     /* The keys of capability-policy.json. */
     struct strings write_paths;

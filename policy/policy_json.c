@@ -237,6 +237,8 @@ static void code_fields(struct codec *codec, void *value)
     codec_bool(codec, "unrestricted", &policy->unrestricted);
     codec_strings(codec, "peers", &policy->mesh_peers);
     codec_ports(codec, "bind", &policy->bind_ports);
+    if (codec->action == CODEC_WRITE ? policy->asks : node_get(codec->map, "asks") != NULL)
+        codec_bool(codec, "asks", &policy->asks);
     CODEC_NUMBER(codec, "pids", resources->pids, 0, INT64_MAX);
     CODEC_NUMBER(codec, "memory", resources->memory_mb, 0, INT64_MAX);
     CODEC_NUMBER(codec, "gpu", resources->gpu, 0, INT64_MAX);

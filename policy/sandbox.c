@@ -197,6 +197,10 @@ void sandbox_read(struct sandbox *out, const struct node *block, struct diags *d
 
 void rule_explain(struct text *out, const struct rule *rule)
 {
+    if (!rule->pattern) {
+        text_puts(out, "not granted");
+        return;
+    }
     text_printf(out, "denied by the sandbox rule {effect: %s, %s: \"%s\"}",
                 effect_names[rule->effect], subject_names[rule->subject], rule->pattern);
     if (rule->message)

@@ -29,7 +29,7 @@ static inline bool subject_is_topic(enum subject subject)
 struct rule {
     enum effect effect;
     enum subject subject;
-    char *pattern;
+    char *pattern; /* NULL in the rule that stands for --ask */
     char *message; /* may be NULL */
     unsigned line;
 

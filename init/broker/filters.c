@@ -63,6 +63,11 @@ static void mask_credentials(struct outgoing *out)
     for (size_t i = 0; i < app->values->count; i++)
         if (credential_is_for(&app->policy->sandbox.credentials[i], out->host))
             mask_add(out->mask, app->values->items[i], app->stand_ins->items[i]);
+    const struct strings *previous = &app->broker->config->credentials[app->index].previous;
+    for (size_t i = 0; i < previous->count; i++)
+        if (*previous->items[i] &&
+            credential_is_for(&app->policy->sandbox.credentials[i], out->host))
+            mask_add(out->mask, previous->items[i], app->stand_ins->items[i]);
     fields_remove(&out->head->fields, offers_compression, NULL);
     fields_add(&out->head->fields, "Accept-Encoding", "identity");
     if (head_is_grpc(out->head))
@@ -153,16 +158,22 @@ static void report_stale_stand_in(struct outgoing *out)
     }
 }
 
-/* Returns how many times `from` was there. `to` has the same length. */
+/* Returns how many times `from` was there. After --reload, `to` may have another length. */
 static size_t replace_all(struct text *text, const char *from, const char *to)
 {
-    size_t length = strlen(from), count = 0;
+    const char *rest = text_string(text), *end = rest + text->length;
+    struct text replaced = { 0 };
+    size_t count = 0;
 
-    for (char *at = text->data;
-         at && (at = memmem(at, (size_t)(text->data + text->length - at), from, length));
-         at += length) {
-        memcpy(at, to, length); /* NOLINT(bugprone-not-null-terminated-result) */
-        count++;
+    for (const char *at; (at = memmem(rest, (size_t)(end - rest), from, strlen(from))); count++) {
+        text_add(&replaced, rest, (size_t)(at - rest));
+        text_puts(&replaced, to);
+        rest = at + strlen(from);
+    }
+    if (count) {
+        text_add(&replaced, rest, (size_t)(end - rest));
+        text_free(text);
+        *text = replaced;
     }
     return count;
 }

@@ -73,7 +73,7 @@ static void route_inside_github(struct request *request)
 static void answer_boot(struct request *request)
 {
     const struct broker_config *config = request->client->app->broker->config;
-    struct remote_boot boot = { config->common.apps->policy, config->ca_certificate,
+    struct remote_boot boot = { config->served_policy, config->ca_certificate,
                                 config->credentials->stand_ins };
     AUTO_TEXT struct text answer = { 0 };
 

@@ -19,6 +19,26 @@ static struct json *begin_event(struct event *event, const struct app *app, cons
     return json;
 }
 
+/* For --watch. `head` is NULL for a host, and `denial` if it was allowed. */
+static void note_decision(const struct app *app, const struct host *host, const struct head *head,
+                          const char *denial)
+{
+    AUTO_TEXT struct text line = { 0 };
+
+    if (!app->broker->config->notes_decisions)
+        return;
+    if (head)
+        text_printf(&line, "%s ", text_string(&head->method));
+    host_format(&line, host, head ? 443 : 0);
+    if (head)
+        text_add(&line, text_string(&head->target),
+                 smaller(strcspn(text_string(&head->target), "?"), LOGGED_MAX));
+    if (denial)
+        text_printf(&line, ": %s", denial);
+    text_cut(&line, smaller(line.length, NOTE_TEXT_MAX - 1));
+    record_note(app, denial ? NOTE_REFUSED : NOTE_ALLOWED, 0, line.data);
+}
+
 void record_host_allowed(const struct app *app, const struct host *host, bool is_chained)
 {
     struct event event;
@@ -26,9 +46,10 @@ void record_host_allowed(const struct app *app, const struct host *host, bool is
     json_bool(begin_event(&event, app, "navigate_allowed", host), "viaUpstreamProxy", is_chained);
     audit_end(&event);
     app->broker->counters->allowed++;
+    note_decision(app, host, NULL, NULL);
 }
 
-void record_host_denied(const struct app *app, const struct host *host, const char *reason)
+static void audit_host_denied(const struct app *app, const struct host *host, const char *reason)
 {
     struct event event;
     struct json *json = begin_event(&event, app, "navigate_denied", host);
@@ -38,6 +59,12 @@ void record_host_denied(const struct app *app, const struct host *host, const ch
         json_string(json, "reason", reason);
     audit_end(&event);
     app->broker->counters->denied++;
+}
+
+void record_host_denied(const struct app *app, const struct host *host, const char *reason)
+{
+    audit_host_denied(app, host, reason);
+    note_decision(app, host, NULL, reason ? reason : "it is not granted");
 }
 
 void record_host_missing(const struct app *app, const struct host *host, const char *capability)
@@ -77,6 +104,7 @@ void record_lookup_denied(const struct app *app, const struct host *host, const 
         text_printf(&reason, "it is not granted; add %s, with :PORT unless that is 80 or 443",
                     capability);
     record_lookup(app, "lookup_denied", host, reason.data);
+    note_decision(app, &on_the_web, NULL, reason.data);
     record_missing(app, capability);
     record_trace(app, host, reason.data);
     app->broker->counters->denied++;
@@ -101,7 +129,10 @@ void record_blocked_address(const struct app *app, const struct host *host, cons
 {
     struct event event;
 
-    record_host_denied(app, host, NULL);
+    AUTO_FREE char *reason = xformat("its address %s is not granted", address);
+
+    audit_host_denied(app, host, NULL);
+    note_decision(app, host, NULL, reason);
     struct json *json = audit_begin_from(&event, BROKER_NAME, "blocked_address", app->policy->name);
     json_string(json, "host", host->name);
     json_string(json, "address", address);
@@ -134,6 +165,7 @@ void record_request(const struct app *app, const struct host *host, const struct
         json_string(json, "reason", denial);
     audit_end(&event);
     app->broker->counters->denied += denial != NULL;
+    note_decision(app, host, head, denial);
 }
 
 void record_unusable_credential(const struct app *app, const struct host *host, const char *field,
@@ -163,6 +195,11 @@ void record_github_request(const struct app *app, const struct egress_query *que
     json_bytes(json, "requested", scope, smaller(strlen(scope), LOGGED_MAX));
     audit_end(&event);
     app->broker->counters->denied += !is_allowed;
+
+    AUTO_FREE char *line = xformat("%.32s " GITHUB_HOST "%.*s: %.256s", query->method,
+                                   (int)smaller(strcspn(path, "?"), LOGGED_MAX), path, scope);
+    if (app->broker->config->notes_decisions)
+        record_note(app, is_allowed ? NOTE_ALLOWED : NOTE_REFUSED, 0, line);
 }
 
 void record_github_connect_denied(const struct app *app, const struct host *host)

@@ -10,6 +10,7 @@
 
 #include "init/confine/boundary_json.h"
 #include "init/ipc/channel.h"
+#include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/memory.h"
 #include "init/os/sockets.h"
@@ -71,10 +72,19 @@ static bool read_token(struct control_request *request, int token_fd)
            pread(fd, request->token, sizeof(request->token), 0) == sizeof(request->token);
 }
 
+static int connect_to_init(enum control_verb verb)
+{
+    AUTO_FREE char *booted = control_socket_name(false), *serving = control_socket_name(true);
+    int fd = unix_connect(booted, SOCK_SEQPACKET);
+
+    if (fd == -ECONNREFUSED && control_verb_needs_no_app(verb))
+        return unix_connect(serving, SOCK_SEQPACKET);
+    return fd;
+}
+
 static int open_session(struct control_request *request)
 {
-    AUTO_FREE char *name = control_socket_name();
-    AUTO_CLOSE int fd = unix_connect(name, SOCK_SEQPACKET);
+    AUTO_CLOSE int fd = connect_to_init(request->verb);
     struct timeval patience = { .tv_sec = PATIENCE };
     struct control_greeting greeting;
 
@@ -124,6 +134,12 @@ struct node *client_try(const struct query *query)
         message_receive(fd, &reply, sizeof(reply), &file) != sizeof(reply) ||
         fd_read_all(file, ANSWER_MAX, &body) < 0)
         refuse("look at the container's log", "init went away without an answer");
+    if (!reply.ok && query->may_be_refused) {
+        log_warning(NULL, "%s", text_string(&body));
+        return NULL;
+    }
+    if (query->session)
+        *query->session = take_fd(&fd);
     if (!reply.ok)
         refuse(NULL, "%s", text_string(&body));
     struct node *answer = node_parse_json(&body, &ignored);
@@ -141,6 +157,8 @@ struct node *client_ask(const struct query *query)
 {
     struct node *answer = client_try(query);
 
+    if (!answer && query->may_be_refused)
+        return NULL;
     if (!answer && found_init)
         refuse("run this with docker exec, as the user that the container started as",
                "init does not answer this process: only the operator may ask, from outside the "

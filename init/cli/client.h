@@ -8,7 +8,9 @@ struct query {
     enum control_verb verb;
     const char *app; /* NULL for the first */
     uint64_t id;
-    const char *command; /* for CONTROL_EXEC */
+    const char *command; /* or the capability; NULL if the verb takes no file */
+    bool may_be_refused; /* Then a refusal is a warning, and the answer is NULL. */
+    int *session;        /* gets the socket, for CONTROL_WATCH */
 };
 
 /* These return init's answer for the caller to free, and refuse if init does. Where no init will

@@ -37,8 +37,9 @@ int mode_exec(struct run *run, const struct invocation *invocation)
     run_stages(run);
     report_kills(run, pid);
 
-    query = (struct query){ CONTROL_DENIED, invocation->app,
-                            (uint64_t)node_number(answer, "deniedSoFar"), NULL };
+    query = (struct query){ .verb = CONTROL_DENIED,
+                            .app = invocation->app,
+                            .id = (uint64_t)node_number(answer, "deniedSoFar") };
     AUTO_NODE struct node *refusals =
         invocation->settings.json || invocation->settings.trace ? client_try(&query) : NULL;
     node_exact_strings(refusals, &denied);

@@ -72,6 +72,7 @@ static void find_view(struct sandbox_view *out, const struct invocation *invocat
     AUTO_NODE struct node *answer =
         is_named ? NULL
                  : client_try(&(struct query){ .verb = CONTROL_DESCRIBE, .app = invocation->app });
+    node_exact_strings(node_get(answer, "approved"), &out->approved);
     if (answer)
         client_read_boundary(&out->boundary, answer);
     else if (!is_named && client_found_init())

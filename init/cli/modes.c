@@ -11,6 +11,7 @@
 #include "init/cli/operate.h"
 #include "init/cli/rpc.h"
 #include "init/cli/topics.h"
+#include "init/cli/watch.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/supervisor/denials.h"
@@ -63,6 +64,10 @@ static const struct {
     [MODE_PENDING] = { .answer = mode_pending },
     [MODE_APPROVE] = { .answer = mode_answer },
     [MODE_REJECT] = { .answer = mode_answer },
+    [MODE_GRANT] = { .answer = mode_grant },
+    [MODE_REVOKE] = { .answer = mode_grant },
+    [MODE_RELOAD] = { .answer = mode_reload },
+    [MODE_WATCH] = { .answer = mode_watch },
     [MODE_SERVE_EGRESS] = { .answer = mode_serve_egress },
     [MODE_HELP] = { .answer = mode_help },
     [MODE_VERSION] = { .answer = mode_version },

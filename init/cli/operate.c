@@ -68,6 +68,24 @@ static void add_lost_bus(struct page *page, const struct node *apps)
                       field(apps->items[i], "name"));
 }
 
+static void add_changes(struct page *page, const struct node *list)
+{
+    if (node_count(list) == 0)
+        return;
+    page_heading(page, "APP,CHANGE,LEFT,CAPABILITY");
+    for (size_t i = 0; i < list->count; i++) {
+        const struct node *change = list->items[i];
+
+        page_cell(page, PLAIN, "%s", field(change, "app"));
+        page_cell(page, CAUTION, "%s", field(change, "change"));
+        page_cell(page, PLAIN, "%s%s", field(change, "secondsLeft"),
+                  node_get(change, "secondsLeft") ? "s" : "");
+        page_cell(page, PLAIN, "%s", field(change, "capability"));
+        page_end_row(page);
+    }
+    page_break(page);
+}
+
 int mode_status(const struct invocation *invocation)
 {
     AUTO_NODE struct node *status = client_ask(&(struct query){ .verb = CONTROL_STATUS });
@@ -81,6 +99,7 @@ int mode_status(const struct invocation *invocation)
                       (const char *[]){ "uid", "network", NULL });
         add_processes(&page, node_get(status, "services"), "SERVICE,STATE,PID,RESTARTS",
                       (const char *[]){ "restarts", NULL });
+        add_changes(&page, node_get(status, "changes"));
         add_counters(&page, node_get(status, "bus"));
         add_counters(&page, node_get(status, "broker"));
         page_break(&page);
@@ -118,6 +137,17 @@ int mode_pending(const struct invocation *invocation)
     return EXIT_YES;
 }
 
+/* The text came from an app, so init takes it for a capability only once we have sent it back. */
+void operate_answer(const struct query *query)
+{
+    AUTO_NODE struct node *answer = client_ask(query);
+    struct query grant = { CONTROL_GRANT, node_string(answer, "app"), .may_be_refused = true,
+                           .command = node_string(answer, "grant") };
+
+    if (grant.command)
+        node_free(client_ask(&grant));
+}
+
 int mode_answer(const struct invocation *invocation)
 {
     bool approves = invocation->mode == MODE_APPROVE;
@@ -130,7 +160,35 @@ int mode_answer(const struct invocation *invocation)
                   invocation->operands.items[0]);
         return EXIT_USAGE;
     }
-    node_free(client_ask(&query));
+    operate_answer(&query);
     log_info("%s request %" PRIu64, approves ? "approved" : "rejected", query.id);
+    return EXIT_YES;
+}
+
+int mode_grant(const struct invocation *invocation)
+{
+    bool grants = invocation->mode == MODE_GRANT;
+    double milliseconds = invocation->grant_time * 1000;
+    struct query query = {
+        .verb = grants ? CONTROL_GRANT : CONTROL_REVOKE,
+        .app = invocation->app,
+        .id = milliseconds > 0 && milliseconds < 1 ? 1 : (uint64_t)milliseconds,
+        .command = invocation->operands.items[0],
+    };
+
+    node_free(client_ask(&query));
+    log_info("%s %s", grants ? "granted" : "revoked", query.command);
+    return EXIT_YES;
+}
+
+int mode_reload(const struct invocation *invocation)
+{
+    AUTO_NODE struct node *changed = client_ask(&(struct query){ .verb = CONTROL_RELOAD });
+
+    (void)invocation;
+    for (size_t i = 0; i < changed->count; i++)
+        log_info("%s has a new value", changed->items[i]->text);
+    if (changed->count == 0)
+        log_info("no credential has changed");
     return EXIT_YES;
 }

@@ -26,6 +26,10 @@ const struct mode modes[MODE_COUNT] = {
     [MODE_PENDING] = { "--pending", "", 0, 0, "List what waits for approval" },
     [MODE_APPROVE] = { "--approve", "ID", 1, 0, "Let a waiting request through" },
     [MODE_REJECT] = { "--reject", "ID", 1, 0, "Refuse a waiting request" },
+    [MODE_GRANT] = { "--grant", "CAPABILITY", 1, 0, "Let a running app reach a host, range or GitHub scope" },
+    [MODE_REVOKE] = { "--revoke", "CAPABILITY", 1, 0, "Take one away again" },
+    [MODE_RELOAD] = { "--reload", "", 0, 0, "Read the credentials in the secrets files again" },
+    [MODE_WATCH] = { "--watch", "", 0, 0, "Follow decisions, and answer questions" },
     [MODE_SERVE_EGRESS] = { "--serve-egress", "SOCKET", 1, 0, "Run the broker alone, outside the container" },
     [MODE_HELP] = { "--help", "", 0, 0, "Print this" },
     [MODE_VERSION] = { "--version", "", 0, 0, "Print the version and the linked libraries" },
@@ -37,7 +41,7 @@ enum option_id {
     OPTION_WITH, OPTION_SHOW, OPTION_CACHE, OPTION_KEEP_GROUPS,
     OPTION_PROXY_ONLY, OPTION_BEST_EFFORT, OPTION_GRACE, OPTION_TIMEOUT, OPTION_MEMORY, OPTION_MAX_OUTPUT, OPTION_SPILL,
     OPTION_SERVICES, OPTION_AUDIT_LOG, OPTION_TRACE, OPTION_APP, OPTION_OUTPUT, OPTION_STRICT,
-    OPTION_ALWAYS, OPTION_QUIET, OPTION_JSON, OPTION_COUNT,
+    OPTION_ALWAYS, OPTION_FOR, OPTION_ASK, OPTION_QUIET, OPTION_JSON, OPTION_COUNT,
 };
 
 #define IN(mode)  (1u << MODE_##mode)
@@ -72,10 +76,12 @@ const struct option options[OPTION_COUNT + 1] = {
     [OPTION_SERVICES] = { "--services", "FILE", IN(BOOT) | EXPLAINS, "In place of /etc/agent-init/services.yml" },
     [OPTION_AUDIT_LOG] = { "--audit-log", "FILE", IN(BOOT) | IN(CONTAINMENT) | IN(SERVE_EGRESS), "Append boots, exits and decisions as JSON lines" },
     [OPTION_TRACE] = { "--trace-denials", NULL, IN(BOOT) | WRAPS, "Log each denied call, and what would allow it" },
-    [OPTION_APP] = { "--app", "NAME", IN(EXEC) | EXPLAINS, "Choose among several apps (the first)" },
+    [OPTION_APP] = { "--app", "NAME", IN(EXEC) | IN(GRANT) | IN(REVOKE) | EXPLAINS, "Choose among several apps (the first)" },
     [OPTION_OUTPUT] = { "-o", "FILE", IN(COMPILE), "Where the policy goes; - is stdout" },
     [OPTION_STRICT] = { "--strict", NULL, IN(CHECK) | IN(COMPILE), "Fail on warnings too" },
     [OPTION_ALWAYS] = { "--always", NULL, IN(APPROVE), "Approve the same request until the container stops" },
+    [OPTION_FOR] = { "--for", "TIME", IN(GRANT), "Revoke the grant after this long" },
+    [OPTION_ASK] = { "--ask", NULL, IN(BOOT), "Ask the operator about a host that is not granted" },
     [OPTION_QUIET] = { "--quiet", NULL, ~0u, "Print only warnings and errors" },
     [OPTION_JSON] = { "--json", NULL, REPORTS, "Print the result as JSON" },
 };
@@ -178,6 +184,7 @@ static void apply(struct invocation *out, enum option_id id, const char *value)
         [OPTION_JSON] = &settings->json,
         [OPTION_MAX_OUTPUT] = &settings->caps_output,
         [OPTION_STRICT] = &out->strict,
+        [OPTION_ASK] = &settings->ask,
         [OPTION_ALWAYS] = &out->always,
     };
 
@@ -191,6 +198,8 @@ static void apply(struct invocation *out, enum option_id id, const char *value)
         read_user(out, value);
     else if (id == OPTION_GRACE)
         read_time(out, options[id].flag, value, &settings->grace, true);
+    else if (id == OPTION_FOR)
+        read_time(out, options[id].flag, value, &out->grant_time, false);
     else if (id == OPTION_TIMEOUT)
         read_time(out, options[id].flag, value, &settings->timeout, false);
     else if (id == OPTION_MAX_OUTPUT && !parse_number(value, INT64_MAX, &settings->max_output))

@@ -22,6 +22,10 @@ enum mode_id {
     MODE_PENDING,
     MODE_APPROVE,
     MODE_REJECT,
+    MODE_GRANT,
+    MODE_REVOKE,
+    MODE_RELOAD,
+    MODE_WATCH,
     MODE_SERVE_EGRESS,
     MODE_HELP,
     MODE_VERSION,
@@ -41,6 +45,7 @@ struct invocation {
     struct strings operands;
     const char *app, *output;
     bool strict, always;
+    double grant_time; /* --for; 0 if it is not given */
     char *fault, *fix; /* the first thing wrong with the command line, or NULL */
 };
 

@@ -14,6 +14,8 @@ static const char *answer_subject(struct answer *answer, const struct sandbox_vi
         return answer_http(answer, view, text);
     answer_with(answer, EFFECT_ALLOW, "no sandbox rule matches it");
     answer_by_rule(answer, decide_subject(view->boundary.policy, subject, text).rule);
+    AUTO_FREE char *question = xformat("%s: %s", subject_names[subject], text);
+    answer_if_approved(answer, view, question);
     if (subject == SUBJECT_EXEC_COMMAND)
         answer_note(answer,
                     "exec_command rules bind only agent-init --exec, not what the app starts");

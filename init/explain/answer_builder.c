@@ -39,6 +39,11 @@ void answer_by_rule(struct answer *answer, const struct rule *rule)
 {
     if (!rule)
         return;
+    if (!rule->pattern) {
+        answer->grant = NULL;
+        answer_with(answer, rule->effect, "no capability grants it, and the boot has --ask");
+        return;
+    }
     answer->rule = rule;
     answer_with(answer, rule->effect,
                 "the sandbox rule {effect: %s, %s: \"%s\"} is the last that matches%s%s",
@@ -113,4 +118,11 @@ void answer_free(struct answer *answer)
     text_free(&answer->fix);
     free(answer->missing);
     *answer = (struct answer){ 0 };
+}
+
+void answer_if_approved(struct answer *answer, const struct sandbox_view *view,
+                        const char *question)
+{
+    if (answer->effect == EFFECT_ASK && strings_has(&view->approved, question))
+        answer_with(answer, EFFECT_ALLOW, "the operator has approved it until the container stops");
 }

@@ -29,3 +29,7 @@ void answer_missing(struct answer *answer, const struct sandbox_view *view, cons
 /* After a denial that rests on this guarantee: if it is not held, says so or takes it back. */
 void answer_relying_on(struct answer *answer, const struct sandbox_view *view,
                        enum guarantee guarantee);
+
+/* If the answer is a question that the operator has settled for always, makes it a yes. */
+void answer_if_approved(struct answer *answer, const struct sandbox_view *view,
+                        const char *question);

@@ -52,6 +52,30 @@ static void answer_address(struct answer *answer, const struct sandbox_view *vie
     answer_missing(answer, view, capability);
 }
 
+/* The host and the request are two questions, and each is approved by itself. */
+static void consider_approvals(struct answer *answer, const struct sandbox_view *view,
+                               const struct egress_query *query, const char *target)
+{
+    const struct policy *policy = view->boundary.policy;
+    AUTO_FREE char *capability = capability_for_host(query->host);
+    AUTO_TEXT struct text request = { 0 };
+    struct egress_query later = *query;
+
+    if (answer->effect != EFFECT_ASK || (decide_host(policy, query->host).effect == EFFECT_ASK &&
+                                         !strings_has(&view->approved, capability)))
+        return;
+    later.host_is_approved = true;
+    AUTO_EGRESS_VERDICT struct egress_verdict verdict = decide_egress(policy, &later);
+    if (verdict.effect == EFFECT_ALLOW) {
+        answer_if_approved(answer, view, capability);
+        return;
+    }
+    text_printf(&request, "%s ", query->method);
+    host_format_scope(&request, query->host);
+    text_puts(&request, target);
+    answer_if_approved(answer, view, request.data);
+}
+
 static void answer_brokered(struct answer *answer, const struct sandbox_view *view,
                             const struct egress_query *query)
 {
@@ -64,6 +88,7 @@ static void answer_brokered(struct answer *answer, const struct sandbox_view *vi
     switch (verdict.cause) {
     case EGRESS_BY_POLICY:
         answer_by_rule(answer, verdict.rule);
+        consider_approvals(answer, view, query, text_string(&verdict.target));
         break;
     case EGRESS_NOT_GRANTED:
         answer_with(answer, EFFECT_DENY, "no capability grants %s on port %u", host->name,

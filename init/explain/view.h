@@ -5,8 +5,9 @@
 
 struct sandbox_view {
     struct boundary boundary;
-    bool is_live;     /* Set-up is done, so what is missing from the disk stays missing. */
-    bool runs_anyway; /* although a limit is not held here */
+    struct strings approved; /* the requests that the operator has approved for always */
+    bool is_live;            /* Set-up is done, so what is missing from the disk stays missing. */
+    bool runs_anyway;        /* although a limit is not held here */
 };
 
 /* Whether set-up has given this boundary a way to the app's exports. */

@@ -232,6 +232,7 @@ void helper_run(const struct helper_ops *ops)
     sigprocmask(SIG_BLOCK, &stops, NULL);
     log_attach(self.loop);
     ev_io_start(self.loop, &signals);
+    ev_set_priority(&channel, EV_MAXPRI); /* A new configuration comes before the next client. */
     ev_io_start(self.loop, &channel);
     ev_run(self.loop, 0);
     ev_io_stop(self.loop, &channel);

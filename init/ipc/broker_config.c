@@ -1,5 +1,7 @@
 #include "init/ipc/broker_config.h"
 
+#include "policy/policy_json.h"
+
 static void code_credentials(struct codec *codec, void *value)
 {
     struct app_credentials *credentials = value;
@@ -7,6 +9,8 @@ static void code_credentials(struct codec *codec, void *value)
     codec_strings(codec, "values", &credentials->values);
     codec_strings(codec, "standIns", &credentials->stand_ins);
     codec_require(codec, "standIns", credentials->stand_ins.count == credentials->values.count);
+    codec_strings(codec, "previous", &credentials->previous);
+    codec_require(codec, "previous", credentials->previous.count <= credentials->values.count);
 }
 
 static void code_direct(struct codec *codec, void *value)
@@ -38,6 +42,9 @@ void broker_config_coder(struct codec *codec, void *value)
     codec_optional(codec, "caKey", &config->ca_key);
     codec_optional(codec, "caCertificate", &config->ca_certificate);
     codec_bool(codec, "servesContainers", &config->serves_containers);
+    if (config->serves_containers)
+        codec_policy(codec, "servedPolicy", &config->served_policy);
+    codec_bool(codec, "notesDecisions", &config->notes_decisions);
     codec_bool(codec, "identifiesCallers", &config->identifies_callers);
     codec_bool(codec, "canAsk", &config->can_ask);
     codec_bool(codec, "notesDenied", &config->notes_denied);

@@ -6,6 +6,7 @@
 /* One of each for each of an app's sandbox.credentials. */
 struct app_credentials {
     struct strings values, stand_ins;
+    struct strings previous; /* the values before --reload, or ""; empty until there has been one */
 };
 
 /* Where the broker sends traffic, and whom it trusts. Any may be NULL. */
@@ -33,6 +34,8 @@ struct broker_config {
     struct egress egress;
     char *ca_key, *ca_certificate; /* NULL if nothing is inspected */
     bool serves_containers;        /* --serve-egress */
+    struct policy *served_policy; /* with that: as it was at the start, for containers to compare */
+    bool notes_decisions;         /* An operator is watching. */
     bool identifies_callers, can_ask, notes_denied, notes_used, traces_denials;
     struct direct_config direct;
 };

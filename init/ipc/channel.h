@@ -25,6 +25,8 @@ enum note_kind {
     NOTE_REJECTED,
     NOTE_UNANSWERED,
     NOTE_CONFIGURE, /* to any helper, with a memory file: a configuration to replace its own */
+    NOTE_ALLOWED,   /* to init, while an operator watches: `text` is a decision */
+    NOTE_REFUSED,
 };
 
 /* The only message. PID 1 reads nothing of any other size from a helper. */

@@ -30,6 +30,7 @@ struct app *plan_add_app(struct plan *plan, struct policy *policy, enum containm
 
     refuse_for(policy->name);
     app->name = policy->name;
+    policy->asks = plan->settings->ask;
     boundary_init(&app->boundary, policy, containment, identity, plan->abi, folder);
     return app;
 }

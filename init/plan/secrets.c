@@ -16,7 +16,8 @@
 struct secrets_file {
     char *real;
     const struct app *owner; /* NULL for the shared one */
-    struct strings entries;
+    char *path;              /* as it was given: a link there may lead elsewhere later */
+    struct strings entries, names;
     const char *credential; /* the name of one that it holds, if any */
 };
 
@@ -34,12 +35,17 @@ static void load(struct secrets *secrets, struct strings *env, const char *path,
     walk_refuse_link(&walk, "the secrets file", path);
 
     struct secrets_file *file = APPEND(secrets->files, secrets->file_count);
-    *file = (struct secrets_file){ .real = xstrdup(walk.real), .owner = owner };
+    *file = (struct secrets_file){ .real = xstrdup(walk.real),
+                                   .path = xstrdup(absolute),
+                                   .owner = owner };
     if (file_read_source(path, &source, &diags))
         secrets_parse(&source, &file->entries, &diags);
     text_wipe(&source);
     refuse_on_errors(&diags);
     env_put_all(env, &file->entries);
+    for (size_t i = 0; i < file->entries.count; i++)
+        strings_adopt(&file->names,
+                      xstrndup(file->entries.items[i], strcspn(file->entries.items[i], "=")));
 }
 
 void plan_shared_secrets(struct plan *plan)
@@ -179,6 +185,17 @@ static bool could_read(const struct boundary *boundary, const char *real)
            (status.st_uid == identity->uid || identity_may(identity, real, &status, R_OK));
 }
 
+/* Kubernetes mounts a Secret read-only, and keeps each version in a new folder named ..DATE. */
+static char *advise_on(const struct secrets_file *file, uid_t uid)
+{
+    AUTO_FREE char *folder = path_parent(file->real), *volume = path_parent(folder);
+
+    if (starts_with(path_leaf(folder), ".."))
+        return xformat("pass --hide %s, or give the value with secretKeyRef", volume);
+    return xformat("chmod 600 it, with an owner other than uid %u, or pass --hide %s", uid,
+                   file->real);
+}
+
 void secrets_check_files(const struct runtime *runtime)
 {
     const struct secrets *secrets = runtime->plan->secrets;
@@ -192,9 +209,7 @@ void secrets_check_files(const struct runtime *runtime)
 
             if ((!file->credential && !foreign) || !could_read(&instance->boundary, file->real))
                 continue;
-            AUTO_FREE char *fix = xformat("chmod 600 it, with an owner other than uid %u, or pass "
-                                          "--hide %s",
-                                          app->boundary.identity.uid, file->real);
+            AUTO_FREE char *fix = advise_on(file, app->boundary.identity.uid);
             if (file->credential)
                 refuse(fix, "\"%s\" could read the real value of %s in %s", app->name,
                        file->credential, file->real);
@@ -209,4 +224,96 @@ void secrets_forget(const struct plan *plan)
     for (size_t i = 0; i < plan->app_count; i++)
         strings_wipe(&plan->secrets->credentials[i].values);
     string_wipe(&plan->secrets->ca_key);
+}
+
+/* NULL, or the name of a credential of any app that these entries give a value to. */
+static const char *find_credential(const struct plan *plan, const struct strings *entries)
+{
+    EACH_APP (app, plan) {
+        const struct sandbox *sandbox = &app->boundary.policy->sandbox;
+
+        for (size_t i = 0; i < sandbox->credential_count; i++)
+            if (env_get(entries, sandbox->credentials[i].name))
+                return sandbox->credentials[i].name;
+    }
+    return NULL;
+}
+
+static void read_again(struct reload *reload, const struct runtime *runtime,
+                       const struct secrets_file *file)
+{
+    CLEANUP(strings_wipe) struct strings entries = { 0 };
+    CLEANUP(text_wipe) struct text source = { 0 };
+    AUTO_DIAGS struct diags diags = { 0 };
+    AUTO_WALK struct walk walk;
+
+    walk_open(&walk, file->path, &(struct trust){ 0 });
+    if (walk.link) {
+        text_printf(&reload->refusal, "%s goes through the link %s, which an app could have left",
+                    file->path, walk.link);
+        return;
+    }
+    if (file_read_source(walk.real, &source, &diags))
+        secrets_parse(&source, &entries, &diags);
+    for (size_t i = 0; i < diags.count && !reload->refusal.length; i++)
+        if (diags.items[i].is_error)
+            diag_format(&reload->refusal, &diags.items[i]);
+    const char *credential = find_credential(runtime->plan, &entries);
+    EACH_INSTANCE (instance, runtime) {
+        if (!file->owner || file->owner == instance->app)
+            env_put_all(&reload->entries[instance - runtime->instances], &entries);
+        if (credential && !reload->refusal.length && runtime->plan->kind == RUN_BOOT &&
+            could_read(&instance->boundary, walk.real))
+            text_printf(&reload->refusal, "\"%s\" could read the real value of %s in %s",
+                        instance->app->name, credential, walk.real);
+    }
+}
+
+static bool came_from_file(const struct secrets *secrets, const struct app *app, const char *name)
+{
+    for (size_t i = 0; i < secrets->file_count; i++)
+        if ((!secrets->files[i].owner || secrets->files[i].owner == app) &&
+            strings_has(&secrets->files[i].names, name))
+            return true;
+    return false;
+}
+
+static void check_values(struct reload *reload, const struct plan *plan, const struct app *app)
+{
+    const struct sandbox *sandbox = &app->boundary.policy->sandbox;
+
+    for (size_t i = 0; i < sandbox->credential_count && !reload->refusal.length; i++) {
+        const char *name = sandbox->credentials[i].name;
+        const char *value = env_get(&reload->entries[app - plan->apps], name);
+        const char *fault = value ? credential_fault(value) : NULL;
+
+        if (!value && came_from_file(plan->secrets, app, name))
+            fault = "is no longer in the secrets files";
+        if (fault)
+            text_printf(&reload->refusal, "the value of %s %s", name, fault);
+    }
+}
+
+bool secrets_reload(struct reload *reload, const struct runtime *runtime)
+{
+    const struct plan *plan = runtime->plan;
+
+    if (plan->remote_broker)
+        text_puts(&reload->refusal, "the credentials are where --serve-egress runs; reload there");
+    else if (plan->secrets->file_count == 0)
+        text_puts(&reload->refusal,
+                  "no secrets file was read at the start; see BERTH_SECRETS_FILE");
+    for (size_t i = 0; i < plan->secrets->file_count && !reload->refusal.length; i++)
+        read_again(reload, runtime, &plan->secrets->files[i]);
+    EACH_APP (app, plan)
+        check_values(reload, plan, app);
+    return reload->refusal.length == 0;
+}
+
+void reload_free(struct reload *reload)
+{
+    for (size_t i = 0; i < APPS_MAX; i++)
+        strings_wipe(&reload->entries[i]);
+    strings_free(&reload->changed);
+    text_free(&reload->refusal);
 }

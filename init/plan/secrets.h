@@ -17,3 +17,14 @@ void plan_stand_ins(struct plan *plan);      /* Takes the real values out of it 
 /* Refuses if an app could read a real value in a file. */
 void secrets_check_files(const struct runtime *runtime);
 void secrets_forget(const struct plan *plan);
+
+/* Start from zero. */
+struct reload {
+    struct strings entries[APPS_MAX]; /* "NAME=value", as each app's files now have them */
+    struct strings changed;           /* for the caller to fill */
+    struct text refusal;
+};
+
+/* Reads the files again. Returns false, with `refusal` set, if any of it could not be used. */
+bool secrets_reload(struct reload *reload, const struct runtime *runtime);
+void reload_free(struct reload *reload);

@@ -1,4 +1,6 @@
-/* Requests that an `ask` rule holds until the operator answers. */
+/* Requests that wait for the operator, because of an `ask` rule or of --ask. Under --ask the
+ * broker's questions outlast their clients: a retry joins its question, or passes if that was
+ * approved. */
 #pragma once
 
 #include "init/ipc/channel.h"
@@ -12,11 +14,16 @@ void approvals_open(struct ev_loop *loop, const struct plan *plan);
 
 /* Calls `answer` once, perhaps at once, unless the request is withdrawn first. */
 void approvals_ask(size_t app, const char *request, int fd, uint64_t ticket,
-                   answer_function *answer);
+                   answer_function *answer, bool from_broker);
 void approvals_withdraw(int fd, uint64_t ticket);
 
-/* Returns false if no such request is waiting. */
-bool approvals_answer(uint64_t id, bool approved, bool remember);
+/* Returns false if no such request is waiting. Otherwise writes a map, whose `grant` is there if
+ * the operator is to grant that capability to `app`. */
+bool approvals_answer(uint64_t id, bool approved, bool remember, struct json *json);
+
+/* The requests that were approved for always. */
+void approvals_write_always(struct json *json, const char *key, size_t app);
+void approvals_forget(size_t app, const char *request);
 
 size_t approvals_count(void);
 void approvals_write(struct json *json);

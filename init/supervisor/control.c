@@ -15,9 +15,11 @@
 #include "init/os/sockets.h"
 #include "init/supervisor/approvals.h"
 #include "init/supervisor/denials.h"
+#include "init/supervisor/grants.h"
 #include "init/supervisor/helpers.h"
 #include "init/supervisor/status.h"
 #include "init/supervisor/watchdog.h"
+#include "init/supervisor/watchers.h"
 #include "policy/decide.h"
 #include "policy/util/file.h"
 
@@ -29,7 +31,7 @@ struct client {
     ev_io io; /* inactive when the slot is free */
     pid_t pid;
     bool is_trusted;
-    bool is_waiting; /* for an approval */
+    bool is_waiting; /* for an approval, or for events */
 };
 
 static struct {
@@ -55,16 +57,23 @@ static void hang_up(struct client *client)
 {
     ev_io_stop(control.supervisor->loop, &client->io);
     approvals_withdraw(client->io.fd, EVERY_TICKET);
+    if (watchers_remove(client->io.fd) && watchers_count() == 0)
+        helpers_update_broker(control.supervisor->runtime, NULL);
     close(client->io.fd);
 }
 
 /* The body goes as a file, so init never waits for a client to read. */
-static void reply(int fd, bool ok, const char *body)
+static void send_reply(int fd, bool ok, const char *body)
 {
     AUTO_CLOSE int file = memory_file("reply", body, strlen(body));
 
     if (file >= 0)
         message_send(fd, &(struct control_reply){ ok }, sizeof(struct control_reply), file);
+}
+
+static void reply(int fd, bool ok, const char *body)
+{
+    send_reply(fd, ok, body);
     shutdown(fd, SHUT_RDWR);
 }
 
@@ -79,6 +88,7 @@ static void reply_with_app(int fd, size_t index, bool with_env)
     json_exact(&json, "rpcSocket", app->rpc_socket);
     json_exact(&json, "busSocket", control.supervisor->runtime->plan->bus_socket);
     json_number(&json, "deniedSoFar", (int64_t)denials_count());
+    approvals_write_always(&json, "approved", index);
     if (with_env)
         json_exact_strings(&json, "env", &app->env);
     json_close(&json);
@@ -126,7 +136,7 @@ static void handle_exec(const struct call *call)
         AUTO_FREE char *request = xformat("exec_command: %s", text_string(&command));
 
         client->is_waiting = true;
-        approvals_ask(index, request, client->io.fd, 0, answer_exec);
+        approvals_ask(index, request, client->io.fd, 0, answer_exec, false);
     } else {
         rule_explain(&refusal, verdict.rule);
         reply(client->io.fd, false, refusal.data);
@@ -177,10 +187,62 @@ static void write_killed(struct json *json, const struct call *call)
 static void handle_answer(const struct call *call)
 {
     uint32_t verb = call->request->verb;
-    bool ok =
-        approvals_answer(call->request->id, verb != CONTROL_REJECT, verb == CONTROL_APPROVE_ALWAYS);
+    AUTO_TEXT struct text body = { 0 };
+    bool ok = approvals_answer(call->request->id, verb != CONTROL_REJECT,
+                               verb == CONTROL_APPROVE_ALWAYS, &(struct json){ .out = &body });
 
-    reply(call->client->io.fd, ok, ok ? "{}" : "no request with that id is waiting");
+    reply(call->client->io.fd, ok, ok ? body.data : "no request with that id is waiting");
+}
+
+static void handle_grant(const struct call *call)
+{
+    AUTO_TEXT struct text capability = { 0 }, refusal = { 0 };
+    bool ok = false;
+
+    if (fd_read_all(call->file, NOTE_TEXT_MAX, &capability) < 0)
+        text_puts(&refusal, "the capability is too long");
+    else if (call->request->verb == CONTROL_REVOKE)
+        ok = grants_revoke(call->app, text_string(&capability), &refusal);
+    else
+        ok = grants_add(call->app, text_string(&capability), (double)call->request->id / 1000,
+                        &refusal);
+    reply(call->client->io.fd, ok, ok ? "{}" : refusal.data);
+}
+
+static void handle_reload(const struct call *call)
+{
+    const struct runtime *runtime = control.supervisor->runtime;
+    CLEANUP(reload_free) struct reload reload = { 0 };
+    AUTO_TEXT struct text body = { 0 };
+    struct event event;
+    int r = 0;
+
+    if (secrets_reload(&reload, runtime) && (r = helpers_update_broker(runtime, &reload)) < 0)
+        text_printf(&reload.refusal, "cannot tell the broker: %s", strerror(-r));
+    bool ok = reload.refusal.length == 0;
+    struct json *json = audit_begin(&event, ok ? "secrets_reloaded" : "reload_refused", NULL);
+    if (ok) {
+        json_strings(json, "changed", &reload.changed);
+        json_strings(&(struct json){ .out = &body }, NULL, &reload.changed);
+    } else {
+        json_string(json, "reason", reload.refusal.data);
+        text_printf(&body, "nothing has changed: %s", reload.refusal.data);
+    }
+    audit_end(&event);
+    for (size_t i = 0; ok && i < reload.changed.count; i++)
+        watchers_tell(WATCH_CHANGED, INIT_NAME, 0, "reloaded %s", reload.changed.items[i]);
+    reply(call->client->io.fd, ok, body.data);
+}
+
+static void handle_watch(const struct call *call)
+{
+    struct client *client = call->client;
+
+    client->is_waiting = watchers_add(client->io.fd);
+    if (client->is_waiting)
+        helpers_update_broker(control.supervisor->runtime, NULL);
+    send_reply(client->io.fd, client->is_waiting,
+               client->is_waiting ? "{}" : "too many others are watching");
 }
 
 /* All that the operator can ask. A row either replies for itself, or writes the reply's body. */
@@ -197,6 +259,10 @@ static const struct {
     [CONTROL_REJECT] = { .handle = handle_answer },
     [CONTROL_DENIED] = { .write = write_denied },
     [CONTROL_KILLED] = { .write = write_killed },
+    [CONTROL_GRANT] = { .handle = handle_grant },
+    [CONTROL_REVOKE] = { .handle = handle_grant },
+    [CONTROL_RELOAD] = { .handle = handle_reload },
+    [CONTROL_WATCH] = { .handle = handle_watch },
 };
 
 static void handle(struct client *client, const struct control_request *request, int file)
@@ -207,6 +273,10 @@ static void handle(struct client *client, const struct control_request *request,
 
     if (!app) {
         reply_no_such_app(client->io.fd, request->app);
+        return;
+    }
+    if (plan->kind == RUN_SERVE_EGRESS && !control_verb_needs_no_app(request->verb)) {
+        reply(client->io.fd, false, "--serve-egress runs no app");
         return;
     }
     struct call call = { client, request, (size_t)(app - plan->apps), file };
@@ -301,13 +371,19 @@ static void on_pause_over(struct ev_loop *loop, ev_timer *watcher, int events)
 bool control_open(const struct supervisor *supervisor)
 {
     const struct plan *plan = supervisor->runtime->plan;
-    AUTO_FREE char *name = control_socket_name();
+    bool serves_egress = plan->kind == RUN_SERVE_EGRESS;
+    AUTO_FREE char *name = control_socket_name(serves_egress);
     int fd = unix_listen(name, SOCK_SEQPACKET);
 
+    if (fd == -EADDRINUSE && serves_egress) {
+        log_info("another --serve-egress runs here, so --grant and its like will reach that one");
+        return false;
+    }
     if (fd == -EADDRINUSE)
         refuse("to run a command under its policy, use agent-init --exec -- COMMAND",
                "another agent-init has booted here already");
     control.supervisor = supervisor;
+    grants_open(supervisor->loop, supervisor->runtime);
     ev_io_init(&control.listener, on_connection, must_succeed(fd, "open the control socket"),
                EV_READ);
     ev_timer_init(&control.pause, on_pause_over, 0, ACCEPT_PAUSE);

@@ -6,6 +6,7 @@
 
 #include "init/confine/boundary_json.h"
 #include "init/os/env.h"
+#include "init/os/linkless.h"
 #include "policy/policy_json.h"
 #include "policy/util/file.h"
 
@@ -69,4 +70,21 @@ void files_publish_boundaries(struct runtime *runtime)
         if (boundary_limits_reads(boundary))
             boundary_grant(boundary, path, ACCESS_READ, "this description");
     }
+}
+
+void files_update_boundary(const struct instance *instance)
+{
+    const char *path = env_get(&instance->env, BOUNDARY_VARIABLE);
+    AUTO_CLOSE int fd = path ? linkless_open(path, O_WRONLY | O_NONBLOCK, 0) : -1;
+    AUTO_TEXT struct text contents = { 0 };
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1)
+        return;
+    codec_write(&(struct json){ .out = &contents }, NULL, boundary_coder, &instance->boundary);
+
+    /* Blanks cover the end of a longer one, so that a single write does it. */
+    while (contents.length < (size_t)status.st_size)
+        text_puts(&contents, " ");
+    fd_write_all(fd, contents.data, contents.length);
 }

@@ -1,7 +1,9 @@
 #include "init/supervisor/helpers.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "init/ipc/bus_config.h"
@@ -9,6 +11,7 @@
 #include "init/log/audit.h"
 #include "init/log/log.h"
 #include "init/log/refuse.h"
+#include "init/os/env.h"
 #include "init/os/memory.h"
 #include "init/os/sockets.h"
 #include "init/plan/command.h"
@@ -16,6 +19,7 @@
 #include "init/supervisor/approvals.h"
 #include "init/supervisor/denials.h"
 #include "init/supervisor/services.h"
+#include "init/supervisor/watchers.h"
 
 #define USED_MAX 4096
 
@@ -28,6 +32,7 @@ struct helper_service {
 
 static struct helper_service helpers[HELPER_COUNT];
 static int counters = -1;
+static const struct app *apps;
 static size_t app_count;
 static struct strings used;
 
@@ -72,9 +77,12 @@ static bool read_note(const struct helper_service *helper)
         return n > 0;
     note.text[sizeof(note.text) - 1] = '\0';
     if (note.kind == NOTE_ASK)
-        approvals_ask(note.app, note.text, helper->channel, note.ticket, answer_broker);
+        approvals_ask(note.app, note.text, helper->channel, note.ticket, answer_broker, true);
     else if (note.kind == NOTE_WITHDRAW)
         approvals_withdraw(helper->channel, note.ticket);
+    else if (note.kind == NOTE_ALLOWED || note.kind == NOTE_REFUSED)
+        watchers_tell(note.kind == NOTE_ALLOWED ? WATCH_ALLOWED : WATCH_DENIED, apps[note.app].name,
+                      0, "%s", note.text);
     else if (note.kind == NOTE_DENIED)
         denials_add(note.app, note.text);
     else if (note.kind == NOTE_USED && used.count < USED_MAX && !strings_has(&used, note.text))
@@ -117,17 +125,10 @@ static struct helper_config common_config(const struct runtime *runtime, enum he
     return config;
 }
 
-/* Each start of the helper reads this, and one that is running is sent it. */
+/* Each start of the helper reads this. */
 static void configure(enum helper_id id, coder *fields, struct helper_config *config)
 {
-    struct helper_service *helper = &helpers[id];
-    int file = must_succeed(config_write(fields, config), "make a memory file");
-
-    close_fd(&helper->config);
-    helper->config = file;
-    if (helper->service.pid)
-        message_send(helper->channel, &(struct note){ .kind = NOTE_CONFIGURE }, sizeof(struct note),
-                     file);
+    helpers[id].config = must_succeed(config_write(fields, config), "make a memory file");
     free(config->identity.groups);
     free(config->apps);
 }
@@ -199,9 +200,10 @@ static void add_broker(struct ev_loop *loop, const struct runtime *runtime,
         .ca_key = plan->secrets->ca_key,
         .ca_certificate = plan->ca_certificate,
         .serves_containers = plan->kind == RUN_SERVE_EGRESS,
+        .served_policy = plan->apps->boundary.policy,
         .identifies_callers = is_command || (plan->kind == RUN_BOOT && has_secrets),
-        .can_ask = has_operator,
-        .notes_denied = is_command || has_operator,
+        .can_ask = has_operator && plan->kind == RUN_BOOT,
+        .notes_denied = is_command || (has_operator && plan->kind == RUN_BOOT),
         .notes_used = plan->kind == RUN_LEARN,
         .traces_denials = plan->settings->trace,
         .direct = { plan->dns_socket, helper->memory, (char *)plan->address_pool, listeners->dns,
@@ -244,6 +246,7 @@ void helpers_start(struct ev_loop *loop, const struct runtime *runtime,
 {
     const struct plan *plan = runtime->plan;
 
+    apps = plan->apps;
     app_count = plan->app_count;
     if (listeners->bus >= 0)
         add_bus(runtime, listeners);
@@ -258,6 +261,69 @@ void helpers_start(struct ev_loop *loop, const struct runtime *runtime,
         services_launch_all();
     else
         services_launch_soon();
+}
+
+/* The old value may still be echoed, as by a server that lists its keys. */
+static void rotate(struct app_credentials *credentials, const struct app *app,
+                   const struct strings *fresh, struct strings *changed)
+{
+    for (size_t i = 0; i < credentials->values.count; i++) {
+        const char *name = app->boundary.policy->sandbox.credentials[i].name;
+        const char *value = env_get(fresh, name);
+
+        if (credentials->previous.count == i)
+            strings_add(&credentials->previous, "");
+        if (!value || streq(value, credentials->values.items[i]))
+            continue;
+        string_wipe(&credentials->previous.items[i]);
+        credentials->previous.items[i] = credentials->values.items[i];
+        credentials->values.items[i] = xstrdup(value);
+        strings_adopt(changed, xformat("%s of %s", name, app->name));
+    }
+}
+
+/* Init keeps the real values nowhere but in the broker's configuration, so it starts from that. */
+static int rewrite_broker_config(const struct runtime *runtime, struct reload *reload)
+{
+    AUTO_CLOSE int copy = memory_file("configuration", "", 0);
+    struct broker_config config = { 0 };
+    int file = -EPROTO;
+
+    /* The broker may be reading that file, and shares its offset with us. */
+    if (copy < 0 || sendfile(copy, helpers[HELPER_BROKER].config, &(off_t){ 0 }, INT32_MAX) < 0)
+        return copy < 0 ? copy : -errno;
+    if (!config_read(copy, broker_config_coder, &config)) {
+        for (size_t i = 0; i < app_count; i++) {
+            policy_free(config.common.apps[i].policy);
+            config.common.apps[i].policy = runtime->instances[i].boundary.policy;
+            if (reload)
+                rotate(&config.credentials[i], &apps[i], &reload->entries[i], &reload->changed);
+        }
+        config.notes_decisions = watchers_count() > 0;
+        file = config_write(broker_config_coder, &config);
+        for (size_t i = 0; i < app_count; i++)
+            config.common.apps[i].policy = NULL;
+    }
+    codec_free(broker_config_coder, &config);
+    return file;
+}
+
+/* It is sent even while no broker runs, or the next would end on an older one from the channel. */
+int helpers_update_broker(const struct runtime *runtime, struct reload *reload)
+{
+    struct helper_service *helper = &helpers[HELPER_BROKER];
+
+    if (!helper->service.name)
+        return 0;
+    AUTO_CLOSE int file = rewrite_broker_config(runtime, reload);
+    int r = file < 0 ? file
+                     : message_send(helper->channel, &(struct note){ .kind = NOTE_CONFIGURE },
+                                    sizeof(struct note), file);
+    if (r < 0)
+        return r;
+    close(helper->config);
+    helper->config = take_fd(&file);
+    return 0;
 }
 
 void helpers_read_notes(void)

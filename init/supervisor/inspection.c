@@ -126,6 +126,12 @@ static int write_list(const struct inspection *inspection, const struct runtime 
     return list < 0 ? list : fd_write_all(list, text_string(&all), all.length);
 }
 
+/* Where init binds an app's sockets, its file guard does not see them. */
+static bool may_have_planted(const struct child *child)
+{
+    return !child->file_guard.found_nothing || child->emulator.sockets.bound.count > 0;
+}
+
 void inspection_end(const struct inspection *inspection, const struct supervisor *supervisor)
 {
     const struct runtime *runtime = supervisor->runtime;
@@ -136,7 +142,7 @@ void inspection_end(const struct inspection *inspection, const struct supervisor
                            .since = inspection->since };
 
         if (review_applies(&job.boundary->protection) &&
-            !supervisor->children[i].file_guard.found_nothing && in_child(review, &job) < 0)
+            may_have_planted(&supervisor->children[i]) && in_child(review, &job) < 0)
             log_warning("look for new .git folders yourself",
                         "cannot check what the run left in its write grants");
     }

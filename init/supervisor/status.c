@@ -2,16 +2,18 @@
 
 #include "init/log/audit.h"
 #include "init/supervisor/approvals.h"
+#include "init/supervisor/grants.h"
 #include "init/supervisor/helpers.h"
 #include "init/supervisor/services.h"
 
 static bool write_apps(struct json *json, const struct supervisor *supervisor,
                        const struct counters *counters)
 {
+    const struct plan *plan = supervisor->runtime->plan;
     bool healthy = true;
 
     json_open_list(json, "apps");
-    for (size_t i = 0; i < supervisor->runtime->plan->app_count; i++) {
+    for (size_t i = 0; i < plan->app_count && plan->kind != RUN_SERVE_EGRESS; i++) {
         const struct child *child = &supervisor->children[i];
         const struct bus_usage *bus = &counters->bus_apps[i];
         bool has_lost_bus = bus->is_cut_off || bus->subscriptions_lost;
@@ -81,6 +83,7 @@ void status_write(struct json *json, const struct supervisor *supervisor)
     json_number(json, "allowed", (int64_t)counters.broker.allowed);
     json_number(json, "denied", (int64_t)counters.broker.denied);
     json_close(json);
+    grants_write(json, "changes");
     json_number(json, "pending", (int64_t)approvals_count());
     json_bool(json, "healthy", healthy && !supervisor->stopping);
     json_close(json);

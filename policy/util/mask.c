@@ -15,7 +15,11 @@ void mask_add(struct mask *mask, const char *value, const char *stand_in)
     if (strings_has(&mask->values, value))
         return;
     strings_add(&mask->values, value);
-    strings_add(&mask->stand_ins, stand_in);
+    char *cover = xstrdup(value);
+    memset(cover, 'x', strlen(value));
+    memcpy(cover, stand_in,
+           smaller(strlen(stand_in), strlen(value))); /* NOLINT(*-terminated-result) */
+    strings_adopt(&mask->stand_ins, cover);
     mask->has_odd_characters |= !made_of(value, TOKEN_CHARACTERS);
     for (size_t i = mask->values.count - 1;
          i > 0 && strlen(mask->values.items[i - 1]) > strlen(value); i--) {

@@ -10,6 +10,7 @@ struct mask {
     struct text held, masked;         /* the same bytes, as they came and as they will go */
 };
 
+/* The stand-in is cut or padded to the length of the value. */
 void mask_add(struct mask *mask, const char *value, const char *stand_in);
 
 /* Rewrites the next piece of a stream in place. Unless it ends a message, its last word is held for
