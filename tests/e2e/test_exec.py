@@ -21,7 +21,7 @@ def test_the_command_has_every_limit_of_the_app(box, abi, user):
     box.manifest(WORKSPACE, "network:host:mock.test", MOCK_RANGE, sandbox={"hide": ["/opt/hidden"]})
     allowed = ["write('/workspace/f')", "tcp('127.0.0.1', 8090)"]
     denied = ["write('/tmp/f')", "read('/opt/hidden')", f"tcp('{Network.OUTSIDE}', 8090)"]
-    denied += ["socket(AF_INET, SOCK_DGRAM)", "checked(libc.ptrace(0, 0, 0, 0))"]
+    denied += [f"udp('{Network.OUTSIDE}', 8090)", "checked(libc.ptrace(0, 0, 0, 0))"]
     running = box.idle(env=at_abi(abi), user=user)
     results = running.ask("--exec", *attempts_command(allowed + denied)).ok().json()
     assert [act for act in allowed + denied if results[act] == "ok"] == allowed
