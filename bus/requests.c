@@ -129,12 +129,12 @@ static void extend_run(struct batch *run, size_t available, struct slice topic)
 }
 
 /* An event goes to all of its subscribers at once or waits, so that each sees the same order. */
-static const struct connection *find_full(const struct topic *topic,
-                                          const struct connection *publisher, size_t length)
+static const struct subscription *find_full(const struct topic *topic,
+                                            const struct connection *publisher, size_t length)
 {
     for (struct subscription *s = LIST_FIRST(&topic->subscriptions); s; s = LIST_NEXT(s, of_topic))
         if (s->connection != publisher && !delivery_has_room(s->connection, length))
-            return s->connection;
+            return s;
     return NULL;
 }
 
@@ -156,10 +156,12 @@ static void fan_out(const struct topic *topic, const struct connection *publishe
         events.shared = block_new_shared((struct slice){ events.bytes, events.length });
     for (struct subscription *s = LIST_FIRST(&topic->subscriptions); s;
          s = LIST_NEXT(s, of_topic)) {
+        const struct bus_user *user = &s->connection->account->user;
+
         if (s->connection == publisher)
             continue;
-        if (!(s->connection->account->user.payloads & kind))
-            left_out = &s->connection->account->user;
+        if (!(user->payloads & kind))
+            left_out = user;
         else if (delivery_send(s->connection, &events))
             hooks->counters->delivered += events.frames;
     }
@@ -184,9 +186,12 @@ static size_t handle_publish(struct connection *publisher, struct frame *frame, 
         extend_run(&run, available, frame->name);
     size_t used = run.length;
     if (topic) {
-        publisher->awaited = find_full(topic, publisher, run.length);
-        if (publisher->awaited)
+        const struct subscription *full = find_full(topic, publisher, run.length);
+
+        if (full) {
+            publisher->awaited = full->connection;
             return 0;
+        }
         enum payload_kind kind = is_opaque ? PAYLOAD_OTHER : payload_classify(frame->payload);
         frame->kind = FRAME_EVENT;
         if (is_plain)

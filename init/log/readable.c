@@ -29,6 +29,7 @@ static const struct form {
     { "subscribe_denied", "denied", RED, "subscribing to {topic}" },
     { "path_denied", "denied", RED, "{action} {path}" },
     { "event_withheld", "withheld", YELLOW, "an event on {topic}, from {subscriber}" },
+    { "budget_spent", "waiting", YELLOW, "for room in the broker" },
     { "lookup_failed", "failed", YELLOW, "looking up {host}" },
     { "credential_unusable", "failed", YELLOW, "the header {header} for {host}" },
     { "approval_requested", "question", YELLOW,
@@ -47,8 +48,10 @@ static size_t oldest;
 
 static void add_value(struct text *out, const struct node *value)
 {
-    text_puts(out, value && value->text ? value->text : "");
-    for (size_t i = 0; i < node_count(value); i++) {
+    if (!value)
+        return;
+    text_puts(out, value->text ? value->text : "");
+    for (size_t i = 0; i < value->count; i++) {
         text_puts(out, i ? ", " : "");
         add_value(out, value->items[i]);
     }

@@ -66,6 +66,7 @@ with socket.socket(socket.AF_UNIX) as bus:
 
 
 def tell_key(request):
+    request.connection.settimeout(REST / 2)  # so that the broker rests with no idle connection
     if request.target == "/large":
         return Reply(bytes(2 << 20))
     return Reply("real\n" if KEY in request.headers["Authorization"] else "stand-in\n")
