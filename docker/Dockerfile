@@ -28,3 +28,6 @@ FROM runtime AS app
 COPY docker/example .
 # A new volume takes its mode from the image, and would otherwise be for root alone.
 RUN agent-init --compile-policy && agent-init --check-policy && mkdir -m 1777 /workspace
+# Whole paths, so that docker run -w can choose another folder.
+ENV BERTH_MANIFEST_PATH=/app/berth.yml BERTH_CAPABILITY_POLICY=/app/.berth/capability-policy.json \
+    BERTH_APP_ENTRY=/app/src/app.py

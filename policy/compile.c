@@ -22,6 +22,8 @@ static void add_right(struct policy *policy, const struct right *right, const st
         break;
     case MECHANISM_WRITE:
         strings_add(&policy->write_paths, right->path);
+        if (site->like_berth && policy->read_paths.count)
+            strings_add(&policy->read_paths, right->path);
         break;
     case MECHANISM_CONNECT:
         if (right->port)
@@ -63,6 +65,8 @@ void policy_compile(struct policy *policy, const struct site *site)
     strings_add(&policy->write_paths, "/dev/null");
     strings_adopt(&policy->write_paths, path_of_scratch(policy->name));
     strings_adopt(&policy->write_paths, path_of_run(policy->name));
+    if (site->like_berth)
+        add_read_baseline(policy, site);
     apply_from(policy, 0, site);
 }
 
@@ -82,4 +86,20 @@ void policy_allow(struct policy *policy, const struct strings *grants, const str
         }
     }
     apply_from(policy, first, site);
+}
+
+char *policy_summary(const struct policy *policy)
+{
+    struct text lists = { 0 };
+
+    text_puts(&lists, "writePaths=");
+    strings_join(&lists, &policy->write_paths, ", ");
+    text_puts(&lists, policy->read_paths.count ? "; readPaths=" : "; readPaths=(unrestricted)");
+    strings_join(&lists, &policy->read_paths, ", ");
+    text_puts(&lists, "; networkPorts=");
+    if (policy->unrestricted || policy->connect_ports.count == 0)
+        text_puts(&lists, policy->unrestricted ? "*" : "(none)");
+    else
+        ports_join(&lists, &policy->connect_ports);
+    return text_take(&lists);
 }

@@ -67,6 +67,18 @@ static void read_readiness(struct daemon *daemon, const struct node *map, struct
     }
 }
 
+static void read_unless(struct daemon *daemon, const struct node *node, struct diags *diags)
+{
+    AUTO_FREE char *setting = optional_string(node, diags);
+
+    if (setting && strchr(setting, '=')) {
+        strings_add(&daemon->unless, setting);
+    } else if (setting) {
+        node_error(diags, node, "is not NAME=value");
+        diag_fix(diags, "write it like BERTH_TEST_MODE=1");
+    }
+}
+
 static void read_daemon(struct daemon *daemon, const struct node *map, struct diags *diags)
 {
     static const char *const keys[] = { "name", "command", "user",    "when", "unless",
@@ -84,11 +96,11 @@ static void read_daemon(struct daemon *daemon, const struct node *map, struct di
     read_command(&daemon->command, command, diags);
     daemon->user = optional_word(user, diags);
     daemon->when = optional_string(node_get(map, "when"), diags);
-    daemon->unless = optional_string(unless, diags);
-    if (daemon->unless && !strchr(daemon->unless, '=')) {
-        node_error(diags, unless, "is not NAME=value");
-        diag_fix(diags, "write it like BERTH_TEST_MODE=1");
-    }
+    if (unless && unless->type == NODE_LIST)
+        for (size_t i = 0; i < unless->count; i++)
+            read_unless(daemon, unless->items[i], diags);
+    else
+        read_unless(daemon, unless, diags);
     expect_variables(node_get(map, "env"), &daemon->env, diags);
     read_readiness(daemon, node_get(map, "ready"), diags);
     daemon->restart = restart < 0 ? RESTART_ALWAYS : (enum restart)restart;
@@ -130,7 +142,7 @@ void daemons_free(struct daemons *daemons)
         free(daemon->name);
         free(daemon->user);
         free(daemon->when);
-        free(daemon->unless);
+        strings_free(&daemon->unless);
         free(daemon->ready_path);
         strings_free(&daemon->command);
         strings_free(&daemon->env);

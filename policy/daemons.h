@@ -19,10 +19,10 @@ enum restart {
 struct daemon {
     char *name;
     struct strings command;
-    char *user;         /* a name, UID or UID:GID; NULL for init's own */
-    char *when;         /* a glob on the apps' capabilities; NULL for always */
-    char *unless;       /* NAME=value in the environment that turns it off, or NULL */
-    struct strings env; /* the secret-looking variables that it may see */
+    char *user;            /* a name, UID or UID:GID; NULL for init's own */
+    char *when;            /* a glob on the apps' capabilities; NULL for always */
+    struct strings unless; /* Any of these NAME=value in the environment turns it off. */
+    struct strings env;    /* the secret-looking variables that it may see */
     enum readiness readiness;
     char *ready_path;
     double ready_timeout;

@@ -42,6 +42,7 @@ struct site {
     uint16_t egress_port;
     uint16_t github_port;
     uint16_t mesh_port;
+    bool like_berth; /* Reads are always confined, and a write grant gives read. */
 };
 
 struct policy {

@@ -8,7 +8,7 @@ _agent_init() {
         --grace --memory
         --timeout --max-output --spill --services --audit-log --trace-denials --app -o --strict
         --always --quiet --json
-        --readonly --protect --changes --grant --revoke --reload --watch --for --ask --with --show --cache --keep-groups'
+        --readonly --protect --changes --grant --revoke --reload --watch --for --ask --with --show --cache --keep-groups --cwd --berth'
     local kinds='filesystem:read: filesystem:write: network:host: network:connect: network:bind:
         network:private: network:localhost: system:debug: system:ipc:'
     local words word previous offer before

@@ -8,6 +8,7 @@
 
 #include "init/cli/page.h"
 #include "init/os/env.h"
+#include "policy/compile.h"
 #include "policy/load.h"
 #include "policy/policy_json.h"
 #include "policy/util/file.h"
@@ -166,17 +167,9 @@ static int write_policy(const char *path, const struct text *contents, const cha
 static void announce(const struct policy *policy, const char *path)
 {
     struct page page = { .fd = STDERR_FILENO };
-    AUTO_TEXT struct text lists = { 0 };
+    AUTO_FREE char *summary = policy_summary(policy);
 
-    strings_join(&lists, &policy->write_paths, ", ");
-    text_puts(&lists, policy->read_paths.count ? "; readPaths=" : "; readPaths=(unrestricted)");
-    strings_join(&lists, &policy->read_paths, ", ");
-    text_puts(&lists, "; networkPorts=");
-    if (policy->unrestricted || policy->connect_ports.count == 0)
-        text_puts(&lists, policy->unrestricted ? "*" : "(none)");
-    else
-        ports_join(&lists, &policy->connect_ports);
-    page_line(&page, PLAIN, "[berth:capability-policy] wrote %s: writePaths=%s", path, lists.data);
+    page_line(&page, PLAIN, "[berth:capability-policy] wrote %s: %s", path, summary);
     page_print(&page);
 }
 

@@ -26,7 +26,7 @@ const struct mode modes[MODE_COUNT] = {
     [MODE_PENDING] = { "--pending", "", 0, 0, "List what waits for approval" },
     [MODE_APPROVE] = { "--approve", "ID", 1, 0, "Let a waiting request through" },
     [MODE_REJECT] = { "--reject", "ID", 1, 0, "Refuse a waiting request" },
-    [MODE_GRANT] = { "--grant", "CAPABILITY", 1, 0, "Let a running app reach a host, range or GitHub scope" },
+    [MODE_GRANT] = { "--grant", "CAPABILITY", 1, 0, "Give a running app a host, range or GitHub scope" },
     [MODE_REVOKE] = { "--revoke", "CAPABILITY", 1, 0, "Take one away again" },
     [MODE_RELOAD] = { "--reload", "", 0, 0, "Read the credentials in the secrets files again" },
     [MODE_WATCH] = { "--watch", "", 0, 0, "Follow decisions, and answer questions" },
@@ -38,7 +38,7 @@ const struct mode modes[MODE_COUNT] = {
 enum option_id {
     OPTION_POLICY, OPTION_MANIFEST, OPTION_ALLOW, OPTION_HIDE,
     OPTION_READONLY, OPTION_PROTECT, OPTION_CHANGES, OPTION_USER, OPTION_ENV,
-    OPTION_WITH, OPTION_SHOW, OPTION_CACHE, OPTION_KEEP_GROUPS,
+    OPTION_WITH, OPTION_SHOW, OPTION_CACHE, OPTION_KEEP_GROUPS, OPTION_CWD, OPTION_BERTH,
     OPTION_PROXY_ONLY, OPTION_BEST_EFFORT, OPTION_GRACE, OPTION_TIMEOUT, OPTION_MEMORY, OPTION_MAX_OUTPUT, OPTION_SPILL,
     OPTION_SERVICES, OPTION_AUDIT_LOG, OPTION_TRACE, OPTION_APP, OPTION_OUTPUT, OPTION_STRICT,
     OPTION_ALWAYS, OPTION_FOR, OPTION_ASK, OPTION_QUIET, OPTION_JSON, OPTION_COUNT,
@@ -54,7 +54,7 @@ enum option_id {
 
 const struct option options[OPTION_COUNT + 1] = {
     [OPTION_POLICY] = { "--policy", "FILE", HAS_FILES, "In place of .berth/capability-policy.json" },
-    [OPTION_MANIFEST] = { "--manifest", "FILE", HAS_FILES | IN(LEARN), "In place of berth.yml" },
+    [OPTION_MANIFEST] = { "--manifest", "FILE", HAS_FILES | IN(LEARN) | IN(CONTAINMENT), "In place of berth.yml, or with --containment" },
     [OPTION_ALLOW] = { "--allow", "CAPABILITY", CONFINES | IN(CHECK) | IN(SERVE_EGRESS), "Grant more; any absolute path; repeatable" },
     [OPTION_HIDE] = { "--hide", "PATH", CONFINES, "Make a file or folder unreadable; repeatable" },
     [OPTION_READONLY] = { "--readonly", "PATH", CONFINES, "Take a path out of the write grants; repeatable" },
@@ -66,6 +66,8 @@ const struct option options[OPTION_COUNT + 1] = {
     [OPTION_SHOW] = { "--show", "PATH", IN(CONTAINMENT) | EXPLAINS, "Do not hide this credential store; repeatable" },
     [OPTION_CACHE] = { "--cache", "DIR", IN(CONTAINMENT) | EXPLAINS, "Keep the tools' caches here for the next run" },
     [OPTION_KEEP_GROUPS] = { "--keep-groups", NULL, IN(BOOT) | EXPLAINS, "Let the apps keep the container's extra groups" },
+    [OPTION_CWD] = { "--cwd", "DIR", IN(EXEC), "Run the command in this folder, not the app's" },
+    [OPTION_BERTH] = { "--berth", NULL, IN(BOOT) | EXPLAINS, "Behave as Berth's newest entrypoint does" },
     [OPTION_PROXY_ONLY] = { "--proxy-only", NULL, CONFINES | IN(LEARN), "No direct connections or DNS: only the proxy works" },
     [OPTION_BEST_EFFORT] = { "--best-effort", NULL, CONFINES | IN(SERVE_EGRESS), "Run on a weaker kernel, and print what is lost" },
     [OPTION_GRACE] = { "--grace", "TIME", RUNS, "From TERM to KILL (8s)" },
@@ -166,6 +168,7 @@ static void apply(struct invocation *out, enum option_id id, const char *value)
         [OPTION_SPILL] = &settings->spill_path,
         [OPTION_SERVICES] = &settings->services_path,
         [OPTION_AUDIT_LOG] = &settings->audit_path,
+        [OPTION_CWD] = &settings->folder,
         [OPTION_CACHE] = &settings->cache_path,
         [OPTION_APP] = &out->app,
         [OPTION_OUTPUT] = &out->output,
@@ -178,6 +181,7 @@ static void apply(struct invocation *out, enum option_id id, const char *value)
     bool *const switches[OPTION_COUNT] = {
         [OPTION_PROXY_ONLY] = &settings->proxy_only,
         [OPTION_BEST_EFFORT] = &settings->best_effort,
+        [OPTION_BERTH] = &settings->like_berth,
         [OPTION_KEEP_GROUPS] = &settings->keep_groups,
         [OPTION_TRACE] = &settings->trace,
         [OPTION_QUIET] = &settings->quiet,
@@ -338,6 +342,8 @@ static void check_combination(const struct parser *parser)
         else if (!contained && options[id].modes == (IN(CONTAINMENT) | EXPLAINS))
             fault(out, "remove it", "%s applies only to --containment", options[id].flag);
     }
+    if (out->settings.containment == CONTAIN_NOTHING && out->settings.manifest_path)
+        fault(out, "use workspace-write", "danger-full-access cannot enforce a manifest");
     if (!contained && out->settings.keep_env.count > out->settings.set_env.count)
         fault(out, "write NAME=VALUE", "without a value, --env applies only to --containment");
     if (out->settings.containment == CONTAIN_NOTHING && out->settings.hide.count)

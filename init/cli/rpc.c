@@ -34,7 +34,8 @@ static int connect_to_app(const char *name)
     struct ucred peer;
 
     if (!path)
-        refuse("use docker attach, or start the container without -i, or set BERTH_RPC_SOCKET",
+        refuse("set BERTH_RPC_SOCKET, or boot with neither a command nor -i; with -i, use docker "
+               "attach",
                "\"%s\" has no RPC socket: it serves RPC on the container's stdio", name);
     client_read_boundary(&boundary, answer);
 

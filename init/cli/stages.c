@@ -17,6 +17,7 @@
 #include "init/plan/environment.h"
 #include "init/plan/hints.h"
 #include "init/plan/implicit.h"
+#include "init/plan/like_berth.h"
 #include "init/plan/places.h"
 #include "init/plan/resources.h"
 #include "init/plan/warnings.h"
@@ -157,7 +158,7 @@ static const struct stage {
     { DRY | BOOT,                     .plan = plan_daemons },
     { BOOT | SERVE | ONE_OFF,         .plan = plan_egress },
     { DRY | BOOT | SERVE,             .plan = plan_app_secrets },
-    { BOOT | SERVE,                   .plan = plan_stand_ins },
+    { BOOT | SERVE | CONTAIN,         .plan = plan_stand_ins },
     { BOOT,                           .plan = plan_remote_egress },
     { DRY | (ALL & ~SERVE),           .plan = environment_plan_given },
     { DRY | (ALL & ~SERVE),           .plan = plan_commands },
@@ -171,6 +172,7 @@ static const struct stage {
     { ALL,                            .run = open_loop },
     { BOOT | SERVE,                   .run = open_control },
     { BOOT,                           .with_plan = record_boot },
+    { BOOT,                           .with_plan = like_berth_announce },
     { BOOT,                           .runtime = cgroups_make },
     { CONTAIN | LEARN,                .runtime = folders_make_private },
     { BOOT | CONTAIN,                 .runtime = runtime_claim_fences },
@@ -184,6 +186,7 @@ static const struct stage {
     { CONTAIN | LEARN,                .runtime = environment_for_command },
     { BOOT | CONTAIN | LEARN,         .runtime = environment_for_proxy },
     { BOOT,                           .runtime = files_publish_policies },
+    { BOOT,                           .runtime = like_berth_write_policies },
     { BOOT | ONE_OFF,                 .runtime = certificates_publish },
     { BOOT,                           .with_runtime = warnings_print },
     { BOOT | CONTAIN,                 .with_runtime = resources_warn },
@@ -192,10 +195,12 @@ static const struct stage {
     /* A daemon may mount over a path, and rules bind to what is there when they are made. */
     { BOOT,                           .with_runtime = daemons_start },
     { BOOT | CONTAIN,                 .with_plan = folders_make_granted },
+    { DRY | BOOT,                     .runtime = like_berth_grant_packages },
     { DRY | BOOT | CONTAIN,           .runtime = implicit_grant },
     { DRY | CONTAIN,                  .runtime = places_for_command },
     { BOOT | CONTAIN | EXEC,          .runtime = places_for_calls },
     { CONTAIN | LEARN,                .runtime = places_for_tools },
+    { CONTAIN,                        .with_runtime = warnings_print_for_command },
     { BOOT | CONTAIN,                 .with_runtime = check_hiding },
     { BOOT | ONE_OFF,                 .runtime = files_publish_boundaries },
     { BOOT,                           .with_runtime = secrets_check_files },

@@ -62,6 +62,11 @@ bool audit_is_on_stderr(void)
     return state.on_stderr;
 }
 
+void audit_leave_stderr(void)
+{
+    state.on_stderr = false;
+}
+
 static struct json *begin(struct event *event, const char *name, const char *app)
 {
     *event = (struct event){ .name = name, .app = app, .json.out = &event->text };

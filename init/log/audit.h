@@ -33,6 +33,7 @@ void audit_resume(const char *path);
 const char *audit_boot_id(void);
 int audit_file(void);
 bool audit_is_on_stderr(void);
+void audit_leave_stderr(void); /* Later events go only to the file. */
 
 /* `name` must be static, and `app` may be NULL. The caller adds its fields to what these return. */
 struct json *audit_begin(struct event *event, const char *name, const char *app);

@@ -84,6 +84,26 @@ static void grant_http_rpc_port(const struct plan *plan, struct app *app)
     ports_add(&app->boundary.bind_ports, port);
 }
 
+/* Under --berth the manifest alone decides, and a policy file beside it is to be replaced. */
+static struct policy *load(const struct plan *plan, char **policy_path, const char *manifest_path,
+                           const struct site *site, struct diags *diags)
+{
+    if (site->like_berth && manifest_path) {
+        free(*policy_path);
+        *policy_path = NULL;
+    }
+    return policy_load(*policy_path, manifest_path, &plan->settings->allow, site, diags);
+}
+
+/* Without the operator's grants, which must not outlast this boot in a file. */
+static struct policy *compile_alone(struct site site, const char *folder, const char *manifest_path)
+{
+    AUTO_DIAGS struct diags printed_already = { 0 };
+
+    site.app_folder = folder;
+    return policy_load(NULL, manifest_path, &(struct strings){ 0 }, &site, &printed_already);
+}
+
 static void add_app(struct plan *plan, struct policy *policy, const char *folder,
                     const char *policy_path, const char *manifest_path)
 {
@@ -93,6 +113,8 @@ static void add_app(struct plan *plan, struct policy *policy, const char *folder
     app->policy_path = policy_path ? path_absolute(policy_path) : NULL;
     app->manifest_path = manifest_path ? path_absolute(manifest_path) : NULL;
     app->scratch = path_of_scratch(app->name);
+    if (plan->site.like_berth && manifest_path)
+        app->compiled = compile_alone(plan->site, folder, manifest_path);
     grant_http_rpc_port(plan, app);
     boundary_plan_network(&app->boundary, &plan->site);
 }
@@ -111,8 +133,7 @@ static void plan_single(struct plan *plan)
                "there is no berth.yml or .berth/capability-policy.json in %s", folder);
     site.app_folder = has_files || !streq(folder, "/") ? folder : NULL;
 
-    struct policy *policy =
-        policy_load(policy_path, manifest_path, &plan->settings->allow, &site, &diags);
+    struct policy *policy = load(plan, &policy_path, manifest_path, &site, &diags);
     refuse_on_errors(&diags);
     add_app(plan, policy, folder, policy_path, manifest_path);
     if (!has_files)
@@ -150,8 +171,7 @@ static void plan_entry(struct plan *plan, const struct node *entry, struct diags
         return;
     }
     site.app_folder = walk.real;
-    struct policy *policy =
-        policy_load(policy_path, manifest_path, &plan->settings->allow, &site, diags);
+    struct policy *policy = load(plan, &policy_path, manifest_path, &site, diags);
     diags->file = "BERTH_APPS";
     if (policy && !streq(policy->name, name->text)) {
         node_error(diags, name, "is \"%s\", but the app there is named \"%s\"", name->text,
@@ -196,6 +216,7 @@ void plan_apps(struct plan *plan)
     AUTO_DIAGS struct diags diags = { .file = "BERTH_APPS" };
     AUTO_TEXT struct text source = { 0 };
 
+    plan->site.like_berth = plan->settings->like_berth;
     plan->bus_socket = path_absolute(bus_socket ? bus_socket : BUS_SOCKET);
     text_puts(&source, listed && plan->kind == RUN_BOOT ? listed : "[]");
     AUTO_NODE struct node *list =

@@ -1,5 +1,6 @@
 #include "init/plan/berth.h"
 
+#include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/env.h"
 
@@ -67,6 +68,23 @@ struct site berth_site(const struct strings *env, const char *app_folder)
 bool berth_waives_enforcement(void)
 {
     return env_switch_is("BERTH_REQUIRE_ENFORCEMENT", false);
+}
+
+void berth_warn_of_ignored(const struct strings *env)
+{
+    static const char *const ignored[][2] = {
+        { "BERTH_GRANTS_SERVER_URL", "pass --allow, or use ask rules" },
+        { "BERTH_DISABLE_DAEMON_CONFINEMENT",
+          "unset it: the bus and the broker are always confined" },
+        { "BERTH_DEV_SOURCE_MOUNT", "put the SDK's folder in PYTHONPATH" },
+    };
+
+    for (size_t i = 0; i < COUNT_OF(ignored); i++) {
+        const char *value = env_get(env, ignored[i][0]);
+
+        if (value && !streq(value, "0"))
+            log_warning(ignored[i][1], "%s is set, but has no effect", ignored[i][0]);
+    }
 }
 
 uint64_t berth_daemon_reserve_mb(const struct berth *berth)

@@ -17,6 +17,7 @@ struct berth {
 struct berth berth_read(const struct strings *env);
 struct site berth_site(const struct strings *env, const char *app_folder); /* refuses a bad port */
 bool berth_waives_enforcement(void);
+void berth_warn_of_ignored(const struct strings *env);
 
 /* These refuse a bad number. */
 uint64_t berth_daemon_reserve_mb(const struct berth *berth);

@@ -3,12 +3,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/env.h"
 #include "init/os/memory.h"
 #include "init/plan/repository.h"
 #include "policy/compile.h"
+#include "policy/decide.h"
 #include "policy/lint.h"
+#include "policy/manifest.h"
 #include "policy/redact.h"
 #include "policy/util/file.h"
 
@@ -56,11 +59,33 @@ static void grant_cache(struct plan *plan, struct boundary *boundary)
     plan->kept_cache = grant->real;
 }
 
+/* There is no operator to ask. */
+static void check_command(const struct policy *policy, const struct strings *command)
+{
+    AUTO_TEXT struct text words = { 0 };
+
+    strings_join(&words, command, " ");
+    struct verdict verdict = decide_subject(policy, SUBJECT_EXEC_COMMAND, text_string(&words));
+    if (verdict.effect != EFFECT_ALLOW)
+        refuse(verdict.rule->message, "an exec_command rule of %s does not allow this command",
+               policy->source);
+}
+
 static void plan_confined(struct plan *plan, struct app *app)
 {
     const struct settings *settings = plan->settings;
+    const struct sandbox *sandbox = &app->boundary.policy->sandbox;
+    AUTO_STRINGS struct strings kept = { 0 };
 
-    redact_environment(&app->env, &plan->env, &settings->keep_env);
+    /* A credential stays, to be replaced by its stand-in. */
+    strings_add_all(&kept, &settings->keep_env);
+    for (size_t i = 0; i < sandbox->credential_count; i++)
+        strings_add(&kept, sandbox->credentials[i].name);
+    redact_environment(&app->env, &plan->env, &kept);
+    if (settings->manifest_path)
+        app->manifest_path = path_absolute(settings->manifest_path);
+    if (!plan->is_dry)
+        check_command(app->boundary.policy, &settings->command);
     if (settings->with_git)
         grant_repository(plan, &app->boundary);
     if (settings->cache_path)
@@ -69,15 +94,52 @@ static void plan_confined(struct plan *plan, struct app *app)
         grant_agent(plan, app);
 }
 
+static struct policy *empty_policy(void)
+{
+    struct policy *policy = policy_new("--allow");
+
+    policy->name = xstrdup("command");
+    strings_add(&policy->write_paths, "/dev/null");
+    return policy;
+}
+
+static void drop_write_path(struct policy *policy, char *path)
+{
+    AUTO_FREE char *declared = xformat("filesystem:write:%s", path);
+
+    for (size_t i = policy->write_paths.count; i-- > 0;)
+        if (streq(policy->write_paths.items[i], path) && !policy_find_match(policy, declared))
+            strings_remove(&policy->write_paths, i);
+    free(path);
+}
+
+/* A command has its private folder in place of the two that a boot gives an app. */
+static struct policy *read_manifest(const struct plan *plan, struct diags *diags)
+{
+    AUTO_TEXT struct text source = { 0 };
+    struct policy *policy = file_read_source(plan->settings->manifest_path, &source, diags)
+                                ? manifest_parse(&source, &plan->site, diags)
+                                : NULL;
+
+    if (!policy || diags->errors)
+        refuse_on_errors(diags);
+    drop_write_path(policy, path_of_scratch(policy->name));
+    drop_write_path(policy, path_of_run(policy->name));
+    if (policy_find(policy, MECHANISM_READ))
+        log_warning("hide what must not be read, with sandbox.hide",
+                    "%s: under --containment, filesystem:read does not confine reads",
+                    plan->settings->manifest_path);
+    return policy;
+}
+
 void plan_containment(struct plan *plan)
 {
     const struct settings *settings = plan->settings;
     AUTO_FREE char *folder = path_absolute(".");
     AUTO_DIAGS struct diags diags = { 0 };
-    struct policy *policy = policy_new("--allow");
+    bool has_manifest = settings->manifest_path && plan->kind == RUN_CONTAINED;
+    struct policy *policy = has_manifest ? read_manifest(plan, &diags) : empty_policy();
 
-    policy->name = xstrdup("command");
-    strings_add(&policy->write_paths, "/dev/null");
     policy_allow(policy, &settings->allow, &plan->site, &diags);
 
     /* The machine is readable, so a read grant adds nothing, and no write grant lacks one. */
@@ -125,6 +187,8 @@ void plan_exec(struct plan *plan, struct boundary boundary, struct strings env)
     struct app *app = APPEND(plan->apps, plan->app_count);
     const char *terminal = getenv("TERM");
 
+    if (plan->settings->folder)
+        boundary.folder = path_join(boundary.folder, plan->settings->folder);
     *app = (struct app){ .boundary = boundary, .name = boundary.policy->name, .env = env };
     env_set(&app->env, "PWD", "%s", boundary.folder);
     if (terminal && isatty(STDIN_FILENO))

@@ -21,8 +21,9 @@ const struct app *plan_daemon_caller(const struct plan *plan, const struct daemo
 
 static bool is_called_for(const struct plan *plan, const struct daemon *daemon)
 {
-    if (daemon->unless && strings_has(&plan->env, daemon->unless))
-        return false;
+    for (size_t i = 0; i < daemon->unless.count; i++)
+        if (strings_has(&plan->env, daemon->unless.items[i]))
+            return false;
     return !daemon->when || plan_daemon_caller(plan, daemon);
 }
 

@@ -13,8 +13,8 @@ struct settings {
     const char *policy_path, *manifest_path, *services_path, *audit_path, *spill_path;
     struct strings allow, hide, show, command;
     struct strings keep_env, set_env; /* each name that --env gives; those with a value */
-    const char *cache_path;
-    bool with_git, with_agent, keep_groups;
+    const char *cache_path, *folder;
+    bool with_git, with_agent, keep_groups, like_berth;
     struct strings readonly, protect;
     const char *changes_path;
     enum containment containment;
@@ -44,6 +44,7 @@ struct app {
     struct boundary boundary; /* as far as the policy alone decides it */
     const char *name;
     char *policy_path, *manifest_path; /* NULL if there is no such file */
+    struct policy *compiled;           /* what --berth writes, or NULL */
 
     struct strings command;
     char *program;            /* NULL if the command names no file */

@@ -90,8 +90,20 @@ void warnings_print(const struct runtime *runtime)
         warn_if_replaceable(plan, app->policy_path);
         warn_of_peers(plan, app, &instance->env);
     }
+    berth_warn_of_ignored(&plan->env);
     warn_if_replaceable(plan, plan->berth.secrets_file);
     warn_if_replaceable(plan, plan->berth.app_secrets);
+}
+
+void warnings_print_for_command(const struct runtime *runtime)
+{
+    const char *path = runtime->plan->apps->manifest_path;
+    AUTO_FREE char *real = path ? walk_resolve(path) : NULL;
+
+    if (path && plan_who_can_replace(runtime->plan, path) &&
+        !protection_place(&runtime->instances->boundary.protection, real).write.rule)
+        log_warning("keep it outside the write grants, or pass --protect tools",
+                    "the command could replace %s, and so change what the next run allows", path);
 }
 
 void warnings_print_for_roots(const struct plan *plan)

@@ -5,4 +5,5 @@
 
 void warnings_print(const struct runtime *runtime);
 
+void warnings_print_for_command(const struct runtime *runtime);
 void warnings_print_for_roots(const struct plan *plan);

@@ -72,6 +72,9 @@ static void on_app_exit(struct supervisor *supervisor, struct child *child, int 
 {
     struct event event;
 
+    /* `berth test` takes the last line for the app's. */
+    if (child == supervisor->children && supervisor->runtime->plan->site.like_berth)
+        audit_leave_stderr();
     child->pid = 0;
     child->exit_code = child->expired ? EXIT_TIMED_OUT : exit_code_of(status);
     if (status != 0)
@@ -317,7 +320,7 @@ static void start_timers(struct supervisor *supervisor)
     ev_timer_init(&supervisor->deadline, on_deadline, plan->settings->timeout, 0);
     if (plan->settings->timeout > 0)
         ev_timer_start(supervisor->loop, &supervisor->deadline);
-    for (size_t i = 0; i < plan->app_count && plan->kind == RUN_BOOT; i++) {
+    for (size_t i = 0; i < plan->app_count && (plan->kind & (RUN_BOOT | RUN_CONTAINED)); i++) {
         struct child *child = &supervisor->children[i];
         double ttl = child->instance->app->boundary.policy->sandbox.ttl;
 

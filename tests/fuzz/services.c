@@ -18,7 +18,8 @@ void fuzz_services(const uint8_t *data, size_t size)
 
         HOLDS(daemon->name && !strings_has(&names, daemon->name));
         HOLDS(daemon->command.count > 0 && !daemon->command.items[daemon->command.count]);
-        HOLDS(!daemon->unless || strchr(daemon->unless, '='));
+        for (size_t j = 0; j < daemon->unless.count; j++)
+            HOLDS(strchr(daemon->unless.items[j], '='));
         HOLDS(daemon->readiness == READY_AT_ONCE || !path_fault(daemon->ready_path));
         HOLDS(daemon->ready_timeout > 0 && daemon->restart <= RESTART_NEVER);
         strings_add(&names, daemon->name);

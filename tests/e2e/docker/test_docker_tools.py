@@ -36,3 +36,10 @@ def test_group_add_reaches_the_app_only_with_keep_groups(engine, app):
     result = engine.run("--group-add", "2000", app, "id", "-G").ok()
     assert "2000" not in result.out and "--keep-groups" in result.err
     assert "2000" in engine.run("--group-add", "2000", app, "--keep-groups", "id", "-G").ok().out
+
+
+def test_the_example_boots_in_another_working_folder(engine, app):
+    running = engine.start("-i", "-w", "/workspace", app)
+    assert "result" in running.call("write_file", path="/workspace/a", text="hello")
+    assert running.ask("--exec", "pwd").ok().out == "/workspace\n"
+    running.finish().ok()
