@@ -9,4 +9,6 @@ COPY --from=agent-init-binary /usr/local/bin/agent-init /usr/local/bin/agent-ini
 WORKDIR /app
 COPY berth.yml agent.py ./
 RUN agent-init --compile-policy && ln -s /app/agent.py /usr/local/bin/agent
+# Whole paths, so that docker run -w can choose another folder.
+ENV BERTH_MANIFEST_PATH=/app/berth.yml BERTH_CAPABILITY_POLICY=/app/.berth/capability-policy.json
 ENTRYPOINT ["/usr/local/bin/agent-init"]
