@@ -6,7 +6,7 @@ _agent_init() {
         --doctor --status --rpc --publish --subscribe --pending --approve --reject --serve-egress
         --help --version --policy --manifest --allow --hide --user --env --proxy-only --best-effort
         --grace --memory
-        --timeout --max-output --spill --services --audit-log --trace-denials --app -o --strict
+        --timeout --max-output --spill --services --audit-log --log-format --trace-denials --app -o --strict
         --always --quiet --json
         --readonly --protect --changes --grant --revoke --reload --watch --for --ask --with --show --cache --keep-groups --cwd --berth'
     local kinds='filesystem:read: filesystem:write: network:host: network:connect: network:bind:
@@ -27,6 +27,7 @@ _agent_init() {
         --protect) offer=(-W 'git tools env') ;;
         --readonly | --changes) offer=(-f) ;;
         --containment) offer=(-W 'read-only workspace-write danger-full-access') ;;
+        --log-format) offer=(-W 'berth text') ;;
         --with) offer=(-W 'git ssh-agent') ;;
         --env) offer=(-e) ;;
         --allow | --why)

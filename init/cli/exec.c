@@ -45,5 +45,8 @@ int mode_exec(struct run *run, const struct invocation *invocation)
     node_exact_strings(refusals, &denied);
     for (size_t i = 0; invocation->settings.trace && i < denied.count; i++)
         log_warning(NULL, "denied: the broker refused %s", denied.items[i]);
-    return run_report(run, &denied);
+    int exit_code = run_report(run, &denied);
+    client_tell(&(struct query){
+        .verb = CONTROL_EXEC_EXITED, .app = invocation->app, .id = (uint64_t)exit_code });
+    return exit_code;
 }

@@ -40,7 +40,7 @@ enum option_id {
     OPTION_READONLY, OPTION_PROTECT, OPTION_CHANGES, OPTION_USER, OPTION_ENV,
     OPTION_WITH, OPTION_SHOW, OPTION_CACHE, OPTION_KEEP_GROUPS, OPTION_CWD, OPTION_BERTH,
     OPTION_PROXY_ONLY, OPTION_BEST_EFFORT, OPTION_GRACE, OPTION_TIMEOUT, OPTION_MEMORY, OPTION_MAX_OUTPUT, OPTION_SPILL,
-    OPTION_SERVICES, OPTION_AUDIT_LOG, OPTION_TRACE, OPTION_APP, OPTION_OUTPUT, OPTION_STRICT,
+    OPTION_SERVICES, OPTION_AUDIT_LOG, OPTION_LOG_FORMAT, OPTION_TRACE, OPTION_APP, OPTION_OUTPUT, OPTION_STRICT,
     OPTION_ALWAYS, OPTION_FOR, OPTION_ASK, OPTION_QUIET, OPTION_JSON, OPTION_COUNT,
 };
 
@@ -77,6 +77,7 @@ const struct option options[OPTION_COUNT + 1] = {
     [OPTION_SPILL] = { "--spill", "FILE", WRAPS, "Keep all of the output in this file" },
     [OPTION_SERVICES] = { "--services", "FILE", IN(BOOT) | EXPLAINS, "In place of /etc/agent-init/services.yml" },
     [OPTION_AUDIT_LOG] = { "--audit-log", "FILE", IN(BOOT) | IN(CONTAINMENT) | IN(SERVE_EGRESS), "Append boots, exits and decisions as JSON lines" },
+    [OPTION_LOG_FORMAT] = { "--log-format", "NAME", IN(BOOT) | IN(CONTAINMENT) | IN(SERVE_EGRESS), "Choose the log's form: berth, or text for a person" },
     [OPTION_TRACE] = { "--trace-denials", NULL, IN(BOOT) | WRAPS, "Log each denied call, and what would allow it" },
     [OPTION_APP] = { "--app", "NAME", IN(EXEC) | IN(GRANT) | IN(REVOKE) | EXPLAINS, "Choose among several apps (the first)" },
     [OPTION_OUTPUT] = { "-o", "FILE", IN(COMPILE), "Where the policy goes; - is stdout" },
@@ -158,6 +159,13 @@ static void read_with(struct invocation *out, const char *value)
         fault(out, "use git or ssh-agent", "--with does not know \"%s\"", value);
 }
 
+static void read_log_format(struct invocation *out, const char *value)
+{
+    out->settings.log_is_text = streq(value, "text");
+    if (!out->settings.log_is_text && !streq(value, "berth"))
+        fault(out, "use berth or text", "--log-format does not know \"%s\"", value);
+}
+
 static void apply(struct invocation *out, enum option_id id, const char *value)
 {
     struct settings *settings = &out->settings;
@@ -211,6 +219,8 @@ static void apply(struct invocation *out, enum option_id id, const char *value)
               value);
     else if (id == OPTION_MEMORY)
         read_memory(out, value);
+    else if (id == OPTION_LOG_FORMAT)
+        read_log_format(out, value);
     else if (id == OPTION_ENV)
         read_variable(out, value);
     else if (id == OPTION_WITH)

@@ -114,8 +114,7 @@ void file_guard_run(void)
     if (fault)
         refuse("leave this flag to agent-init itself", "the file guard was given no %s", fault);
     prctl(PR_SET_NAME, FILE_GUARD_NAME, 0, 0, 0);
-    log_inherit(config.common.quiet);
-    audit_open(config.common.boot_id, config.common.audit_file, config.common.audit_on_stderr);
+    helper_config_open_log(&config.common);
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);
     int children = must(signalfd(-1, &child_signal, SFD_NONBLOCK), "watch signals");

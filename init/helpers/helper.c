@@ -172,9 +172,7 @@ static void load(void)
                "a service was started with no configuration, or with no %s in it", fault);
     close(HELPER_CONFIG);
     self.config = config;
-    log_inherit(config->quiet);
-    audit_keep_all(config->audit_keeps_all);
-    audit_open(config->boot_id, config->audit_file, config->audit_on_stderr);
+    helper_config_open_log(config);
     self.counters = mmap(NULL, sizeof(struct counters), PROT_READ | PROT_WRITE, MAP_SHARED,
                          config->counters, 0);
     must(self.counters == MAP_FAILED ? -1 : 0, "start a service");

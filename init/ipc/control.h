@@ -23,7 +23,8 @@ enum control_verb {
     CONTROL_GRANT, /* with a memory file: the capability; for `id` milliseconds, unless that is 0 */
     CONTROL_REVOKE, /* with the same file */
     CONTROL_RELOAD,
-    CONTROL_WATCH, /* After the reply come watch_events, until either side hangs up. */
+    CONTROL_WATCH,       /* After the reply come watch_events, until either side hangs up. */
+    CONTROL_EXEC_EXITED, /* with the exit code as `id` */
     CONTROL_VERB_COUNT,
 };
 

@@ -21,7 +21,7 @@ struct settings {
     bool has_user;
     uid_t uid;
     gid_t gid;
-    bool ask, proxy_only, best_effort, quiet, json, trace;
+    bool ask, proxy_only, best_effort, quiet, log_is_text, json, trace;
     double grace, timeout; /* seconds; no timeout is 0 */
     bool caps_output;
     uint64_t max_output;

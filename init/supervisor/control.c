@@ -143,6 +143,17 @@ static void handle_exec(const struct call *call)
     }
 }
 
+static void handle_exec_exited(const struct call *call)
+{
+    const char *app = control.supervisor->runtime->plan->apps[call->app].name;
+    struct event event;
+
+    json_number(audit_begin(&event, "exec_exited", app), "exitCode", (uint8_t)call->request->id);
+    event.is_exempt = true;
+    audit_end(&event);
+    reply(call->client->io.fd, true, "{}");
+}
+
 static void reply_no_such_app(int fd, const char *name)
 {
     AUTO_TEXT struct text reason = { 0 };
@@ -253,6 +264,7 @@ static const struct {
     [CONTROL_STATUS] = { .write = write_status },
     [CONTROL_DESCRIBE] = { .handle = handle_describe },
     [CONTROL_EXEC] = { .handle = handle_exec },
+    [CONTROL_EXEC_EXITED] = { .handle = handle_exec_exited },
     [CONTROL_PENDING] = { .write = write_pending },
     [CONTROL_APPROVE] = { .handle = handle_answer },
     [CONTROL_APPROVE_ALWAYS] = { .handle = handle_answer },

@@ -70,13 +70,7 @@ pid_t file_guard_fork(struct file_guard *guard, struct confinement *confinement,
         fcntl(calls[1], F_SETPIPE_SZ, PIPE_SIZE);
     }
     struct file_guard_config config = {
-        .common = { .boot_id = (char *)audit_boot_id(),
-                    .quiet = quiet,
-                    .audit_on_stderr = audit_is_on_stderr(),
-                    .audit_file = audit_file(),
-                    .counters = -1,
-                    .abi = boundary->abi,
-                    .identity = boundary->identity },
+        .common = { .counters = -1, .abi = boundary->abi, .identity = boundary->identity },
         .app = boundary->policy->name,
         .scratch = (char *)scratch,
         .protection = boundary->protection,
@@ -84,6 +78,7 @@ pid_t file_guard_fork(struct file_guard *guard, struct confinement *confinement,
         .handled_rights = (uint32_t)confinement->ruleset.fs,
         .calls = calls[0],
     };
+    helper_config_take_log(&config.common, quiet);
     guard->pid = must(fork(), "start the file guard");
     if (guard->pid == 0) {
         split(&config, confinement, channel[1]);

@@ -21,6 +21,8 @@ void record_open(struct plan *plan)
     must_succeed(random_bytes(r, sizeof(r)), "get random numbers");
     snprintf(id, sizeof(id), "%04x%04x-%04x-4%03x-%04x-%04x%04x%04x", r[0], r[1], r[2],
              r[3] & 0xfff, 0x8000 | (r[4] & 0x3fff), r[5], r[6], r[7]);
+    if (settings->log_is_text)
+        log_set_format(log_wants_colour(STDERR_FILENO) ? LOG_TEXT_IN_COLOUR : LOG_TEXT);
     audit_keep_all(env_switch_is("AGENT_INIT_AUDIT_LIMIT", false));
     audit_open(id, -1, plan->kind & RUNS_FROM_FILES);
     if (plan->kind == RUN_BOOT)

@@ -141,9 +141,9 @@ def test_after_a_full_disk_every_line_parses_and_the_loss_is_recorded(box):
             found = [json.loads(line) for line in log.read_text().splitlines()]
             return sum(each.get("count", 1) for each in found if each["event"].startswith(name))
 
-        caused = ("publish_denied", "navigate_denied", "exec_requested", "events_lost")
-        eventually(lambda: total(caused) >= 601, "the count of what was lost")
-        assert 0 < total("publish_denied") < 500 and total(caused) == 601
+        caused = ("publish_denied", "navigate_denied", "exec_", "events_lost")
+        eventually(lambda: total(caused) >= 602, "the count of what was lost")
+        assert 0 < total("publish_denied") < 500 and total(caused) == 602
 
 
 @pytest.mark.parametrize("is_limited", [True, False])

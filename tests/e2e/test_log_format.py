@@ -1,0 +1,89 @@
+"""--log-format text: one line for the boot, and one for each denial, question and exit."""
+
+import json
+import os
+import re
+
+from harness import eventually
+
+TEXT = ("--log-format", "text")
+GRANT = "network:host:granted.test"
+RULES = [
+    {"effect": "deny", "publish": "admin*"},
+    {"effect": "deny", "exec_command": "rm *"},
+    {"effect": "ask", "exec_command": "echo *"},
+]
+
+
+def lines_of(log):
+    return [
+        line.removeprefix("[agent-init] ") for line in log.splitlines() if "] note: " not in line
+    ]
+
+
+def test_a_run_reads_as_its_denials_with_repeats_counted(box):
+    box.manifest(GRANT, sandbox={"rules": RULES})
+    script = """
+        curl -s 'http://denied.test/[1-5]' >/dev/null
+        agent-init --publish other 1
+        agent-init --publish "$(printf 'admin\\033[2J\\nforged')" 1 2>/dev/null || exit 3
+    """
+    lines = lines_of(box.sh(script, *TEXT, "--audit-log", "/var/log/audit").err)
+    repeats = [
+        re.fullmatch(r"denied app: denied.test:80 \((\d) more times?\)", line) for line in lines
+    ]
+    assert sum(int(each[1]) for each in repeats if each) == 4
+    assert [line for line, repeat in zip(lines, repeats, strict=True) if not repeat] == [
+        "started app",
+        "denied app: denied.test:80",
+        r"denied app: publishing on admin\x1b[2J\x0aforged: "
+        'denied by the sandbox rule {effect: deny, publish: "admin*"}',
+        "exited app: status 3",
+    ]
+    recorded = [json.loads(line)["event"] for line in box.read("/var/log/audit").splitlines()]
+    assert recorded.count("navigate_denied") == 5 and "capability_policy_applied" in recorded
+    assert len(lines_of(box.sh(script, "--log-format", "berth").err)) > 15
+    box.run("--log-format", "xml", "true").refused("berth or text")
+
+
+def test_commands_questions_and_their_answers(box):
+    box.manifest(sandbox={"rules": RULES})
+    running = box.idle(*TEXT, "--audit-log", "/var/log/audit")
+    running.ask("--exec", "rm", "a").refused()
+    command = running.spawn("agent-init", "--exec", "echo", "hello")
+    running.wait_for("question")
+    running.ask("--approve", "1").ok()
+    command.finish().ok()
+    assert running.ask("--exec", "sh", "-c", "exit 7").code == 7
+    assert lines_of(running.stop().err)[2:-1] == [
+        "denied app: running rm a",
+        "question app: exec_command: echo hello; answer with --approve 1 or --reject 1",
+        "approved app: exec_command: echo hello",
+        "exited app: a command, with status 0",
+        "exited app: a command, with status 7",
+    ]
+    events = [json.loads(line) for line in box.read("/var/log/audit").splitlines()]
+    assert [each["exitCode"] for each in events if each["event"] == "exec_exited"] == [0, 7]
+
+
+def test_a_contained_command_shows_the_brokers_denials_only_when_asked(box):
+    command = ("--containment", "read-only", "--allow", GRANT, "curl", "-s", "http://denied.test/")
+    assert box.run(*command).err == ""
+    assert re.search(
+        r"^\[agent-init\] denied \S+: denied.test:80$", box.run(*TEXT, *command).err, re.M
+    )
+
+
+def test_colour_is_only_for_a_terminal(box):
+    box.manifest(GRANT)
+
+    def screen(**env):
+        far, near = os.openpty()
+        with open(far, "rb", buffering=0) as reader, open(near) as terminal:
+            box.run(*TEXT, "curl", "-s", "http://denied.test/", stderr=terminal, env=env).ok()
+            seen = bytearray()
+            eventually(lambda: seen.extend(reader.read(4096)) or b"status 0" in seen)
+            return seen
+
+    assert b"\033[1;31mdenied\033[0m app" in screen()
+    assert b"\033" not in screen(NO_COLOR=1)
