@@ -1,5 +1,6 @@
 """Whichever system call fails, the app runs with all of its confinement or does not run."""
 
+import re
 from functools import partial
 
 import pytest
@@ -32,6 +33,7 @@ true
 CONFINING = {"close_range", "unshare", "mount", "capget", "prctl", "setgroups", "setresgid"}
 CONFINING |= {"setresuid", "capset", "getresuid", "getresgid", "prlimit64", "seccomp", "sendmsg"}
 CONFINING |= {"landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self"}
+PROBES = {"seccomp", "unshare"}  # Planning makes these only to learn what the kernel offers.
 
 
 @pytest.fixture
@@ -78,6 +80,11 @@ def test_unconfined_the_probe_escapes_in_every_way(box):
     assert box.plain(*command, user=1000).ok().out.count("escaped") == 7
 
 
+def without_bounds(out):
+    """A user who cannot make a namespace cannot empty the bounding set either."""
+    return re.sub("CapBnd.*", "", out) if "Uid: 1000 " in out else out
+
+
 def rehearse(injector):
     """What the probe prints when nothing fails, and the calls that led to it."""
     confined = injector.start().finish().ok().out
@@ -103,7 +110,8 @@ def test_a_failed_step_of_confinement_stops_the_app(box, mode, route):
     for call in some_of(steps, each=4):
         result = injector.fail(call)
         assert result.out == "", call
-        result.refused("error: cannot ", code=126 if call.name == "execve" else 125)
+        cause = "out of memory" if call.name in ("mmap", "brk") else "cannot "
+        result.refused(f"error: {cause}", code=126 if call.name == "execve" else 125)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +126,8 @@ def test_no_failure_in_planning_or_set_up_loosens_the_confinement(box, mode, rou
     for call in some_of(calls, each=1, but_all=thorough):
         result = injector.fail(call)
         if result.code == 0:
-            assert result.out == confined and call.name not in CONFINING, call
+            assert without_bounds(result.out) == without_bounds(confined), call
+            assert call.name not in CONFINING - PROBES, call
         else:
             assert result.code in (125, 126, 127) and "error: " in result.err, (call, result)
             assert confined.startswith(result.out), call
