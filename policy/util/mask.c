@@ -16,9 +16,8 @@ void mask_add(struct mask *mask, const char *value, const char *stand_in)
         return;
     strings_add(&mask->values, value);
     char *cover = xstrdup(value);
-    memset(cover, 'x', strlen(value));
-    memcpy(cover, stand_in,
-           smaller(strlen(stand_in), strlen(value))); /* NOLINT(*-terminated-result) */
+    for (char *at = cover; *at; at++)
+        *at = *stand_in ? *stand_in++ : (char)'x';
     strings_adopt(&mask->stand_ins, cover);
     mask->has_odd_characters |= !made_of(value, TOKEN_CHARACTERS);
     for (size_t i = mask->values.count - 1;

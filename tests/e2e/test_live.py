@@ -56,6 +56,24 @@ def test_a_grant_for_a_time_runs_out(lab):
     assert status_of(lab, OTHER) == 403
 
 
+@pytest.mark.parametrize("capability", [GRANT, MOCK_RANGE])
+def test_revoking_ends_the_connections_that_relied_on_it(lab, capability):
+    accept = lab.listen()
+    running = lab.boot(GRANT, MORE).running
+    client, origin = lab.tunnel(f"{API}:80").send("x\n"), accept()
+    assert origin.reader.readline() == b"x\n"
+    running.ask("--revoke", MORE).ok()
+    origin.send("y\n")
+    assert client.reader.readline() == b"y\n"
+    running.ask("--revoke", capability).ok()
+    with pytest.raises(ConnectionResetError):
+        client.reader.readline()
+    assert ("revoked", capability) in changes(running)
+    running.ask("--grant", capability).ok()
+    lab.tunnel(f"{API}:80")
+    assert changes(running) == [("revoked", MORE)]
+
+
 def test_a_grant_is_for_one_app_and_rules_still_bind(lab):
     lab.origin()
     rules = {"rules": [{"effect": "deny", "host": DENIED}]}
