@@ -63,11 +63,12 @@ def bus_neighbour():
     with stage() as calm, stage() as loud:
         runs = {}
         for name, box in ("agent-init", loud), ("with no neighbour", calm):
-            container = box.boot("--audit-log", "/audit", env=box.several_apps(2, sandbox=rules))
+            env = box.several_apps(2, sandbox=rules)
+            container = box.boot("--audit-log", "/audit", prefix=ONE_CORE, env=env)
             ping = confined("pubsub", "bus", BUS, "ping", 500, app="app0")
-            runs[name] = partial(figure, container, *ping)
+            runs[name] = partial(figure, container, *ONE_CORE, *ping)
             if box is loud:
                 flood = confined("python3", "-Sc", DENIED_FLOOD, app="app1")
                 container.spawn(*flood).wait_for("flooding")
-        what = "Bus round trip, beside an app whose publishes are all denied"
+        what = "Bus round trip, one core, beside an app whose publishes are all denied"
         yield Line(what, "µs", interleave(runs, 11), ("with no neighbour",), at_most=2)
