@@ -1,6 +1,8 @@
 """Connections made with no proxy setting, beside those of an app that has only the proxy."""
 
 import contextlib
+import os
+import subprocess
 from functools import partial
 
 from stage import (
@@ -19,13 +21,19 @@ from table import Line, interleave
 from harness import Network
 from harness.dns import NameServer
 
+# The targets were set against 0.1.0, which had only the proxy. Without it, the flag stands in.
+EARLIER = os.environ.get("BASELINE")
 PROXY = "`--proxy-only`"
+if EARLIER:
+    PROXY = subprocess.check_output([EARLIER, "--version"], text=True).partition("\n")[0]
 
 
 @contextlib.contextmanager
-def booted(*flags):
+def booted(*flags, binary=None):
     """Gives a function that makes a contender of a load client's command."""
     with stage() as box:
+        if binary:
+            box.install(binary, "agent-init")
         box.start_origin()
         NameServer(box, {ORIGIN_NAME: [Network.OUTSIDE]}, ttl=3600)
         box.manifest(*USUAL_GRANTS, f"network:host:{ORIGIN_ADDRESS}")
@@ -33,8 +41,12 @@ def booted(*flags):
         yield lambda *command: partial(figure, container, *confined(*command))
 
 
+def booted_with_only_the_proxy():
+    return booted(binary=EARLIER) if EARLIER else booted("--proxy-only")
+
+
 def direct():
-    with booted() as ours, booted("--proxy-only") as proxied:
+    with booted() as ours, booted_with_only_the_proxy() as proxied:
 
         def compare(place, *load):
             runs = {
@@ -52,11 +64,11 @@ def direct():
 
 
 def signals():
-    with booted() as ours, booted("--proxy-only") as proxied:
+    with booted() as ours, booted_with_only_the_proxy() as proxied:
         alone = f"`socket()` alone under {PROXY}"
         runs = {
             "agent-init": ours("interrupted", 10_000, Network.OUTSIDE, ORIGIN_PORT),
             alone: proxied("interrupted", 10_000),
         }
         what = "Direct connections that a 100 Hz signal fails"
-        yield Line(what, "%", interleave(runs, 5), (alone,), at_most=1)
+        yield Line(what, "%", interleave(runs, 9), (alone,), at_most=1)

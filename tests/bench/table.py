@@ -14,6 +14,7 @@ UNITS = {
     "wake-ups": 1,
     "%": 1e-2,
 }
+TINY = 1e-9  # in place of a rival's count of zero
 HEADING = "| What | agent-init | Beside | Ratio | Target | Reached |\n|---|---|---|---|---|---|"
 
 
@@ -71,7 +72,7 @@ class Line:
         if self.against:
             best = min if lower_wins else max
             rival = best(self.against, key=lambda name: median(self.samples[name]))
-            values = [a / b for a, b in zip(ours, self.samples[rival], strict=True)]
+            values = [a / (b or TINY) for a, b in zip(ours, self.samples[rival], strict=True)]
             ratio, target = f"{median(values):.2f}× {rival}", f"{bound:g}×"
         else:
             values, ratio, target = ours, "", show([bound], self.unit)

@@ -53,11 +53,15 @@ def test_a_company_ca_does_not_cost_the_public_roots(box, public_host):
     assert result.out == f"hello from {API}\nhello from {OTHER}:8443\n"
 
 
+def trust_stores(env):
+    return re.findall(r"-Djavax.net.ssl.trustStore=(\S+)", env.get("JAVA_TOOL_OPTIONS", ""))
+
+
 def test_javas_keystore_has_the_ca_of_this_boot(box, lab):
     for _ in range(2):
         env = lab.boot(GRANT, rules=NO_DELETE).env
         authority = ssl.PEM_cert_to_DER_cert(box.read(env["NODE_EXTRA_CA_CERTS"]))
-        assert authority in box.path(env["JAVA_TOOL_OPTIONS"].partition("=")[2]).read_bytes()
+        assert authority in box.path(*trust_stores(env)).read_bytes()
         lab.running.stop()
 
 
@@ -86,17 +90,16 @@ def test_apt(box, inspected):
 
 
 def test_settings_that_the_operator_gives_are_kept(lab):
-    given = {
-        "SYSTEM_WGETRC": "/etc/mine",
-        "APT_CONFIG": "/etc/mine",
-        "JAVA_TOOL_OPTIONS": "-Djavax.net.ssl.trustStore=/etc/mine",
-    }
-    assert given.items() <= lab.boot(GRANT, rules=NO_DELETE, env=given).env.items()
+    given = {"SYSTEM_WGETRC": "/etc/mine", "APT_CONFIG": "/etc/mine"}
+    java = {"JAVA_TOOL_OPTIONS": "-Djavax.net.ssl.trustStore=/etc/mine"}
+    env = lab.boot(GRANT, rules=NO_DELETE, env=given | java).env
+    assert given.items() <= env.items() and trust_stores(env) == ["/etc/mine"]
     lab.running.stop()
-    lab.boot(GRANT, rules=NO_DELETE, env={"JAVA_TOOL_OPTIONS": "-Xmx1g"})
-    assert lab.env["JAVA_TOOL_OPTIONS"].startswith("-Xmx1g -Djavax.net.ssl.trustStore=/")
+    env = lab.boot(GRANT, rules=NO_DELETE, env={"JAVA_TOOL_OPTIONS": "-Xmx1g"}).env
+    assert env["JAVA_TOOL_OPTIONS"].startswith("-Xmx1g ") and len(trust_stores(env)) == 1
     lab.running.stop()
-    assert not given.keys() & lab.boot(GRANT).env.keys()
+    env = lab.boot(GRANT).env
+    assert not given.keys() & env.keys() and trust_stores(env) == []
 
 
 @pytest.mark.tools
