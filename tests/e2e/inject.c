@@ -34,12 +34,10 @@
 #define CALL_NUMBER(registers) (registers).regs[8]
 #define CALL_RESULT(registers) (registers).regs[0]
 #define IS_LOOP_POLL(r)        ((r).regs[8] == SYS_ppoll && (r).regs[1] > 1 && (r).regs[2] != 0)
-
 #else
 #define CALL_NUMBER(registers) (registers).orig_rax
 #define CALL_RESULT(registers) (registers).rax
 #define IS_LOOP_POLL(r)        ((r).orig_rax == SYS_poll && (r).rsi > 1 && (int)(r).rdx >= 0)
-
 #endif
 
 static pid_t command, traced;

@@ -66,7 +66,7 @@ class Node(Namespace):
             (self.folder / f"images/{name}.tar").chmod(0o644)
 
     def spawn(self, *command, rootless=False):
-        flags = ["--user=1000:1000",  "--env=XDG_RUNTIME_DIR=/run/user/1000"] * rootless
+        flags = ["--user=1000:1000", "--env=XDG_RUNTIME_DIR=/run/user/1000"] * rootless
         return self.container.spawn(*command, flags=flags)
 
     def run(self, *command, input="", rootless=False):

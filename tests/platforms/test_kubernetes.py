@@ -19,11 +19,10 @@ resources: [../../repo/docker/kubernetes]
 images: [{name: berth-app, newName: localhost/berth-app, newTag: "1"}]
 patches:
   - target: {kind: Pod}
-        patch: |
+    patch: |
       - op: add
         path: /spec/containers/0/args
         value: ["--allow=network:private:%s"]
-
 """
 
 
@@ -165,7 +164,8 @@ def test_a_job_of_many_sandboxes(kubectl):
     """Each pod runs twenty commands at once, each with a broker of its own."""
     fetch = "import urllib.request as r; assert b'hello' in r.urlopen('http://example.com/').read()"
     grants = f"--allow network:host:example.com --allow network:private:{MOCK}"
-    one = f'agent-init --containment workspace-write {grants} -- sh -c \'python3 -c "$0" && touch $$ && ! touch /tmp/x\' "$FETCH"'
+    script = 'python3 -c "$0" && touch $$ && ! touch /tmp/x'
+    one = f"agent-init --containment workspace-write {grants} -- sh -c '{script}' \"$FETCH\""
     spec = pod_running("")["spec"] | {"restartPolicy": "Never"}
     (container,) = spec["containers"]
     del container["livenessProbe"], container["resources"]

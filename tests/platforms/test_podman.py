@@ -70,9 +70,8 @@ def test_a_rootless_users_own_folder(podman):
     write = ["--volume=/home/user/project:/workspace", IMAGE, "touch", "/workspace/a"]
     refused = podman.run(*write).refused("keep-id", code=1)
     assert "chown it to" not in refused.err
-        podman.run("--userns=keep-id", *write).ok()
+    podman.run("--userns=keep-id", *write).ok()
     podman.run("--user=0", "--userns=keep-id:uid=10000,gid=10000", *write).ok()
-
 
 
 def test_with_one_mapped_uid_the_refusal_gives_that_cause(podman):
