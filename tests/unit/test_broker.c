@@ -33,7 +33,7 @@ static void set_policy(const char *capabilities, const char *rules)
 {
     AUTO_DIAGS struct diags diags = { .file = "berth.yml" };
     AUTO_TEXT struct text source = { 0 };
-    AUTO_POLICY struct policy *old = rig.app.policy;
+    struct policy *old = rig.app.policy;
 
     text_printf(&source, "{name: app, version: 1.0.0, capabilities: [%s], sandbox: {rules: [%s]}}",
                 capabilities, rules);
@@ -42,6 +42,7 @@ static void set_policy(const char *capabilities, const char *rules)
     assert_int_equal(diags.errors, 0);
     if (rig.broker)
         broker_configure(rig.broker, &rig.config);
+    policy_free(old);
 }
 
 static int set_up(void **state)
@@ -190,6 +191,7 @@ static void a_new_configuration_ends_only_what_it_takes_away(void **state)
         AUTO_CLOSE int waiting = connect_app(), reading = connect_app(), tunnel = connect_app();
         ask_for(waiting, "GET", "/");
         AUTO_CLOSE int silent = accept_origin();
+        expect(silent, "GET / ");
         ask_for(reading, "GET", "/");
         AUTO_CLOSE int replying = accept_origin();
         dprintf(tunnel, "CONNECT 127.0.0.1:%u HTTP/1.1\r\n\r\n", rig.port);
