@@ -45,6 +45,7 @@ struct connection {
     enum phase phase;
     ev_timer timer;
     struct address peer; /* of its tunnel, as in struct request */
+    ev_tstamp opened;    /* its tunnel */
     struct turn turn;    /* to shake hands, or to begin a request */
     struct request *request;
     struct http1_server http1;
@@ -288,7 +289,11 @@ static void connection_free(struct connection *connection)
 
 static void on_tunnel_closed(struct tunnel *tunnel)
 {
-    connection_free((struct connection *)tunnel);
+    struct connection *connection = (struct connection *)tunnel;
+
+    record_tunnel_closed(connection->client.app, &connection->client.host, tunnel->flows[0].total,
+                         tunnel->flows[1].total, connection->opened);
+    connection_free(connection);
 }
 
 /* One address often serves many names, and the hello chooses among them. */
@@ -333,6 +338,7 @@ static void start_tunnel(struct connection *connection, struct stream *origin)
     struct stream *client = &connection->client.stream;
     struct tunnel *tunnel = &connection->tunnel;
 
+    connection->opened = ev_now(client->loop);
     tunnel->gate = check_hello;
     tunnel->client_has_closed = client_has_closed;
     tunnel->flows[0].charge.budget = tunnel->flows[1].charge.budget = client->charge.budget;

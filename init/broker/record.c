@@ -168,6 +168,41 @@ void record_request(const struct app *app, const struct host *host, const struct
     note_decision(app, host, head, denial);
 }
 
+static void end_with_duration(struct event *event, const struct app *app, ev_tstamp began)
+{
+    json_number(&event->json, "durationMs", (int64_t)((ev_now(app->broker->loop) - began) * 1000));
+    event->is_only_for_file = true;
+    audit_end(event);
+}
+
+void record_request_ended(const struct app *app, const struct host *host,
+                          const struct exchange *exchange, ev_tstamp began)
+{
+    const char *target = text_string(&exchange->request.head.target);
+    struct event event;
+
+    if (audit_file() < 0)
+        return;
+    struct json *json = begin_event(&event, app, "request_ended", host);
+    json_string(json, "method", text_string(&exchange->request.head.method));
+    json_bytes(json, "path", target, smaller(strcspn(target, "?"), LOGGED_MAX));
+    json_number(json, "status", exchange->reply.head.status);
+    end_with_duration(&event, app, began);
+}
+
+void record_tunnel_closed(const struct app *app, const struct host *host, uint64_t sent,
+                          uint64_t received, ev_tstamp began)
+{
+    struct event event;
+
+    if (audit_file() < 0)
+        return;
+    struct json *json = begin_event(&event, app, "tunnel_closed", host);
+    json_number(json, "bytesSent", (int64_t)sent);
+    json_number(json, "bytesReceived", (int64_t)received);
+    end_with_duration(&event, app, began);
+}
+
 void record_unusable_credential(const struct app *app, const struct host *host, const char *field,
                                 const char *reason)
 {

@@ -15,6 +15,12 @@ void record_blocked_address(const struct app *app, const struct host *host, cons
 void record_dedicated_host(const struct app *app, const struct host *host);
 void record_request(const struct app *app, const struct host *host, const struct head *head,
                     const char *denial);
+/* For the audit log's file alone. `began` is a time of the loop, and a status of 0 is no reply. */
+void record_request_ended(const struct app *app, const struct host *host,
+                          const struct exchange *exchange, ev_tstamp began);
+void record_tunnel_closed(const struct app *app, const struct host *host, uint64_t sent,
+                          uint64_t received, ev_tstamp began);
+
 void record_unusable_credential(const struct app *app, const struct host *host, const char *field,
                                 const char *reason);
 void record_github_request(const struct app *app, const struct egress_query *query,

@@ -71,6 +71,9 @@ void request_free(struct request *request)
 {
     if (!request)
         return;
+    if (request->admitted)
+        record_request_ended(app_of(request), &request->host, &request->exchange,
+                             request->admitted);
     enter(request, REQUEST_ANSWERED);
     LIST_REMOVE(request, link);
     charge_set(&request->charge, 0, 0);
@@ -363,6 +366,7 @@ static void admit(struct request *request)
         enter(request, REQUEST_INSPECTED);
         return;
     }
+    request->admitted = request->is_tunnel ? 0 : ev_now(app_of(request)->broker->loop);
     if (!request->is_tunnel && (host_has_request_rules(policy, &request->host) ||
                                 host_takes_credentials(policy, &request->host)))
         record_request(app_of(request), &request->host, head, NULL);

@@ -57,6 +57,7 @@ struct request {
     struct turn turn;
     struct charge charge;
     struct spool spool;
+    ev_tstamp admitted; /* when, if it is an HTTP request that has passed */
     bool is_filtered, is_retried;
 };
 

@@ -226,7 +226,7 @@ void audit_end(struct event *event)
             record(event);
         if (log_format() != LOG_BERTH)
             print_readable(event);
-        else if (state.on_stderr)
+        else if (state.on_stderr && !event->is_only_for_file)
             print(event);
     }
     text_free(&event->text);

@@ -12,7 +12,8 @@
 
 struct event {
     const char *source, *name, *app;
-    bool is_exempt; /* from the limit on its rate, since no app can cause it */
+    bool is_exempt;        /* from the limit on its rate, since no app can cause it */
+    bool is_only_for_file; /* Berth's readers of stderr do not expect it. */
     struct text text;
     struct json json;
 };

@@ -101,6 +101,7 @@ static bool send_on(struct tunnel *tunnel, struct flow *flow)
     if (n < 0 && errno == EAGAIN)
         return false;
     flow->has_moved = true;
+    flow->total += n > 0 ? (uint64_t)n : 0;
     if (n < 0) {
         /* What the peer sent before it stopped listening, such as an early reply, still counts. */
         tunnel->broken |= errno != EPIPE;
@@ -149,6 +150,7 @@ static bool take_in(struct tunnel *tunnel, struct flow *flow)
 
         tunnel->broken |= sent < 0 && errno == ECONNRESET;
         sent = sent < 0 ? 0 : sent;
+        flow->total += (uint64_t)sent;
         if (sent < n)
             text_add(&flow->held, buffer + sent, (size_t)(n - sent));
     }

@@ -19,6 +19,7 @@ struct flow {
     struct text held;
     int pipe[2];
     size_t piped;
+    uint64_t total; /* of the bytes passed on */
     struct charge charge;
     bool is_bulk, at_end, done, has_moved, is_abortive;
 };

@@ -1,6 +1,7 @@
 """--audit-log: a record that apps can neither write nor forge."""
 
 import json
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import pytest
 
 from harness import at_abi, attempt, eventually
 from harness.apps import shell_app
-from harness.broker import GRANT
+from harness.broker import API, GRANT
 from harness.bus import PUBLISH, SUBSCRIBE, Bus, frame
+from harness.mocks import Reply
 
 LOG = "/var/log/audit.jsonl"
 APP = 10000
@@ -168,3 +170,26 @@ def test_a_flood_is_counted_and_hides_neither_another_app_nor_another_kind(box, 
     assert kept["publish_denied", "noisy"] + left_out == count
     assert left_out > count / 2 if is_limited else left_out == 0
     assert kept["subscribe_denied", "noisy"] == kept["publish_denied", "quiet"] == 1
+
+
+def test_it_has_each_replys_status_and_each_tunnels_bytes_and_duration(box, lab):
+    def slowly(request):
+        time.sleep(0.2)
+        return Reply(bytes(3_000_000), status=201)
+
+    lab.origin(slowly)
+    lab.manifest(GRANT)
+    script = f"""
+        curl -so /dev/null 'http://{API}/plain?secret'
+        head -c 100000 /dev/zero | curl -so /dev/null --proxytunnel --data-binary @- http://{API}/
+    """
+    assert "request_ended" not in box.sh(script, "--audit-log", LOG).ok().err
+    request, tunnel = (each for each in records(box) if "durationMs" in each)
+    assert (request["event"], request["path"], request["status"]) == (
+        "request_ended",
+        "/plain",
+        201,
+    )
+    assert (tunnel["event"], tunnel["host"]) == ("tunnel_closed", API)
+    assert 0 < tunnel["bytesSent"] - 100_000 < 500 and 0 < tunnel["bytesReceived"] - 3_000_000 < 500
+    assert request["durationMs"] >= 190 and tunnel["durationMs"] >= 190
