@@ -44,3 +44,8 @@ def test_the_documented_server_writes_only_in_its_project(box, is_sandboxed):
     assert result.out.split() == ["False", str(is_sandboxed)]
     made = [box.path(f"{each}/.git/refs/heads/made").exists() for each in repositories]
     assert made == [True, not is_sandboxed]
+
+    laptop.write("~/.config/client/servers.json", "keys")
+    prefix = [server["command"], *server["args"][:-1]] if is_sandboxed else []
+    read = laptop.run(*prefix, "cat", f"{HOME}/.config/client/servers.json")
+    assert read.out == ("" if is_sandboxed else "keys")
