@@ -44,9 +44,10 @@ struct connection {
     struct preamble preamble;
     enum phase phase;
     ev_timer timer;
-    struct address peer; /* of its tunnel, as in struct request */
-    ev_tstamp opened;    /* its tunnel */
-    struct turn turn;    /* to shake hands, or to begin a request */
+    struct address peer;  /* of its tunnel, as in struct request */
+    ev_tstamp opened;     /* its tunnel */
+    struct host in_hello; /* another host that its tunnel was let through to; or zero */
+    struct turn turn;     /* to shake hands, or to begin a request */
     struct request *request;
     struct http1_server http1;
     struct http2_server *http2;
@@ -299,7 +300,8 @@ static void on_tunnel_closed(struct tunnel *tunnel)
 /* One address often serves many names, and the hello chooses among them. */
 static enum gate check_hello(struct tunnel *tunnel, const struct text *first_bytes)
 {
-    const struct client *client = &((const struct connection *)tunnel)->client;
+    struct connection *connection = (struct connection *)tunnel;
+    const struct client *client = &connection->client;
     const struct policy *policy = client->app->policy;
     struct host named;
     enum hello hello = hello_parse((const uint8_t *)first_bytes->data, first_bytes->length,
@@ -313,8 +315,10 @@ static enum gate check_hello(struct tunnel *tunnel, const struct text *first_byt
     }
     if (hello != HELLO_NAMED || host_equal(&named, &client->host))
         return GATE_OPEN;
-    if (decide_host(policy, &named).effect == EFFECT_ALLOW && !host_is_inspected(policy, &named))
+    if (decide_host(policy, &named).effect == EFFECT_ALLOW && !host_is_inspected(policy, &named)) {
+        connection->in_hello = named;
         return GATE_OPEN;
+    }
 
     AUTO_FREE char *reason = xformat("named in the TLS hello of a tunnel to %s", client->host.name);
     AUTO_FREE char *capability = capability_for_host(&named);
@@ -512,19 +516,35 @@ void connections_abort(struct broker *broker)
     }
 }
 
+/* Returns the host of its tunnel that it may no longer reach, or NULL. */
+static const struct host *find_revoked(const struct connection *connection,
+                                       const struct policy *before)
+{
+    const struct client *client = &connection->client;
+    const struct host *hosts[] = { &client->host, &connection->in_hello };
+
+    if (connection->phase != PHASE_TUNNEL && !client->is_inspected)
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(hosts); i++)
+        if (hosts[i]->port &&
+            is_revoked(before, client->app->policy, &(struct egress_query){ .host = hosts[i] },
+                       &connection->peer))
+            return hosts[i];
+    return NULL;
+}
+
 void connections_revoke(struct app *app, const struct policy *before)
 {
     for (struct connection *each = LIST_FIRST(&app->broker->connections), *next; each;
          each = next) {
         struct client *client = &each->client;
-        struct egress_query query = { .host = &client->host };
 
         next = LIST_NEXT(each, link);
         if (client->app != app)
             continue;
-        if ((each->phase == PHASE_TUNNEL || client->is_inspected) &&
-            is_revoked(before, app->policy, &query, &each->peer)) {
-            record_host_denied(app, &client->host, REVOKED);
+        const struct host *revoked = find_revoked(each, before);
+        if (revoked) {
+            record_host_denied(app, revoked, REVOKED);
             cut_off(each);
             continue;
         }

@@ -85,10 +85,16 @@ static bool find_local_address(const struct host *host, struct address *out)
     return host->is_address;
 }
 
+/* Whether the addresses that are dialled are the policy's to judge. */
+static bool is_judged(const struct route *route)
+{
+    return !route->is_chained && !route->is_trusted;
+}
+
 static void note_address(struct dial *dial, size_t index)
 {
     dial->address = dial->lookup->answers.addresses[index];
-    if (!dial->route.is_chained && !dial->route.is_trusted)
+    if (is_judged(&dial->route))
         dial->route.peer = dial->address;
 }
 
@@ -99,9 +105,11 @@ static enum dial_status check_answers(struct dial *dial, const struct policy *po
     const struct route *route = &dial->route;
     size_t kept = 0;
 
-    if (route->is_chained && find_local_address(&route->host, &dial->address) &&
-        !decide_address(policy, &dial->address))
+    if (route->is_chained && find_local_address(&route->host, &dial->route.peer) &&
+        !decide_address(policy, &route->peer)) {
+        dial->address = route->peer;
         return DIAL_BLOCKED;
+    }
     if (!dial->lookup->done)
         return DIAL_WAITING;
     if (dial->lookup->failure && route->is_chained)
@@ -112,8 +120,7 @@ static enum dial_status check_answers(struct dial *dial, const struct policy *po
     }
     dial->address = answers->addresses[0];
     for (size_t i = 0; i < answers->count; i++)
-        if (route->is_chained || route->is_trusted ||
-            decide_address(policy, &answers->addresses[i]))
+        if (!is_judged(route) || decide_address(policy, &answers->addresses[i]))
             answers->addresses[kept++] = answers->addresses[i];
     answers->count = kept;
     if (kept == 0)
@@ -274,6 +281,11 @@ enum dial_status dial_advance(struct dial *dial, const struct policy *policy)
         return check_answers(dial, policy);
     if (dial->step == STEP_CONNECT)
         status = connect_to_any(dial);
+
+    /* The policy may have changed since the addresses were checked. */
+    if (dial->step != STEP_CONNECT && is_judged(&dial->route) &&
+        !decide_address(policy, &dial->address))
+        return DIAL_BLOCKED;
     if (dial->step == STEP_UPSTREAM)
         status = await_upstream(dial);
     if (dial->step == STEP_TLS && dial->route.secure)

@@ -581,6 +581,14 @@ void request_advance(struct request *request)
     update_charge(request);
 }
 
+/* What stands for --ask in a verdict is of no kind. */
+static bool is_granted(const struct policy *policy, const struct host *host)
+{
+    const struct capability *grant = decide_host(policy, host).grant;
+
+    return grant && grant->kind;
+}
+
 bool is_revoked(const struct policy *before, const struct policy *now,
                 const struct egress_query *query, const struct address *peer)
 {
@@ -588,6 +596,7 @@ bool is_revoked(const struct policy *before, const struct policy *now,
                                               is = decide_egress(now, query);
 
     return (is.effect != EFFECT_ALLOW && is.effect != was.effect && was.effect != EFFECT_DENY) ||
+           (is_granted(before, query->host) && !is_granted(now, query->host)) ||
            (decide_address(before, peer) && !decide_address(now, peer));
 }
 

@@ -72,7 +72,8 @@ void request_wake_origin(struct request *request);
 
 #define REVOKED "the grant that it relied on was revoked"
 
-/* Whether what passed `before` would now be denied, or be asked about although it was not. */
+/* Whether what passed `before` has lost its grant, or would now be denied, or be asked about
+ * although it was not. */
 bool is_revoked(const struct policy *before, const struct policy *now,
                 const struct egress_query *query, const struct address *peer);
 void request_revoke(struct request *request, const struct policy *before); /* if it is */

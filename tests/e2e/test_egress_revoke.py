@@ -1,0 +1,45 @@
+"""The less obvious ways in which a tunnel relies on a grant. test_live.py has the plain ones."""
+
+
+from harness import MOCK_RANGE, Network, eventually
+from harness.broker import API, GRANT, OTHER
+
+SPARE = "network:host:spare.test"
+
+
+def assert_relies_on(running, capability, still_works):
+    running.ask("--revoke", SPARE).ok()
+    assert still_works()
+    running.ask("--revoke", capability).ok()
+    eventually(lambda: running.status()["broker"]["connections"] == 0, "the tunnel to end")
+
+
+def test_on_the_host_in_its_tls_hello(lab):
+    lab.tls_origin()
+    lab.boot(GRANT, SPARE, f"network:host:{OTHER}")
+    lab.env["SSL_CERT_FILE"] = "/etc/roots.pem"
+    client = lab.tls(OTHER, f"{API}:443")
+    assert_relies_on(
+        lab.running, f"network:host:{OTHER}", lambda: client.request("/").status == 200
+    )
+
+
+def test_on_a_grant_that_was_asked_about_even_if_its_loss_would_be_too(box, lab):
+    lab.origin()
+    lab.manifest(GRANT, SPARE, rules=[{"effect": "ask", "host": API}])
+    running = box.idle("--ask")
+    client = lab.connect().ask(f"{API}:80", method="CONNECT")
+    (question,) = eventually(lambda: running.ask("--pending", "--json").json(), "the question")
+    running.ask("--approve", question["id"]).ok()
+    assert client.head().status == 200
+    assert_relies_on(running, GRANT, lambda: client.request("/").status == 200)
+
+
+def test_on_a_private_range_behind_an_upstream_proxy(lab):
+    accept, address = lab.listen(3128), Network.OUTSIDE
+    lab.boot(f"network:host:{address}", SPARE, env={"HTTPS_PROXY": f"http://{address}:3128"})
+    client, proxy = lab.connect().ask(f"{address}:443", method="CONNECT"), accept()
+    proxy.read_head()
+    proxy.send("HTTP/1.1 200 OK\r\n\r\n")
+    assert client.head().status == 200
+    assert_relies_on(lab.running, MOCK_RANGE, lambda: proxy.send("x") and client.reader.read(1))
