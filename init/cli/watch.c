@@ -17,7 +17,9 @@
 
 struct watch {
     bool takes_answers;
-    uint64_t prompted;   /* the question that is on the screen, or 0 */
+    uint64_t prompted; /* the question that is on the screen, or 0 */
+    bool
+        has_changed; /* An app can withdraw its question, so the next line may be meant for that. */
     struct node *status; /* as of the last change: init may be gone at the end */
 };
 
@@ -63,6 +65,7 @@ static void prompt(struct watch *watch)
 
     if (id == watch->prompted)
         return;
+    watch->has_changed |= watch->prompted != 0;
     watch->prompted = id;
     if (!first)
         return;
@@ -86,6 +89,11 @@ static bool take_answer(struct watch *watch)
     if (read(STDIN_FILENO, line, sizeof(line) - 1) <= 0)
         return false;
     line[strcspn(line, " \r\n")] = '\0';
+    if (watch->has_changed) {
+        log_warning(NULL, "the question has changed, so that answer is not taken");
+        line[0] = '\0';
+    }
+    watch->has_changed = false;
     for (size_t i = 0; i < COUNT_OF(answers) && watch->prompted && *line; i++)
         if (starts_with(answers[i].word, line))
             operate_answer(&(struct query){

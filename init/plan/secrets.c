@@ -17,6 +17,7 @@ struct secrets_file {
     char *real;
     const struct app *owner; /* NULL for the shared one */
     char *path;              /* as it was given: a link there may lead elsewhere later */
+    ino_t inode;
     struct strings entries, names;
     const char *credential; /* the name of one that it holds, if any */
 };
@@ -38,6 +39,8 @@ static void load(struct secrets *secrets, struct strings *env, const char *path,
     *file = (struct secrets_file){ .real = xstrdup(walk.real),
                                    .path = xstrdup(absolute),
                                    .owner = owner };
+    struct stat status;
+    file->inode = fstat(walk.fd, &status) == 0 ? status.st_ino : 0;
     if (file_read_source(path, &source, &diags))
         secrets_parse(&source, &file->entries, &diags);
     text_wipe(&source);
@@ -173,16 +176,20 @@ void plan_app_secrets(struct plan *plan)
     }
 }
 
-static bool could_read(const struct boundary *boundary, const char *real)
+static bool permits_reading(const struct identity *identity, const char *real)
 {
-    const struct identity *identity = &boundary->identity;
     struct stat status;
 
-    if (!boundary_may_read(boundary, real) || stat(real, &status) < 0)
+    if (stat(real, &status) < 0)
         return false;
     AUTO_FREE char *folder = path_parent(real);
     return identity_may_reach(identity, folder, X_OK) &&
            (status.st_uid == identity->uid || identity_may(identity, real, &status, R_OK));
+}
+
+static bool could_read(const struct boundary *boundary, const char *real)
+{
+    return boundary_may_read(boundary, real) && permits_reading(&boundary->identity, real);
 }
 
 /* Kubernetes mounts a Secret read-only, and keeps each version in a new folder named ..DATE. */
@@ -226,17 +233,19 @@ void secrets_forget(const struct plan *plan)
     string_wipe(&plan->secrets->ca_key);
 }
 
-/* NULL, or the name of a credential of any app that these entries give a value to. */
-static const char *find_credential(const struct plan *plan, const struct strings *entries)
+/* Permissions can have changed since the file was hidden, and a mount falls off a replaced file. */
+static bool could_read_now(const struct boundary *boundary, const struct secrets_file *file,
+                           const struct walk *walk)
 {
-    EACH_APP (app, plan) {
-        const struct sandbox *sandbox = &app->boundary.policy->sandbox;
+    const struct hidden *hidden = boundary_find_hidden(boundary, walk->real);
+    struct stat status;
+    bool is_replaced = fstat(walk->fd, &status) < 0 || status.st_ino != file->inode;
 
-        for (size_t i = 0; i < sandbox->credential_count; i++)
-            if (env_get(entries, sandbox->credentials[i].name))
-                return sandbox->credentials[i].name;
-    }
-    return NULL;
+    if (hidden &&
+        (hidden->how == HIDDEN_BY_PERMISSIONS || (hidden->how == HIDDEN_BY_PRIVATE_MOUNT &&
+                                                  is_replaced && streq(hidden->path, walk->real))))
+        return permits_reading(&boundary->identity, walk->real);
+    return could_read(boundary, walk->real);
 }
 
 static void read_again(struct reload *reload, const struct runtime *runtime,
@@ -258,15 +267,34 @@ static void read_again(struct reload *reload, const struct runtime *runtime,
     for (size_t i = 0; i < diags.count && !reload->refusal.length; i++)
         if (diags.items[i].is_error)
             diag_format(&reload->refusal, &diags.items[i]);
-    const char *credential = find_credential(runtime->plan, &entries);
     EACH_INSTANCE (instance, runtime) {
         if (!file->owner || file->owner == instance->app)
             env_put_all(&reload->entries[instance - runtime->instances], &entries);
-        if (credential && !reload->refusal.length && runtime->plan->kind == RUN_BOOT &&
-            could_read(&instance->boundary, walk.real))
-            text_printf(&reload->refusal, "\"%s\" could read the real value of %s in %s",
-                        instance->app->name, credential, walk.real);
+        if (could_read_now(&instance->boundary, file, &walk))
+            strings_add_all(&reload->readable, &entries);
     }
+}
+
+static bool occurs_in(const struct strings *list, const char *value)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strstr(list->items[i], value))
+            return true;
+    return false;
+}
+
+/* NULL, or how an app could know the value. */
+static const char *exposure(const struct reload *reload, const struct runtime *runtime,
+                            const char *value)
+{
+    if (runtime->plan->kind != RUN_BOOT)
+        return NULL;
+    if (occurs_in(&reload->readable, value))
+        return "is in a secrets file that an app could read; treat it as exposed";
+    EACH_INSTANCE (instance, runtime)
+        if (occurs_in(&instance->env, value) || occurs_in(&instance->app->command, value))
+            return "has been in an app's variables or command since the start; use a new one";
+    return NULL;
 }
 
 static bool came_from_file(const struct secrets *secrets, const struct app *app, const char *name)
@@ -278,8 +306,10 @@ static bool came_from_file(const struct secrets *secrets, const struct app *app,
     return false;
 }
 
-static void check_values(struct reload *reload, const struct plan *plan, const struct app *app)
+static void check_values(struct reload *reload, const struct runtime *runtime,
+                         const struct app *app)
 {
+    const struct plan *plan = runtime->plan;
     const struct sandbox *sandbox = &app->boundary.policy->sandbox;
 
     for (size_t i = 0; i < sandbox->credential_count && !reload->refusal.length; i++) {
@@ -287,6 +317,8 @@ static void check_values(struct reload *reload, const struct plan *plan, const s
         const char *value = env_get(&reload->entries[app - plan->apps], name);
         const char *fault = value ? credential_fault(value) : NULL;
 
+        if (value && !fault)
+            fault = exposure(reload, runtime, value);
         if (!value && came_from_file(plan->secrets, app, name))
             fault = "is no longer in the secrets files";
         if (fault)
@@ -306,7 +338,7 @@ bool secrets_reload(struct reload *reload, const struct runtime *runtime)
     for (size_t i = 0; i < plan->secrets->file_count && !reload->refusal.length; i++)
         read_again(reload, runtime, &plan->secrets->files[i]);
     EACH_APP (app, plan)
-        check_values(reload, plan, app);
+        check_values(reload, runtime, app);
     return reload->refusal.length == 0;
 }
 
@@ -314,6 +346,7 @@ void reload_free(struct reload *reload)
 {
     for (size_t i = 0; i < APPS_MAX; i++)
         strings_wipe(&reload->entries[i]);
+    strings_wipe(&reload->readable);
     strings_free(&reload->changed);
     text_free(&reload->refusal);
 }

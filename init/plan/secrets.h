@@ -21,6 +21,7 @@ void secrets_forget(const struct plan *plan);
 /* Start from zero. */
 struct reload {
     struct strings entries[APPS_MAX]; /* "NAME=value", as each app's files now have them */
+    struct strings readable;          /* the entries of those that an app could read */
     struct strings changed;           /* for the caller to fill */
     struct text refusal;
 };

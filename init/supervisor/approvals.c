@@ -226,11 +226,17 @@ void approvals_write_always(struct json *json, const char *key, size_t app)
     json_exact_strings(json, key, &always[app]);
 }
 
-void approvals_forget(size_t app, const char *request)
+bool approvals_forget(size_t app, const char *request)
 {
+    size_t before = always[app].count + question_count;
+
     for (size_t i = always[app].count; i-- > 0;)
         if (streq(always[app].items[i], request))
             strings_remove(&always[app], i);
+    for (size_t i = question_count; i-- > 0;)
+        if (questions[i]->is_approved && is_about(questions[i], app, request))
+            discard(questions[i]);
+    return always[app].count + question_count < before;
 }
 
 size_t approvals_count(void)

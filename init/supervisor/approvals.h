@@ -23,7 +23,9 @@ bool approvals_answer(uint64_t id, bool approved, bool remember, struct json *js
 
 /* The requests that were approved for always. */
 void approvals_write_always(struct json *json, const char *key, size_t app);
-void approvals_forget(size_t app, const char *request);
+
+/* Takes back every approval of the request. Returns whether there was one. */
+bool approvals_forget(size_t app, const char *request);
 
 size_t approvals_count(void);
 void approvals_write(struct json *json);

@@ -138,6 +138,7 @@ static void on_expiry(struct ev_loop *loop, ev_timer *watcher, int events)
         ev_timer_start(loop, watcher);
         return;
     }
+    approvals_forget(change->app, change->capability.text);
     record("capability_expired", "expired", change->app, change->capability.text, 0);
     change_free(change);
 }
@@ -240,14 +241,14 @@ bool grants_revoke(size_t app, const char *capability, struct text *refusal)
 {
     if (is_remote(refusal))
         return false;
-    if (!is_held(app, capability)) {
+    bool was_held = is_held(app, capability);
+    if (was_held && !apply(app, capability, true, refusal))
+        return false;
+    if (!approvals_forget(app, capability) && !was_held) {
         text_printf(refusal, "\"%s\" has no capability spelled %s; --describe --json lists them",
                     booted_policy(app)->name, capability);
         return false;
     }
-    if (!apply(app, capability, true, refusal))
-        return false;
-    approvals_forget(app, capability);
     record("capability_revoked", "revoked", app, capability, 0);
     return true;
 }

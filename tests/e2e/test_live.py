@@ -187,6 +187,33 @@ def test_a_question_outlives_its_client_and_the_retry_passes_once(lab):
     assert question(running)["request"] == GRANT
 
 
+def test_a_grant_that_runs_out_takes_its_approval_with_it(lab):
+    lab.running = running = asking(lab)
+    client = lab.connect().ask(f"http://{API}/")
+    running.ask("--approve", question(running)["id"], "--always").ok()
+    assert client.reply().status == 200
+    running.ask("--grant", GRANT, "--for", "50ms").ok()
+    lab.event("capability_expired")
+    client = lab.connect().ask(f"http://{API}/")
+    assert question(running)["request"] == GRANT
+
+
+def test_watch_takes_no_answer_for_a_question_that_was_swapped_in(lab):
+    lab.origin()
+    running = lab.boot("network:host:*", rules=[{"effect": "ask", "host": "*"}]).running
+    terminal = Terminal().resize(24, 200)
+    running.spawn(*Terminal.CLAIM, "agent-init", "--watch", **terminal.stdio)
+    shown = lab.connect().ask(f"http://{API}/")
+    terminal.expect(f"Let app have {GRANT}")
+    swapped = lab.connect().ask(f"http://{OTHER}/")
+    shown.close()
+    terminal.expect(f"Let app have {MORE}").type("always\n").expect("not taken")
+    terminal.expect(f"Let app have {MORE}").type("no\n")
+    assert swapped.reply().status == 403
+    running.stop()
+    terminal.close()
+
+
 def test_why_agrees_with_each_approval_for_always(lab):
     lab.tls_origin()
     subjects = {"host": API, "request": f"POST {API}/*", "exec_command": "true"}
@@ -312,3 +339,22 @@ def test_no_request_is_lost_while_keys_change(keyed, box):
         keyed.running.ask("--reload").ok()
     assert clients.finish().ok().out.split() == ["200"] * 150
     assert all(each.headers["X-Key"].startswith(KEY) for each in keyed.seen)
+
+
+def test_a_value_that_the_app_already_holds_is_refused(lab, box):
+    staged = "sk-Staged0123456789"
+    box.write(SECRETS, f"API_KEY={KEY}\nNEXT={staged}\n", mode=0o600)
+    lab.tls_origin()
+    lab.boot(GRANT, env={"BERTH_SECRETS_FILE": SECRETS}, credentials={"API_KEY": [API]})
+    box.write(SECRETS, f"API_KEY={staged}\n", mode=0o600)
+    lab.running.ask("--reload").refused("since the start", code=1)
+
+
+def test_a_hidden_file_that_was_made_readable_is_refused(lab, box):
+    path = box.write("/workspace/keys.env", f"API_KEY={KEY}\n", mode=0o600)
+    lab.tls_origin()
+    sandbox = {"credentials": {"API_KEY": [API]}, "hide": [path]}
+    lab.boot(GRANT, "filesystem:write:/workspace", env={"BERTH_SECRETS_FILE": path}, **sandbox)
+    lab.running.ask("--reload").ok()
+    box.write(path, f"API_KEY={KEY}2\n", mode=0o644)
+    lab.running.ask("--reload").refused("could read", code=1)
