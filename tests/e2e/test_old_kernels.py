@@ -7,6 +7,7 @@ from harness import ABI, at_abi, attempt
 ALWAYS = {"no-network", "broker-only", "system-calls"}
 FILES = {"writes", "truncation", "reads", "hiding", "programs"}
 FROM_ABI = {
+    "protected-paths": 2,
     "tcp-ports": 4,
     "signals": 6,
     "abstract-sockets": 6,

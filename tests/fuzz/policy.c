@@ -7,7 +7,7 @@
 #include "policy/util/node_json.h"
 #include "tests/fuzz/fuzz.h"
 
-static const struct site site = { "/app", EGRESS_PORT, GITHUB_PORT, MESH_PORT };
+static const struct site site = { "/app", EGRESS_PORT, GITHUB_PORT, MESH_PORT, false };
 
 static void check_write_paths(const struct policy *policy)
 {

@@ -38,7 +38,7 @@ static void set_policy(const char *capabilities, const char *rules)
     text_printf(&source, "{name: app, version: 1.0.0, capabilities: [%s], sandbox: {rules: [%s]}}",
                 capabilities, rules);
     rig.app.policy = manifest_parse(
-        &source, &(struct site){ "/app", EGRESS_PORT, GITHUB_PORT, MESH_PORT }, &diags);
+        &source, &(struct site){ "/app", EGRESS_PORT, GITHUB_PORT, MESH_PORT, false }, &diags);
     assert_int_equal(diags.errors, 0);
     if (rig.broker)
         broker_configure(rig.broker, &rig.config);

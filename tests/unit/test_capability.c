@@ -3,7 +3,7 @@
 #include "policy/load.h"
 #include "tests/unit/unit.h"
 
-static const struct site site = { "/app", EGRESS_PORT, GITHUB_PORT, MESH_PORT };
+static const struct site site = { "/app", EGRESS_PORT, GITHUB_PORT, MESH_PORT, false };
 
 static bool covers(const char *granted, const char *request)
 {

@@ -12,7 +12,7 @@ static struct policy *policy_with(const char *capabilities, const char *sandbox)
     text_printf(&source, "name: app\nversion: 1.0.0\ncapabilities: [%s]\nsandbox: {%s}\n",
                 capabilities, sandbox);
     struct policy *policy = manifest_parse(
-        &source, &(struct site){ "/app", EGRESS_PORT, GITHUB_PORT, MESH_PORT }, &diags);
+        &source, &(struct site){ "/app", EGRESS_PORT, GITHUB_PORT, MESH_PORT, false }, &diags);
     assert_int_equal(diags.errors, 0);
     return policy;
 }

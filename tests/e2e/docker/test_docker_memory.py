@@ -1,5 +1,9 @@
 """Who is killed when the container itself runs out of memory."""
 
+from engine import ON_DOCKER
+
+pytestmark = ON_DOCKER
+
 LIMIT = ["--memory=256m", "--memory-swap=256m", "--no-healthcheck"]
 AGENT = "import signal; kept = b'x' * (150 << 20); print('held', flush=True); signal.pause()"
 LOOP = ["python3", "-Sc", "kept = [b'x' * (1 << 20) for _ in range(400)]"]
