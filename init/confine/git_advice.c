@@ -14,6 +14,7 @@
 #include "policy/util/file.h"
 
 #define PATIENCE_MS 2000
+#define INDEX_MAX   (64 * FILE_SIZE_MAX)
 
 /* How `git ls-files -t` marks a file. */
 #define TRACKED   'H'
@@ -24,6 +25,53 @@ static bool is_in_work_tree(const char *folder)
     AUTO_FREE char *mark = path_join(folder, ".git"), *parent = path_parent(folder);
 
     return access(mark, F_OK) == 0 || (!streq(folder, "/") && is_in_work_tree(parent));
+}
+
+static bool is_in_gitignore(const char *folder, const char *name)
+{
+    AUTO_FREE char *path = path_join(folder, ".gitignore");
+    AUTO_STRINGS struct strings lines = { 0 };
+    AUTO_TEXT struct text file = { 0 };
+    bool is_ignored = false;
+
+    if (file_read(path, FILE_SIZE_MAX, &file) == 0)
+        strings_split(&lines, text_string(&file), "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        bool negates = lines.items[i][0] == '!';
+        const char *pattern = lines.items[i] + negates;
+
+        if (negates && strpbrk(pattern, "?[\\ \r"))
+            is_ignored = false;
+        else if (pattern[0] != '#' && glob_match(pattern + (pattern[0] == '/'), name))
+            is_ignored = !negates;
+    }
+    return is_ignored;
+}
+
+static bool has_bytes(const struct text *text, const char *bytes, size_t length)
+{
+    return memmem(text_string(text), text->length, bytes, length);
+}
+
+/* An index of version 2 or 3 spells each path out, unless it links to a shared one. */
+static bool may_be_in_index(const char *folder, const char *name)
+{
+    AUTO_FREE char *path = path_join(folder, ".git/index"), *inside = xformat("%s/", name);
+    AUTO_TEXT struct text index = { 0 };
+
+    if (file_read(path, INDEX_MAX, &index) < 0 || index.length < 8 ||
+        (memcmp(index.data, "DIRC\0\0\0\2", 8) != 0 && memcmp(index.data, "DIRC\0\0\0\3", 8) != 0))
+        return true;
+    return has_bytes(&index, name, strlen(name) + 1) || has_bytes(&index, inside, strlen(inside)) ||
+           has_bytes(&index, "link\0\0", 6);
+}
+
+/* Git takes longer than all the rest of a start, so it is not asked about the usual case. */
+static bool is_plainly_ignored(const char *path)
+{
+    AUTO_FREE char *folder = path_parent(path);
+
+    return is_in_gitignore(folder, path_leaf(path)) && !may_be_in_index(folder, path_leaf(path));
 }
 
 static bool is_of_interest(const struct boundary *boundary, const struct hidden *hidden)
@@ -149,7 +197,8 @@ void git_advice_print(const struct boundary *boundary, const struct strings *env
     AUTO_STRINGS struct strings folders = { 0 };
 
     for (size_t i = 0; i < boundary->hidden_count; i++)
-        if (is_of_interest(boundary, &boundary->hidden[i]))
+        if (is_of_interest(boundary, &boundary->hidden[i]) &&
+            !is_plainly_ignored(boundary->hidden[i].path))
             strings_adopt(&folders, path_parent(boundary->hidden[i].path));
     strings_sort_unique(&folders);
     for (size_t i = 0; i < folders.count; i++)

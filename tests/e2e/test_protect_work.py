@@ -180,6 +180,22 @@ def test_the_advice_for_a_hidden_file_that_git_wants_works(project, state, mount
 
 
 @pytest.mark.parametrize(
+    "script",
+    [
+        "git add -f .env",
+        "git add -f .env; git update-index --index-version 4",
+        "git add -f .env; git update-index --split-index",
+        "echo '!.e*' >>.gitignore",
+        "echo '!.en[v]' >>.gitignore",
+    ],
+)
+def test_a_line_in_gitignore_does_not_silence_advice_that_is_due(project, script):
+    assert project.run(*ALL_SETS, "true").ok().err == ""
+    project.outside(script)
+    assert ".env is hidden, but git" in project.run(*ALL_SETS, "true").ok().err
+
+
+@pytest.mark.parametrize(
     ("script", "warning"),
     [
         ("git init -q src/a; git add src/a || :", "src/a/.git is a git repository"),
