@@ -44,9 +44,9 @@ void policy_release(struct policy **policy)
 
 const struct capability *policy_find(const struct policy *policy, enum mechanism mechanism)
 {
-    EACH_CAPABILITY (capability, policy)
-        if (capability_right(capability, mechanism))
-            return capability;
+    for (size_t i = 0; i < policy->capability_count; i++)
+        if (capability_right(&policy->capabilities[i], mechanism))
+            return &policy->capabilities[i];
     return NULL;
 }
 

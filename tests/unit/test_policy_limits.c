@@ -98,7 +98,7 @@ static void holds_exactly(void **state)
     AUTO_DIAGS struct diags at = { 0 }, past = { 0 };
 
     read_with(limit, limit->most, &at);
-    assert_string_equal(at.count ? at.items[0].cause : "", "");
+    assert_string_equal(at.errors ? at.items[0].cause : "", "");
     read_with(limit, limit->most + 1, &past);
     assert_int_equal(past.errors, 1);
     assert_non_null(strstr(past.items[0].cause, limit->complaint));
