@@ -76,7 +76,7 @@ bool policy_guards_github(const struct policy *policy)
 
 bool policy_needs_broker(const struct policy *policy)
 {
-    return policy->asks || policy_find(policy, MECHANISM_HOST) || policy_guards_github(policy);
+    return policy->asks || policy_guards_github(policy) || policy_find(policy, MECHANISM_HOST);
 }
 
 enum network_class policy_network_class(const struct policy *policy, const struct site *site)
