@@ -288,13 +288,32 @@ static void connection_free(struct connection *connection)
     free(connection);
 }
 
+static void record_tunnel(const struct connection *connection)
+{
+    const struct flow *flows = connection->tunnel.flows;
+
+    record_tunnel_closed(connection->client.app, &connection->client.host, flows[0].total,
+                         flows[1].total, connection->opened);
+}
+
 static void on_tunnel_closed(struct tunnel *tunnel)
 {
-    struct connection *connection = (struct connection *)tunnel;
+    record_tunnel((struct connection *)tunnel);
+    connection_free((struct connection *)tunnel);
+}
 
-    record_tunnel_closed(connection->client.app, &connection->client.host, tunnel->flows[0].total,
-                         tunnel->flows[1].total, connection->opened);
-    connection_free(connection);
+void connections_record_open(const struct broker *broker)
+{
+    for (struct connection *each = LIST_FIRST(&broker->connections); each;
+         each = LIST_NEXT(each, link)) {
+        const struct client *client = &each->client;
+
+        if (each->opened)
+            record_tunnel(each);
+        for (struct request *r = LIST_FIRST(&client->requests); r; r = LIST_NEXT(r, link))
+            if (r->admitted)
+                record_request_ended(client->app, &r->host, &r->exchange, r->admitted);
+    }
 }
 
 /* One address often serves many names, and the hello chooses among them. */

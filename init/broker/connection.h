@@ -11,5 +11,8 @@ void connection_start(struct app *app, int fd, enum broker_port port);
 /* Ends every connection of this broker, with a reset. */
 void connections_abort(struct broker *broker);
 
+/* As the process ends: logs the tunnels and requests that its exit will end. */
+void connections_record_open(const struct broker *broker);
+
 /* Ends those of the app's connections and requests that only the policy `before` let through. */
 void connections_revoke(struct app *app, const struct policy *before);

@@ -94,6 +94,11 @@ static void start(struct helper *helper)
         helper_listen(helper, config->direct.dns_listener, adopt_dns, NULL);
 }
 
+static void stop(void)
+{
+    connections_record_open(broker);
+}
+
 const struct helper_ops broker_helper = {
     .id = HELPER_BROKER,
     .config_coder = broker_config_coder,
@@ -102,4 +107,5 @@ const struct helper_ops broker_helper = {
     .start = start,
     .reconfigure = reconfigure,
     .on_note = take_note,
+    .stop = stop,
 };

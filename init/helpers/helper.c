@@ -159,6 +159,8 @@ static void finish(struct ev_loop *loop)
     ev_check_start(loop, &round);
     while (busy && ev_now(loop) < deadline)
         ev_run(loop, EVRUN_NOWAIT);
+    if (self_ops->stop)
+        self_ops->stop();
     log_drain();
 }
 

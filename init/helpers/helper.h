@@ -30,6 +30,7 @@ struct helper_ops {
      * freed when reconfigure() returns. */
     void (*reconfigure)(struct helper *helper);
     void (*on_note)(const struct note *note);
+    void (*stop)(void); /* just before a clean exit */
 };
 
 noreturn void helper_run(const struct helper_ops *ops);

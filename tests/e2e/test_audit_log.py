@@ -193,3 +193,16 @@ def test_it_has_each_replys_status_and_each_tunnels_bytes_and_duration(box, lab)
     assert (tunnel["event"], tunnel["host"]) == ("tunnel_closed", API)
     assert 0 < tunnel["bytesSent"] - 100_000 < 500 and 0 < tunnel["bytesReceived"] - 3_000_000 < 500
     assert request["durationMs"] >= 190 and tunnel["durationMs"] >= 190
+
+
+def test_what_is_still_open_when_the_container_stops_is_recorded_too(box, lab):
+    accept = lab.listen()
+    lab.manifest(GRANT)
+    lab.running = box.idle("--audit-log", LOG)
+    tunnel, far_end = lab.tunnel(f"{API}:80").send("hello\n"), accept()
+    request, origin = lab.connect().ask(f"http://{API}/slow"), accept()
+    assert far_end.reader.readline() == b"hello\n" and b"/slow" in origin.read_head()
+    lab.running.stop()
+    ended = {each["event"]: each for each in records(box) if "durationMs" in each}
+    assert (ended["tunnel_closed"]["bytesSent"], ended["request_ended"]["status"]) == (6, 0)
+    tunnel.close(), request.close()
