@@ -115,19 +115,28 @@ static void reconfigure(int file)
     free(unused);
 }
 
-static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
+static void take_note(struct ev_loop *loop)
 {
     AUTO_CLOSE int file = -1;
     struct note note;
-    ssize_t n = message_receive(watcher->fd, &note, sizeof(note), &file);
+    ssize_t n = message_receive(HELPER_CHANNEL, &note, sizeof(note), &file);
 
-    must_watch(events, "the channel to init");
     if (n == sizeof(note) && note.kind == NOTE_CONFIGURE)
         reconfigure(file);
     else if (n == sizeof(note) && self_ops->on_note)
         self_ops->on_note(&note);
     else if (n == 0 || (n < 0 && n != -EAGAIN))
         ev_break(loop, EVBREAK_ALL);
+}
+
+/* No client is served between two configurations, since the first is then already out of date. The
+ * channel blocks, so only a peek can say that it is empty. */
+static void on_channel(struct ev_loop *loop, ev_io *watcher, int events)
+{
+    must_watch(events, "the channel to init");
+    do
+        take_note(loop);
+    while (recv(watcher->fd, &(char){ 0 }, 1, MSG_PEEK | MSG_DONTWAIT) > 0);
 }
 
 /* Init's TERM is meant for the apps, which may need us while they shut down. */

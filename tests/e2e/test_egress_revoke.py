@@ -1,5 +1,7 @@
 """The less obvious ways in which a tunnel relies on a grant. test_live.py has the plain ones."""
 
+import os
+import signal
 
 from harness import MOCK_RANGE, Network, eventually
 from harness.broker import API, GRANT, OTHER
@@ -43,3 +45,16 @@ def test_on_a_private_range_behind_an_upstream_proxy(lab):
     proxy.send("HTTP/1.1 200 OK\r\n\r\n")
     assert client.head().status == 200
     assert_relies_on(lab.running, MOCK_RANGE, lambda: proxy.send("x") and client.reader.read(1))
+
+
+def test_no_client_is_served_under_a_configuration_that_a_waiting_one_replaces(lab):
+    lab.origin()
+    running, client = lab.boot(SPARE).running, lab.connect()
+    assert client.request(f"http://{API}/").status == 403
+    broker = running.child("egress-broker")
+    os.kill(broker, signal.SIGSTOP)
+    for change in ("--grant", "--revoke"):
+        running.ask(change, GRANT).ok()
+    client.ask(f"http://{API}/")
+    os.kill(broker, signal.SIGCONT)
+    assert "is not granted" in client.reply().text
