@@ -13,7 +13,9 @@ from harness.process import Result
 pytestmark = pytest.mark.skipif(SANITIZED, reason="about the release build only")
 
 # All that such a system is taken to have, beside a container engine.
-PROGRAMS = "bash cat cksum cp dirname find grep install make mkdir mktemp nproc rm sh tr uname"
+PROGRAMS = """
+    bash cat cksum cp dirname echo find grep install make mkdir mktemp nproc rm sh tr uname
+"""
 ENTRIES = ("make", "scripts/demo", "scripts/test")
 USER = 1000
 
