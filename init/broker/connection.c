@@ -308,10 +308,10 @@ void connections_record_open(const struct broker *broker)
          each = LIST_NEXT(each, link)) {
         const struct client *client = &each->client;
 
-        if (each->opened)
+        if (each->opened > 0)
             record_tunnel(each);
         for (struct request *r = LIST_FIRST(&client->requests); r; r = LIST_NEXT(r, link))
-            if (r->admitted)
+            if (r->admitted > 0)
                 record_request_ended(client->app, &r->host, &r->exchange, r->admitted);
     }
 }

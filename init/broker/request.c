@@ -71,7 +71,7 @@ void request_free(struct request *request)
 {
     if (!request)
         return;
-    if (request->admitted)
+    if (request->admitted > 0)
         record_request_ended(app_of(request), &request->host, &request->exchange,
                              request->admitted);
     enter(request, REQUEST_ANSWERED);
