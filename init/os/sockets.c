@@ -140,7 +140,7 @@ bool ipv4_is_local(struct in_addr address)
 bool ipv4_is_own(struct in_addr address)
 {
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct ifreq devices[64];
+    struct ifreq devices[64] = { 0 };
     struct ifconf list = { sizeof(devices), { .ifcu_req = devices } };
 
     if (fd < 0 || ioctl(fd, SIOCGIFCONF, &list) < 0)

@@ -117,11 +117,11 @@ static void drop_write_path(struct policy *policy, char *path)
 static struct policy *read_manifest(const struct plan *plan, struct diags *diags)
 {
     AUTO_TEXT struct text source = { 0 };
-    struct policy *policy = file_read_source(plan->settings->manifest_path, &source, diags)
-                                ? manifest_parse(&source, &plan->site, diags)
-                                : NULL;
 
-    if (!policy || diags->errors)
+    if (!file_read_source(plan->settings->manifest_path, &source, diags))
+        refuse_on_errors(diags);
+    struct policy *policy = manifest_parse(&source, &plan->site, diags);
+    if (diags->errors)
         refuse_on_errors(diags);
     drop_write_path(policy, path_of_scratch(policy->name));
     drop_write_path(policy, path_of_run(policy->name));

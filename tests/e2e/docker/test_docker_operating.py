@@ -40,7 +40,7 @@ def test_exec_gives_docker_exec_the_apps_limits(engine, app, other):
     fetch = "import urllib.request as u; print(u.urlopen('http://example.com/').status)"
     assert container.ask("--exec", "python3", "-c", fetch).ok().out == "200\n"
     dial = ["python3", "-c", f"import socket; socket.create_connection(('{other.address}', 8090))"]
-    container.ask("--exec", *dial).refused("timed out", code=1)
+    container.ask("--exec", *dial).refused("Permission denied", code=1)
     assert peers == []
     container.exec(*dial).ok()
 
@@ -68,9 +68,7 @@ def test_the_key_that_docker_gives_its_own_processes_stays_out_of_reach(
     guest.finish()
 
 
-def test_a_file_in_a_mounted_workspace_is_hidden_in_the_way_that_boot_suggests(
-    engine, app, tmp_path
-):
+def test_a_file_in_a_mounted_workspace_is_hidden_with_or_without_a_cover(engine, app, tmp_path):
     workspace = folder_of(tmp_path / "workspace", 1000)
     (workspace / ".env").write_text("KEY=secret\n")
     mount, mask = f"--volume={workspace}:/workspace", "/dev/null:/workspace/.env:ro"
@@ -78,6 +76,6 @@ def test_a_file_in_a_mounted_workspace_is_hidden_in_the_way_that_boot_suggests(
     hiding = [app, "--user", "1000", "--hide", "/workspace/.env", "sh", "-c", script]
 
     assert engine.run(mount, app, "--user", "1000", "cat", "/workspace/.env").out == "KEY=secret\n"
-    engine.run(mount, *hiding).refused(f"-v {mask}")
+    assert engine.run(mount, *hiding).refused("Permission denied", code=1).out == ".env\n"
     assert engine.run(mount, "-v", mask, *hiding).out == ".env\n"
     assert (workspace / ".env").read_text() == "KEY=secret\n"
