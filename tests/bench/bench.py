@@ -10,6 +10,7 @@ import rows_bus
 import rows_direct
 import rows_egress
 import rows_inspection
+import rows_neighbour
 import rows_protect
 import rows_size
 import rows_start
@@ -32,6 +33,7 @@ ROWS = {
         rows_direct.direct,
         rows_direct.signals,
         rows_inspection.inspection,
+        rows_neighbour.handshakes,
         rows_start.work,
         rows_protect.protect,
         rows_size.scale,
