@@ -1,9 +1,11 @@
 """Job control, Ctrl-C, Ctrl-Z and resizing."""
 
 import os
+from pathlib import Path
 
 import pytest
 
+from harness.process import children_of, eventually
 from harness.terminal import Terminal
 
 # Prints each signal that it gets, and ends at the fourth. SIGQUIT shows that nothing came between.
@@ -83,13 +85,19 @@ def test_with_no_shell_above_ctrl_z_leaves_the_app_running(box, terminal):
     running.wait().ok()
 
 
+def has_stopped_shell(pid):
+    is_one = "(sh) T" in Path(f"/proc/{pid}/stat").read_text()
+    return is_one or any(map(has_stopped_shell, children_of(pid)))
+
+
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_under_a_shell_ctrl_z_suspends_the_job_and_fg_resumes_it(box, terminal, wrapper):
     # The outer sh keeps bash from being PID 1, where it would look like an init.
     running = start(box, terminal, "sh", "-c", "PS1='outer> ' bash --norc --noediting; exit $?")
     terminal.expect("outer> ").type(f"{' '.join(WRAPPERS[wrapper])} sh -c '{ECHO}'\n")
-    terminal.expect("ready\r\n").type("\x1a").expect("Stopped").expect("outer> ").type("fg\n")
-    terminal.expect("done'").type("one\n").expect("got one").type("\x04")
+    terminal.expect("ready\r\n").type("\x1a").expect("Stopped").expect("outer> ")
+    eventually(lambda: has_stopped_shell(running.popen.pid))  # Until then it could read the "fg".
+    terminal.type("fg\n").expect("done'").type("one\n").expect("got one").type("\x04")
     terminal.expect("outer> ").type("exit 9\n")
     assert running.wait().code == 9
 

@@ -24,6 +24,7 @@ WAITS = {"epoll_wait", "epoll_pwait", "rt_sigtimedwait", "a loop's poll"}
 # These cannot fail, or nothing follows from it.
 DULL = {"getpid", "getppid", "gettid", "getuid", "geteuid", "getgid", "getegid", "umask", "close"}
 DULL |= {"arch_prctl", "set_tid_address", "rt_sigprocmask", "munmap", "exit_group"}
+DULL |= {"poll", "ppoll"}  # How many there are depends on timing.
 
 
 @dataclass
