@@ -49,6 +49,7 @@ struct call {
     int flags;
     mode_t mode;
     uint64_t size;
+    bool opens_fifo;
     bool is_accounted_for; /* We made it ourselves, and it planted nothing. */
 };
 
@@ -172,19 +173,20 @@ static bool is_harmless(const struct call *call, const struct target *target)
 
 /* Opening. */
 
-/* Takes over `fd`. One that can write is closed here before the caller goes on, or running the file
- * could fail with ETXTBSY. */
+/* Takes over `fd`. Where our copy would show, it is closed before the caller goes on: a writer
+ * makes running the file fail with ETXTBSY, and a FIFO would seem to have a reader. */
 static long hand_over(const struct call *call, int fd)
 {
     int listener = call->calls->listener;
-    bool writes = call->flags & READ_OR_WRITE, closes_on_exec = call->flags & O_CLOEXEC;
+    bool closes_first = (call->flags & READ_OR_WRITE) || call->opens_fifo;
+    bool closes_on_exec = call->flags & O_CLOEXEC;
 
     if (fd < 0)
         return fd;
-    int r = writes ? notify_install_fd(listener, call->id, fd, -1, closes_on_exec)
-                   : notify_return_fd(listener, call->id, fd, -1, closes_on_exec);
+    int r = closes_first ? notify_install_fd(listener, call->id, fd, -1, closes_on_exec)
+                         : notify_return_fd(listener, call->id, fd, -1, closes_on_exec);
     close(fd);
-    return r >= 0 && !writes ? ANSWERED : r;
+    return r >= 0 && !closes_first ? ANSWERED : r;
 }
 
 /* It must not block, whatever has come to be at the path. Nor may it be a file of ours in /proc. */
@@ -254,9 +256,10 @@ static long open_served(struct call *call, const struct target *target)
 
     if (target->exists && creates && (flags & O_EXCL))
         return -EEXIST;
-    if (target->exists && S_ISFIFO(target->status.st_mode) && !(flags & O_NONBLOCK))
+    call->opens_fifo = target->exists && S_ISFIFO(target->status.st_mode);
+    if (call->opens_fifo && !(flags & O_NONBLOCK))
         return open_fifo(call, target->path);
-    if (target->exists && !S_ISREG(target->status.st_mode) && !S_ISFIFO(target->status.st_mode))
+    if (target->exists && !S_ISREG(target->status.st_mode) && !call->opens_fifo)
         return TO_KERNEL;
     if (!target->exists && (!creates || !take_umask(call)))
         return TO_KERNEL;

@@ -292,3 +292,20 @@ def test_changes_works_inside_another_sandbox(project):
     inner = "agent-init --containment workspace-write --changes list -- touch src/new"
     project.sh(inner, *READONLY).ok()
     assert changes(project.box, f"{WORKSPACE}/list") == [("made", "file", "/src/new")]
+
+
+def test_a_fifo_has_no_reader_once_the_app_has_closed_its_own(project):
+    code = """if 1:
+        import errno, os, threading
+        os.mkfifo("fifo"); outcomes = set()
+        for _ in range(300):
+            writer = threading.Thread(target=lambda: open("fifo", "w").close())
+            writer.start(); open("fifo").close()
+            try:
+                os.close(os.open("fifo", os.O_WRONLY | os.O_NONBLOCK)); outcomes.add("opened")
+            except OSError as error:
+                outcomes.add(errno.errorcode[error.errno])
+            writer.join()
+        print(*outcomes)
+    """
+    assert project.run(*ALL_SETS, "--", "python3", "-c", code).ok().out == "ENXIO\n"
