@@ -18,6 +18,7 @@
 
 #ifdef SANITIZED
 #include <sanitizer/lsan_interface.h>
+#include <sys/ptrace.h>
 #endif
 
 #define ACCEPTS_AT_ONCE 16
@@ -247,7 +248,9 @@ void helper_run(const struct helper_ops *ops)
     ev_io_stop(self.loop, &channel);
     finish(self.loop);
 #ifdef SANITIZED
-    __lsan_do_leak_check();
+    /* The check traces us, which a sandbox around us would refuse. */
+    if (ptrace(PTRACE_CONT, getpid(), NULL, NULL) < 0 && errno == ESRCH)
+        __lsan_do_leak_check();
 #endif
     _exit(0);
 }

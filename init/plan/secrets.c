@@ -256,13 +256,21 @@ static void read_again(struct reload *reload, const struct runtime *runtime,
     AUTO_DIAGS struct diags diags = { 0 };
     AUTO_WALK struct walk walk;
 
-    walk_open(&walk, file->path, &(struct trust){ 0 });
+    int r = walk_open(&walk, file->path, &(struct trust){ 0 });
     if (walk.link) {
         text_printf(&reload->refusal, "%s goes through the link %s, which an app could have left",
                     file->path, walk.link);
         return;
     }
-    if (file_read_source(walk.real, &source, &diags))
+
+    /* The apps are running, so the name may already lead to another file than the one walked to. */
+    AUTO_FREE char *opened = xformat("/proc/self/fd/%d", walk.fd);
+    if (r < 0 || (r = file_read(opened, FILE_SIZE_MAX, &source)) < 0) {
+        text_printf(&reload->refusal, "cannot read %s: %s", file->path, strerror(-r));
+        return;
+    }
+    diags.file = walk.real;
+    if (source_check(&source, &diags))
         secrets_parse(&source, &entries, &diags);
     for (size_t i = 0; i < diags.count && !reload->refusal.length; i++)
         if (diags.items[i].is_error)

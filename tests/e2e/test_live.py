@@ -329,6 +329,12 @@ def test_a_bad_file_changes_nothing(keyed, box, text, mode, reason):
     assert key_sent(keyed, keyed.tls()) == KEY
 
 
+def test_a_missing_file_changes_nothing(keyed, box):
+    box.path(SECRETS).unlink()
+    keyed.running.ask("--reload").refused("nothing has changed", "No such file", code=1)
+    assert key_sent(keyed, keyed.tls()) == KEY
+
+
 def test_no_request_is_lost_while_keys_change(keyed, box):
     fetch = f'curl -sSf -o ~/o -H "X-Key: $API_KEY" "https://{API}/[1-150]" -w "%{{http_code}} "'
     clients = keyed.running.spawn("agent-init", "--exec", "sh", "-c", fetch)
