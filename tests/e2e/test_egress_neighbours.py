@@ -7,6 +7,7 @@ import socket
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -45,26 +46,38 @@ def many_files():
 
 @pytest.mark.parametrize("host", [API, OTHER], ids=["inspected", "tunnelled"])
 def test_downloads_that_are_not_read_make_only_their_app_wait(lab, many_files, host):
+    # A buffer that the kernel has grown is charged only afterwards, so the budget can be passed by
+    # as much as those may grow. Newer kernels allow 32 MiB for one, and older ones this.
+    sizes = Path("/proc/sys/net/ipv4/tcp_rmem")
+    lab.network.inside.within(lambda: sizes.write_text(f"4096 131072 {6 << 20}"))
     lab.tls_origin(endless)
     boot_both(lab)
-    assert lab.tls(uid=QUIET).request("/").text == "served"
-    before, held = lab.peak_memory(), []
+    quiet = lab.tls(uid=QUIET)
+    assert quiet.request("/").text == "served"
+    before, held, is_measured = lab.peak_memory(), [], threading.Event()
 
-    def download_until_made_to_wait():
-        while not lab.running.events("budget_spent"):
+    # Near the limit the charge goes up and down, so the first wait may be a short one.
+    def download_until_measured():
+        while not is_measured.is_set():
             assert len(held) < 600
             held.append(lab.tls(host).ask("/endless"))
         return lab.tls(host).request("/").text
 
+    def only_quiet_is_served():
+        count = len(held)
+        assert {quiet.request("/").text for _ in range(50)} == {"served"}
+        return len(held) == count and lab.running.events("budget_spent")
+
     with ThreadPoolExecutor(1) as pool:
-        late = pool.submit(download_until_made_to_wait)
-        lab.running.until(lambda: lab.running.events("budget_spent") or late.done(), "the limit")
+        late = pool.submit(download_until_measured)
+        lab.running.until(lambda: late.done() or only_quiet_is_served(), "the limit")
         assert lab.tls(uid=QUIET).request("/").text == "served"
         in_kernel, in_broker, was_waiting = kernel_memory(lab), lab.peak_memory(), not late.done()
+        is_measured.set()
         for client in list(held):
             client.close(reset=True)
         assert (was_waiting, late.result()) == (True, "served")
-    assert [each["app"] for each in lab.running.events("budget_spent")] == ["noisy"]
+    assert {each["app"] for each in lab.running.events("budget_spent")} == {"noisy"}
     skip_if_sanitized("memory is not measured")
     assert in_kernel + in_broker - before < BUDGET * 1.5
 
