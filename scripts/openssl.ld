@@ -9,3 +9,13 @@ SECTIONS
     }
 }
 INSERT BEFORE .data.rel.ro;
+
+/* Otherwise its strings are merged with ours, and a run without it maps them too. */
+SECTIONS
+{
+    .rodata.openssl : {
+        *libssl.a:(.rodata*)
+        *libcrypto.a:(.rodata*)
+    }
+}
+INSERT AFTER .rodata;
