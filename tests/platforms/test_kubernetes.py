@@ -138,6 +138,8 @@ def test_a_key_in_a_secret_volume_is_rotated(node, kubectl, tmp_path):
         {"name": n, "mountPath": f"/{n}"} for n in ("secrets", "settings")
     ]
     variables = {
+        "BERTH_MANIFEST_PATH": "",  # The image names its own two files.
+        "BERTH_CAPABILITY_POLICY": "",
         "BERTH_SECRETS_FILE": "/secrets/secrets.env",
         "SSL_CERT_FILE": "/settings/roots.pem",
     }
