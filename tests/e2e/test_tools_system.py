@@ -159,7 +159,7 @@ def meddle():
     while not done:
         ctypes.memmove(address, theirs, 110); os.dup2(blank.fileno(), spot)
         ctypes.memmove(address, own, 110); os.dup2(other.fileno(), spot)
-blank = socket(AF_UNIX)
+blank = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK)  # Nobody accepts, so it must not wait.
 sys.setswitchinterval(1e-5)
 threading.Thread(target=meddle).start()
 try:
