@@ -26,17 +26,38 @@ static struct scmp_arg_cmp comparison(const struct filter_test *test)
                       test->value, 0);
 }
 
-static void add_rule(scmp_filter_ctx context, const struct filter_rule *rule, uint32_t action)
+static void print_op(struct sock_filter op)
 {
+    printf("    { %#x, %u, %u, %#x },\n", op.code, op.jt, op.jf, op.k);
+}
+
+/* For another architecture libseccomp takes only calls that it can name, so a newer one is tested
+ * ahead of its program. Returns how many instructions it printed. */
+static unsigned print_test(int number, uint32_t action)
+{
+    print_op((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0)); /* seccomp_data.nr */
+    print_op((struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)number, 0, 1));
+    print_op((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action));
+    return 3;
+}
+
+/* Returns how many instructions it printed. */
+static unsigned add_rule(scmp_filter_ctx context, const struct filter_rule *rule, uint32_t action)
+{
+    bool is_foreign = seccomp_arch_exist(context, SCMP_ARCH_NATIVE) != 0;
     struct scmp_arg_cmp comparisons[FILTER_TESTS_MAX];
     char *names = strdup(rule->syscalls), *rest = names;
-    unsigned count = 0;
+    unsigned count = 0, printed = 0;
 
     for (; count < FILTER_TESTS_MAX && rule->tests[count].kind != TEST_NONE; count++)
         comparisons[count] = comparison(&rule->tests[count]);
     for (const char *name; (name = strsep(&rest, " "));) {
         int number = newer_syscall(name);
 
+        if (number >= 0 && is_foreign && count == 0) {
+            printed += print_test(number, action);
+            continue;
+        }
         if (number < 0)
             number = seccomp_syscall_resolve_name(name);
         if (number == __NR_SCMP_ERROR)
@@ -44,6 +65,7 @@ static void add_rule(scmp_filter_ctx context, const struct filter_rule *rule, ui
         check(seccomp_rule_add_array(context, action, number, count, comparisons), name);
     }
     free(names);
+    return printed;
 }
 
 static uint32_t action_of(const struct filter_rule *rule, bool allow_list)
@@ -69,11 +91,11 @@ static unsigned print_filter(enum filter filter, uint32_t architecture)
     check(seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE), "attribute");
     for (size_t i = 0; i < sizeof(filter_rules) / sizeof(*filter_rules); i++)
         if (filter_rules[i].filters & (1u << filter))
-            add_rule(context, &filter_rules[i], action_of(&filter_rules[i], allow_list));
+            count += add_rule(context, &filter_rules[i], action_of(&filter_rules[i], allow_list));
     check(seccomp_export_bpf(context, fileno(exported)), "export");
     rewind(exported);
     for (struct sock_filter op; fread(&op, sizeof(op), 1, exported) == 1; count++)
-        printf("    { %#x, %u, %u, %#x },\n", op.code, op.jt, op.jf, op.k);
+        print_op(op);
     fclose(exported);
     seccomp_release(context);
     return count;
