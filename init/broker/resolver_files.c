@@ -138,12 +138,3 @@ void resolver_names_of(const struct address *address, struct strings *out)
         if (memcmp(&files.hosts[i].address, address, sizeof(*address)) == 0)
             strings_add_all(out, &files.hosts[i].names);
 }
-
-bool resolver_is_in_hosts_file(const char *name)
-{
-    parse_if_changed();
-    for (size_t i = 0; i < files.host_count; i++)
-        if (strings_has(&files.hosts[i].names, name))
-            return true;
-    return false;
-}

@@ -17,4 +17,3 @@ int resolver_files_version(void);
 
 void resolver_search_domains(struct strings *out);
 void resolver_names_of(const struct address *address, struct strings *out);
-bool resolver_is_in_hosts_file(const char *name);

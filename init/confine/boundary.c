@@ -194,3 +194,8 @@ bool boundary_denies_unix_sockets(const struct boundary *boundary)
     return boundary->containment != CONTAIN_NOTHING && boundary->containment != CONTAIN_BY_POLICY &&
            boundary->abi < ABI_PATHNAME_SOCKETS;
 }
+
+bool boundary_has_file_guard(const struct boundary *boundary)
+{
+    return boundary->protection.means == PROTECT_BY_GUARD;
+}

@@ -129,6 +129,8 @@ bool boundary_may_read(const struct boundary *boundary, const char *real);
 /* With direct ports; or under --best-effort, where there should be a guard and cannot be. */
 bool boundary_makes_sockets(const struct boundary *boundary);
 
+bool boundary_has_file_guard(const struct boundary *boundary);
+
 /* A bind port has to answer unconfined clients on loopback, so it cannot be fenced, and its sockets
  * could be aimed at other services there. So Landlock lets such an app connect nowhere, and the
  * guard makes each connection for it. */

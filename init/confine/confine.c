@@ -42,11 +42,6 @@ static int seal(const struct confinement *confinement)
     return seal_descriptors();
 }
 
-static bool has_file_guard(const struct boundary *boundary)
-{
-    return boundary->protection.means == PROTECT_BY_GUARD;
-}
-
 int confine_with_guard(const struct confinement *confinement)
 {
     int r = mounts_apply(confinement->boundary,
@@ -59,7 +54,7 @@ int confine_with_guard(const struct confinement *confinement)
 
 static int cover_hidden(const struct confinement *confinement)
 {
-    return has_file_guard(confinement->boundary)
+    return boundary_has_file_guard(confinement->boundary)
                ? 0
                : mounts_apply(confinement->boundary, &confinement->ruleset, 1);
 }
@@ -95,7 +90,7 @@ static int await_file_guard(const struct confinement *confinement)
 {
     char byte;
 
-    if (!has_file_guard(confinement->boundary))
+    if (!boundary_has_file_guard(confinement->boundary))
         return 0;
     return message_receive(confinement->file_guard, &byte, 1, NULL) == 1 ? 0 : -ESRCH;
 }
@@ -118,7 +113,7 @@ bool confine_traps_reach_init(const struct boundary *boundary)
 
 static unsigned file_traps_of(const struct boundary *boundary)
 {
-    if (!has_file_guard(boundary))
+    if (!boundary_has_file_guard(boundary))
         return 0;
     return FILTER_BIT(TRAP_WRITES) |
            (protection_hides(&boundary->protection) ? FILTER_BIT(TRAP_READS) : 0);
@@ -142,7 +137,7 @@ static int hand_over_guard(const struct confinement *confinement)
         listener = filter_load_traps(traps);
     }
     int r = listener < 0 ? listener : 0;
-    if (r == 0 && has_file_guard(boundary))
+    if (r == 0 && boundary_has_file_guard(boundary))
         r = message_send(confinement->file_guard, "", 1, listener);
     if (r == 0 && confine_traps_reach_init(boundary))
         r = message_send(confinement->parent, "", 1, listener);
@@ -160,7 +155,7 @@ static int load_filters(const struct confinement *confinement)
         [FILTER_TRUNCATE] = boundary->abi >= ABI_FILES && boundary->abi < ABI_TRUNCATE,
         [FILTER_LISTENER] = trapped & FILTER_REFUSALS,
         [FILTER_FORK] = boundary->policy->sandbox.forbids_subprocess,
-        [FILTER_OPENAT2] = has_file_guard(boundary),
+        [FILTER_OPENAT2] = boundary_has_file_guard(boundary),
         [FILTER_MEMFD] = boundary->policy->sandbox.limits_exec,
     };
     unsigned set = emulator_refusing_filters(boundary) & ~trapped;
@@ -206,7 +201,7 @@ static void explain_folder(const struct boundary *boundary, int error)
 
 static void explain_guard(const struct boundary *boundary, int error)
 {
-    if (has_file_guard(boundary) && (error == EBUSY || error == EPERM))
+    if (boundary_has_file_guard(boundary) && (error == EBUSY || error == EPERM))
         refuse("protect the paths in the outer sandbox and none here, or run this outside it",
                "cannot install the file guard: this process is nested inside another guard, and "
                "the kernel allows only one");

@@ -43,7 +43,7 @@ unsigned emulator_traps(const struct boundary *boundary)
     bool serves_sockets = boundary_denies_unix_sockets(boundary);
 
     /* A file guard makes the file of tmpfile() too, and is faster if no call has to pass us. */
-    if (boundary->protection.means == PROTECT_BY_GUARD && !boundary->guarded && !serves_sockets &&
+    if (boundary_has_file_guard(boundary) && !boundary->guarded && !serves_sockets &&
         !policy_find(boundary->policy, MECHANISM_DEBUG))
         return 0;
     if (boundary->containment == CONTAIN_BY_POLICY ||
@@ -126,7 +126,7 @@ static enum trap_result on_prlimit(struct emulator *emulator, const struct socke
                                    pid_t target)
 {
     pid_t process = (pid_t)process_status((pid_t)caller->call->pid, "Tgid", 10);
-    bool is_file_guard = emulator->boundary->protection.means == PROTECT_BY_GUARD &&
+    bool is_file_guard = boundary_has_file_guard(emulator->boundary) &&
                          process_status(target, "PPid", 10) == getpid();
     bool is_own = process_is_within(target, process) ||
                   (process_is_within(process, target) && !process_is_within(getpid(), target) &&

@@ -111,8 +111,7 @@ struct standing guarantee_standing(const struct boundary *boundary, enum guarant
             standing.held_by = !boundary->guarded    ? "seccomp"
                                : boundary->fence.ttl ? "the socket guard and the loopback fence"
                                                      : "the socket guard and Landlock";
-    } else if (guarantee == GUARANTEE_PROTECTION &&
-               boundary->protection.means == PROTECT_BY_GUARD) {
+    } else if (guarantee == GUARANTEE_PROTECTION && boundary_has_file_guard(boundary)) {
         standing.needs = hide_file_guard_fault(boundary->abi);
         standing.is_fault = true;
         standing.held_by = standing.needs ? NULL : "Landlock and the file guard";

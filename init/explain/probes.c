@@ -282,7 +282,7 @@ static enum outcome attempt(const struct probe *probe, const struct boundary *bo
     if (boundary)
         confinement.ruleset = ruleset_build(boundary, (int[]){ -1, -1, -1 });
     pid_t pid = must(fork(), "start a process");
-    if (pid == 0 && boundary && boundary->protection.means == PROTECT_BY_GUARD)
+    if (pid == 0 && boundary && boundary_has_file_guard(boundary))
         _exit((int)act_guarded(probe, boundary));
     if (pid == 0)
         _exit(boundary && confine(&confinement, &step) < 0 ? OUTCOME_NOT_CONFINED

@@ -122,14 +122,6 @@ int spine_build(struct spine *out, const struct protection *protection,
     return builder.result;
 }
 
-void spine_free(struct spine *spine)
-{
-    for (size_t i = 0; i < spine->inode_count; i++)
-        close_fd(&spine->inodes[i].pin);
-    free(spine->inodes);
-    *spine = (struct spine){ 0 };
-}
-
 /* All hangs on the first entry off the spine. A rule on a folder does not cover its own name. */
 static struct verdict judge_off_spine(const struct spine *spine, const char *path, const char *root,
                                       size_t depth, uint64_t right)

@@ -31,7 +31,6 @@ struct verdict {
 /* Adds the rules to the app's ruleset. Returns 0 or a negative errno. Free it either way. */
 int spine_build(struct spine *out, const struct protection *protection,
                 const struct ruleset *ruleset);
-void spine_free(struct spine *spine);
 
 /* `path` is resolved. Writing includes making, removing and renaming. */
 struct verdict spine_judge_write(const struct spine *spine, const char *path);

@@ -43,11 +43,6 @@ struct failure {
     size_t step; /* of confining */
 };
 
-static bool has_file_guard(const struct launch *launch)
-{
-    return launch->confinement.boundary->protection.means == PROTECT_BY_GUARD;
-}
-
 static noreturn void fail(const struct launch *launch, struct failure failure)
 {
     message_send(launch->confinement.parent, &failure, sizeof(failure), -1);
@@ -93,7 +88,7 @@ static noreturn void become_app(const struct launch *launch)
         fail(launch, (struct failure){ FAILED_CONFINING, -r, step });
 
     /* After the change of uid, which clears it. */
-    if ((launch->plan->kind == RUN_BOOT || has_file_guard(launch)) &&
+    if ((launch->plan->kind == RUN_BOOT || boundary_has_file_guard(launch->confinement.boundary)) &&
         prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
         fail(launch, (struct failure){ FAILED_TIE, errno, 0 });
     if (launch->plan->kind == RUN_BOOT)
@@ -242,7 +237,7 @@ static void start(struct launch *launch)
     launch->confinement.parent = report[1];
     launch->tracer = trace[0];
     launch->init = getpid();
-    if (has_file_guard(launch))
+    if (boundary_has_file_guard(launch->confinement.boundary))
         child->pid = file_guard_fork(&child->file_guard, &launch->confinement,
                                      child->instance->app->scratch, launch->plan->settings->quiet);
     else
@@ -289,7 +284,7 @@ void spawn_apps(struct ev_loop *loop, const struct runtime *runtime, struct chil
         };
         if (boundary->containment != CONTAIN_NOTHING)
             launch->confinement.ruleset = ruleset_build(boundary, launch->stdio);
-        if (has_file_guard(launch))
+        if (boundary_has_file_guard(launch->confinement.boundary))
             launch->confinement.outer = ruleset_build_for_guard(boundary, launch->stdio);
         if (!plan->apps[i].program)
             refuse_exec(&runtime->instances[i], ENOENT);

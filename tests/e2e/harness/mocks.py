@@ -196,6 +196,14 @@ def by_host(responders):
     return lambda request: responders[request.headers["Host"].partition(":")[0]](request)
 
 
+def zipped(files):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as zip_file:
+        for name, text in files.items():
+            zip_file.writestr(zipfile.ZipInfo(name), text)
+    return archive.getvalue()
+
+
 def tiny_wheel():
     info = "tiny-1.0.dist-info"
     files = {
@@ -204,11 +212,7 @@ def tiny_wheel():
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
     files[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in [*files, f"{info}/RECORD"])
-    archive = io.BytesIO()
-    with zipfile.ZipFile(archive, "w") as wheel:
-        for name, text in files.items():
-            wheel.writestr(zipfile.ZipInfo(name), text)
-    return archive.getvalue()
+    return zipped(files)
 
 
 def package_index(request):

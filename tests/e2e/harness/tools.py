@@ -9,13 +9,12 @@ import os
 import shutil
 import tarfile
 import textwrap
-import zipfile
 from pathlib import Path
 
 import pytest
 
 from .box import ABI, PATH, at_abi
-from .mocks import Origin, Reply
+from .mocks import Origin, Reply, zipped
 from .network import MOCK_RANGE
 from .process import PATIENCE
 
@@ -126,14 +125,6 @@ def tarball(files):
             entry.size, entry.mtime = len(text.encode()), 1 << 30
             tar.addfile(entry, io.BytesIO(text.encode()))
     return gzip.compress(archive.getvalue(), mtime=0)
-
-
-def zipped(files):
-    archive = io.BytesIO()
-    with zipfile.ZipFile(archive, "w") as zip_file:
-        for name, text in files.items():
-            zip_file.writestr(zipfile.ZipInfo(name), text)
-    return archive.getvalue()
 
 
 def as_json(value):
