@@ -4,48 +4,17 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/fsuid.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "init/os/borrow.h"
 #include "init/os/sysctl.h"
 
 #define PROC_PATH_SIZE  48
 #define YAMA_ADMIN_ONLY 2
 
-struct borrowed {
-    bool is_on;
-    int parent_signal, dumpable;
-};
-
-#define AS_CALLER(caller)                                                                          \
-    CLEANUP(give_back) __attribute__((unused)) struct borrowed borrowed = borrow((caller)->identity)
-
 /* Without CAP_SYS_PTRACE, root sees into a process only under that process's ids. */
-static struct borrowed borrow(const struct identity *identity)
-{
-    struct borrowed borrowed = { .is_on = identity->uid != geteuid() };
-
-    if (borrowed.is_on) {
-        prctl(PR_GET_PDEATHSIG, &borrowed.parent_signal, 0, 0, 0);
-        borrowed.dumpable = prctl(PR_GET_DUMPABLE, 0, 0, 0, 0);
-        setfsgid(identity->gid);
-        setfsuid(identity->uid);
-    }
-    return borrowed;
-}
-
-/* A change of ids clears the two settings. */
-static void give_back(const struct borrowed *borrowed)
-{
-    if (!borrowed->is_on)
-        return;
-    setfsuid(geteuid());
-    setfsgid(getegid());
-    prctl(PR_SET_PDEATHSIG, borrowed->parent_signal, 0, 0, 0);
-    prctl(PR_SET_DUMPABLE, borrowed->dumpable, 0, 0, 0);
-}
+#define AS_CALLER(caller) BORROW((caller)->identity)
 
 static char *proc_path(char out[PROC_PATH_SIZE], const struct socket_call *caller,
                        const char *folder, int fd)

@@ -3,11 +3,10 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/fsuid.h>
-#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "init/os/borrow.h"
 #include "init/os/census.h"
 #include "init/supervisor/services.h"
 
@@ -112,21 +111,13 @@ static uint64_t total(const struct census *census, bool with_commands)
     return sum;
 }
 
-/* Without CAP_SYS_PTRACE, root sees another user's mappings only as that user. The change clears
- * two settings of ours. */
+/* Without CAP_SYS_PTRACE, root sees another user's mappings only as that user. */
 static void apportion(struct census *census, const struct identity *identity)
 {
-    int dumpable = prctl(PR_GET_DUMPABLE, 0, 0, 0, 0), death_signal = 0;
+    BORROW(identity);
 
-    prctl(PR_GET_PDEATHSIG, &death_signal, 0, 0, 0);
-    setfsgid(identity->gid);
-    setfsuid(identity->uid);
     for (size_t i = 0; i < census->count; i++)
         census_apportion(&census->members[i]);
-    setfsuid(geteuid());
-    setfsgid(getegid());
-    prctl(PR_SET_PDEATHSIG, death_signal, 0, 0, 0);
-    prctl(PR_SET_DUMPABLE, dumpable, 0, 0, 0);
 }
 
 /* Commands go first, unless the app would not fit even without them. */
