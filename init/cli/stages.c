@@ -32,6 +32,7 @@
 #include "init/supervisor/keeper.h"
 #include "init/supervisor/output.h"
 #include "init/supervisor/record.h"
+#include "init/supervisor/setgid.h"
 #include "init/supervisor/signals.h"
 #include "init/supervisor/stdio.h"
 #include "init/supervisor/users.h"
@@ -84,6 +85,11 @@ static void listen_for_containers(struct run *run)
 static void start_helpers(struct run *run)
 {
     helpers_start(run->supervisor.loop, &run->runtime, &run->listeners, run->has_operator);
+}
+
+static void mend_peers(struct run *run)
+{
+    setgid_mend_peers(run->supervisor.loop, run->runtime.plan);
 }
 
 static void open_output(struct run *run)
@@ -182,6 +188,7 @@ static const struct stage {
     { BOOT | SERVE | ONE_OFF,         .run = start_helpers },
     { BOOT,                           .with_plan = users_add },
     { BOOT,                           .runtime = folders_make_own },
+    { BOOT,                           .run = mend_peers },
     { DRY | BOOT,                     .runtime = environment_for_apps },
     { CONTAIN | LEARN,                .runtime = environment_for_command },
     { BOOT | CONTAIN | LEARN,         .runtime = environment_for_proxy },

@@ -9,6 +9,7 @@
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/tree.h"
+#include "init/supervisor/setgid.h"
 #include "policy/util/file.h"
 
 /* CAP_CHOWN is all that we count on, so a folder has to be ours while its mode changes. */
@@ -198,6 +199,16 @@ static void share_workspace(const struct plan *plan)
     walk_refuse_link(&walk, "BERTH_WORKSPACE_ROOT", root);
     if (r < 0 || (r = tree_share(walk.fd, plan->shared_gid)) < 0)
         log_warning(NULL, "cannot give %s to the group berth: %s", root, strerror(-r));
+    else if (plan->app_count > 1)
+        setgid_warn_if_ignored(root, plan->apps);
+}
+
+static void warn_if_not_shared(const struct plan *plan, const char *path)
+{
+    const struct app *writer = plan->apps;
+
+    if (count_writers(plan, path, &writer) > 1)
+        setgid_warn_if_ignored(path, writer);
 }
 
 void folders_make_granted(const struct plan *plan)
@@ -217,6 +228,8 @@ void folders_make_granted(const struct plan *plan)
             strings_add(&created, paths.items[i]);
     for (size_t i = 0; i < created.count; i++)
         hand_over_write_path(plan, created.items[i]);
+    for (size_t i = 0; i < paths.count; i++)
+        warn_if_not_shared(plan, paths.items[i]);
     EACH_APP (app, plan)
         for (size_t i = 0; i < app->boundary.grant_count; i++)
             warn_if_unusable(app, &app->boundary.grants[i]);
