@@ -74,7 +74,6 @@ static void choose_runtime(const struct plan *plan, struct app *app)
                                        ? OLD_NODE_RUNTIME
                                        : NODE_RUNTIME);
     }
-    app->holds_stdin = plan->multi_app || stdin_is_null();
 }
 
 static void plan_command(const struct plan *plan, struct app *app)
@@ -92,6 +91,9 @@ static void plan_command(const struct plan *plan, struct app *app)
         choose_runtime(plan, app);
     else
         strings_add_all(&app->command, given);
+    app->holds_stdin =
+        plan->kind == RUN_BOOT &&
+        (plan->multi_app || ((given->count == 0 || is_image_default(given)) && stdin_is_null()));
     if (app->command.count)
         app->program =
             program_find(&app->boundary, app->command.items[0], env_get(&app->env, "PATH"));

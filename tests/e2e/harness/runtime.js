@@ -48,7 +48,8 @@ async function serve(file, mode, caller) {
 
 const own = process.env.BERTH_RPC_SOCKET;
 const peers = path.join(path.dirname(own), "peers");
+const callers = fs.existsSync(peers) ? fs.readdirSync(peers) : [];
 Promise.all([
   serve(own, 0o600, "host"),
-  ...fs.readdirSync(peers).map((name) => serve(`${peers}/${name}/rpc.sock`, 0o660, name)),
+  ...callers.map((name) => serve(`${peers}/${name}/rpc.sock`, 0o660, name)),
 ]).then(() => console.error(`"${process.env.BERTH_APP_NAME}" ready`));
