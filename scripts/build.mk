@@ -77,7 +77,7 @@ $(OUT)/agent-init.debug: $(OUT)/init/main.o $(ARCHIVES)
 	$(call step,LD)$(call link,$^)
 
 $(BINARY): $(OUT)/agent-init.debug
-	$(call step,OUT)rm -f $@ && $(finish)
+	$(call step,OUT)rm -f $@ && $(finish) && chmod 755 $@
 
 sanitize:
 	$(Q)$(MAKE) VARIANT=sanitize

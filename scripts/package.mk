@@ -51,7 +51,7 @@ deb: all
 		"Description: container init that confines the tools of AI agents" \
 		' It reads a capability policy, starts a context bus and an egress broker,' \
 		' confines the app with Landlock and seccomp, and supervises it as PID 1.'
-	$(Q)dpkg-deb --root-owner-group --build $(STAGE)/deb $(DEB) >/dev/null
+	$(Q)dpkg-deb --root-owner-group --build $(STAGE)/deb $(DEB) >/dev/null && chmod 644 $(DEB)
 	@echo '  OUT $(DEB)'
 
 dist: all
@@ -63,6 +63,7 @@ dist: all
 	$(Q)python3 scripts/release.py sbom $(VERSION) $(DEBIAN_ARCH) $(SOURCES) $(BINARY) \
 		$(GCC_VERSION) >build/$(DIST).cdx.json
 	$(Q)cd build && sha256sum $(DIST) $(DIST).tar.gz $(DIST).cdx.json >$(DIST).sha256
+	$(Q)chmod 644 $(addprefix build/$(DIST),.tar.gz .cdx.json .sha256)
 	@printf '  OUT build/$(DIST)%s\n' '' .tar.gz .cdx.json .sha256
 
 wheel: all

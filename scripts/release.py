@@ -70,6 +70,7 @@ def wheel(version: str, arch: str, folder: str, installed: str) -> None:
             entry = zipfile.ZipInfo(name, made)
             entry.external_attr = (0o100755 if name == binary else 0o100644) << 16
             archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
+    path.chmod(0o644)
     print(f"  OUT {path}")
 
 

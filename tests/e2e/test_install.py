@@ -161,6 +161,16 @@ def test_dist_gives_checksums_and_a_list_of_what_is_linked(box, checkout):
         assert f"{part['hashes'][0]['content']}  {part['description'].split()[-1]}\n" in recorded
 
 
+def test_what_is_built_under_a_strict_umask_can_be_used_by_other_uids(box, checkout):
+    (checkout / "build/agent-init").unlink()
+    box.plain("sh", "-c", "umask 077 && make deb dist wheel", **BUILDER).ok()
+    made = checkout.glob("build/agent[-_]init*")
+    modes = sorted(path.stat().st_mode & 0o777 for path in made)
+    assert modes == [0o644] * 5 + [0o755] * 2
+    box.binds.append(f"{checkout}/build/agent-init:/opt/agent-init:ro")
+    box.plain("/opt/agent-init", "--version", user=USER + 1).ok()
+
+
 def packages(checkout):
     kinds = ("*.deb", "*.whl", "agent-init-*")
     paths = [path for kind in kinds for path in (checkout / "build").glob(kind)]
