@@ -25,6 +25,8 @@ struct broker *broker_new(struct ev_loop *loop, const struct broker_config *conf
     for (size_t i = 0; i < config->common.app_count; i++) {
         struct app *app = &broker->apps[i];
 
+        app->usage = &counters->apps[i];
+        app->usage->connections = 0;
         app->pool = pools ? &pools[i] : NULL;
         app->budget.descriptors_max = SIZE_MAX;
         turns_init(&app->turns, loop, &app->budget);
@@ -32,7 +34,6 @@ struct broker *broker_new(struct ev_loop *loop, const struct broker_config *conf
     range_parse(config->direct.pool_range ? config->direct.pool_range : DEFAULT_ADDRESS_POOL,
                 &broker->pool_range);
     TAILQ_INIT(&broker->visitors);
-    counters->connections = 0;
     questions_init(broker, channel);
     broker_configure(broker, config);
     return broker;
@@ -58,7 +59,7 @@ void broker_configure(struct broker *broker, const struct broker_config *config)
         app->values = &config->credentials[i].values;
         app->stand_ins = &config->credentials[i].stand_ins;
         if (before)
-            connections_revoke(app, before);
+            connections_reconsider(app, before);
     }
 }
 

@@ -45,7 +45,8 @@ struct connection {
     enum phase phase;
     ev_timer timer;
     struct address peer;  /* of its tunnel, as in struct request */
-    ev_tstamp opened;     /* its tunnel */
+    ev_tstamp opened;     /* its tunnel, or else itself */
+    struct meter meter;   /* of the client's stream since then */
     struct host in_hello; /* another host that its tunnel was let through to; or zero */
     struct turn turn;     /* to shake hands, or to begin a request */
     struct request *request;
@@ -78,12 +79,17 @@ static enum phase open_connection(struct connection *connection)
     /* The handshake must not overtake our own answer to the tunnel. */
     if (stream->in.length == 0 || !stream_flush(stream))
         return PHASE_OPENING;
+    stream->meter = &connection->meter;
+    connection->meter.read = stream->in.length;
     if (!client->is_inspected) {
         connection->front_end =
             front_end_for(client->app, connection->port, (uint8_t)stream->in.data[0]);
         return connection->front_end->read_preamble ? PHASE_PREAMBLE : PHASE_IDLE;
     }
-    return stream->in.data[0] == TLS_HANDSHAKE ? PHASE_HANDSHAKE : PHASE_IDLE;
+    if (stream->in.data[0] != TLS_HANDSHAKE)
+        return PHASE_IDLE;
+    connection->meter.read = 0;
+    return PHASE_HANDSHAKE;
 }
 
 static enum phase read_preamble(struct connection *connection)
@@ -198,12 +204,15 @@ static enum phase await_tunnel(struct connection *connection)
     answer_tunnel(connection);
     client->host = request->host;
     connection->peer = request->peer;
+    connection->opened = ev_now(client->stream.loop);
     if (request->phase == REQUEST_ANSWERED)
         return PHASE_CLOSING;
     if (request->phase == REQUEST_CONNECTED)
         return PHASE_TUNNEL;
     connection->front_end = connection->front_end->inside;
     client->is_inspected = true;
+    client->stream.meter = NULL;
+    connection->meter = (struct meter){ 0 };
     return PHASE_OPENING;
 }
 
@@ -273,32 +282,38 @@ static void enter(struct connection *connection, enum phase phase)
         phase == PHASE_HTTP2 ? http2_server_new(&connection->client, connection->front_end) : NULL;
 }
 
+/* One that got nowhere has only its denial in the log. */
+static void record_end(const struct connection *connection)
+{
+    const struct client *client = &connection->client;
+    struct meter total = connection->tunnel.total, own = connection->meter;
+
+    if (connection->phase == PHASE_TUNNEL)
+        record_closed(client->app, &client->host, total.written, total.read, connection->opened);
+    else if (client->is_inspected || client->has_forwarded)
+        record_closed(client->app, client->is_inspected ? &client->host : NULL, own.read,
+                      own.written, connection->opened);
+}
+
 static void connection_free(struct connection *connection)
 {
     struct client *client = &connection->client;
 
+    drop_request(connection);
+    record_end(connection);
     enter(connection, PHASE_CLOSED);
     origin_pool_clear(&client->origins, &client->app->origins);
     turn_cancel(&connection->turn);
     dns_server_free(&connection->dns, client->app);
     stream_close(&client->stream);
     client->app->connection_count--;
-    client->app->broker->counters->connections--;
+    client->app->usage->connections--;
     LIST_REMOVE(connection, link);
     free(connection);
 }
 
-static void record_tunnel(const struct connection *connection)
-{
-    const struct flow *flows = connection->tunnel.flows;
-
-    record_tunnel_closed(connection->client.app, &connection->client.host, flows[0].total,
-                         flows[1].total, connection->opened);
-}
-
 static void on_tunnel_closed(struct tunnel *tunnel)
 {
-    record_tunnel((struct connection *)tunnel);
     connection_free((struct connection *)tunnel);
 }
 
@@ -308,11 +323,10 @@ void connections_record_open(const struct broker *broker)
          each = LIST_NEXT(each, link)) {
         const struct client *client = &each->client;
 
-        if (each->opened > 0)
-            record_tunnel(each);
         for (struct request *r = LIST_FIRST(&client->requests); r; r = LIST_NEXT(r, link))
             if (r->admitted > 0)
                 record_request_ended(client->app, &r->host, &r->exchange, r->admitted);
+        record_end(each);
     }
 }
 
@@ -361,7 +375,8 @@ static void start_tunnel(struct connection *connection, struct stream *origin)
     struct stream *client = &connection->client.stream;
     struct tunnel *tunnel = &connection->tunnel;
 
-    connection->opened = ev_now(client->loop);
+    tunnel->meter = origin->meter;
+    tunnel->total.read = origin->in.length;
     tunnel->gate = check_hello;
     tunnel->client_has_closed = client_has_closed;
     tunnel->flows[0].charge.budget = tunnel->flows[1].charge.budget = client->charge.budget;
@@ -505,7 +520,9 @@ void connection_start(struct app *app, int fd, enum broker_port port)
     connection->client.app = app;
     connection->port = port;
     app->connection_count++;
-    app->broker->counters->connections++;
+    connection->opened = ev_now(app->broker->loop);
+    app->usage->connections++;
+    app->usage->accepted++;
     LIST_INSERT_HEAD(&app->broker->connections, connection, link);
     stream_init(stream, app->broker->loop, on_ready, connection);
     stream->charge.budget = &app->budget;
@@ -552,7 +569,7 @@ static const struct host *find_revoked(const struct connection *connection,
     return NULL;
 }
 
-void connections_revoke(struct app *app, const struct policy *before)
+void connections_reconsider(struct app *app, const struct policy *before)
 {
     for (struct connection *each = LIST_FIRST(&app->broker->connections), *next; each;
          each = next) {
@@ -569,6 +586,6 @@ void connections_revoke(struct app *app, const struct policy *before)
         }
         for (struct request *request = LIST_FIRST(&client->requests); request;
              request = LIST_NEXT(request, link))
-            request_revoke(request, before);
+            request_reconsider(request, before);
     }
 }

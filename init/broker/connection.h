@@ -14,5 +14,6 @@ void connections_abort(struct broker *broker);
 /* As the process ends: logs the tunnels and requests that its exit will end. */
 void connections_record_open(const struct broker *broker);
 
-/* Ends those of the app's connections and requests that only the policy `before` let through. */
-void connections_revoke(struct app *app, const struct policy *before);
+/* After a new configuration: ends the app's connections that only the policy `before` let through,
+ * and has the requests of the others reconsidered. */
+void connections_reconsider(struct app *app, const struct policy *before);

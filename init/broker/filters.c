@@ -53,21 +53,25 @@ static bool offers_compression(const char *name, const void *unused)
            field_name_reads_as(name, "sec-websocket-extensions");
 }
 
-/* What is compressed cannot be masked. */
-static void mask_credentials(struct outgoing *out)
+void filters_mask_credentials(struct filters *filters, const struct app *app,
+                              const struct host *host)
 {
-    const struct app *app = out->app;
-
-    if (!host_takes_credentials(app->policy, out->host))
-        return;
-    for (size_t i = 0; i < app->values->count; i++)
-        if (credential_is_for(&app->policy->sandbox.credentials[i], out->host))
-            mask_add(out->mask, app->values->items[i], app->stand_ins->items[i]);
     const struct strings *previous = &app->broker->config->credentials[app->index].previous;
-    for (size_t i = 0; i < previous->count; i++)
-        if (*previous->items[i] &&
-            credential_is_for(&app->policy->sandbox.credentials[i], out->host))
-            mask_add(out->mask, previous->items[i], app->stand_ins->items[i]);
+
+    for (size_t i = 0; i < app->values->count; i++) {
+        if (!credential_is_for(&app->policy->sandbox.credentials[i], host))
+            continue;
+        mask_add(&filters->mask, app->values->items[i], app->stand_ins->items[i]);
+        if (i < previous->count && *previous->items[i])
+            mask_add(&filters->mask, previous->items[i], app->stand_ins->items[i]);
+    }
+}
+
+/* What is compressed cannot be masked. */
+static void refuse_compression(struct outgoing *out)
+{
+    if (!host_takes_credentials(out->app->policy, out->host))
+        return;
     fields_remove(&out->head->fields, offers_compression, NULL);
     fields_add(&out->head->fields, "Accept-Encoding", "identity");
     if (head_is_grpc(out->head))
@@ -234,8 +238,8 @@ void filters_apply_to_request(struct filters *filters, const struct app *app,
                               const struct route *route, struct exchange *exchange)
 {
     static void (*const chain[])(struct outgoing *) = {
-        check_signature,  report_stale_stand_in, close_after_odd_body, upgrade_only_to_websocket,
-        mask_credentials, swap_credentials,      sign_again,           authenticate_to_proxy,
+        check_signature,    report_stale_stand_in, close_after_odd_body, upgrade_only_to_websocket,
+        refuse_compression, swap_credentials,      sign_again,           authenticate_to_proxy,
     };
     struct outgoing out = { app,
                             route,
@@ -246,6 +250,7 @@ void filters_apply_to_request(struct filters *filters, const struct app *app,
                             &filters->sigv4,
                             NULL };
 
+    filters_mask_credentials(filters, app, out.host);
     for (size_t i = 0; i < COUNT_OF(chain); i++)
         chain[i](&out);
 

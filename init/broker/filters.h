@@ -26,6 +26,10 @@ bool filters_need_body(const struct app *app, const struct host *host, const str
 void filters_apply_to_request(struct filters *filters, const struct app *app,
                               const struct route *route, struct exchange *exchange);
 
+/* Adds the host's credentials, as they now are, to what the reply is masked for. */
+void filters_mask_credentials(struct filters *filters, const struct app *app,
+                              const struct host *host);
+
 void filters_apply_to_head(struct filters *filters, struct head *head); /* interim or final */
 
 /* Rewrites the body so far, and the trailers at its end. The caller then takes all of the body. */

@@ -15,7 +15,7 @@ static void send_next(struct ev_loop *loop, ev_io *watcher, int events)
     struct question *question = TAILQ_FIRST(&broker->questions);
 
     (void)events;
-    while (question && question->is_sent)
+    while (question && (question->is_sent || question->answer != NOTE_ASK))
         question = TAILQ_NEXT(question, link);
     if (question)
         question->is_sent = record_note(question->app, NOTE_ASK, question->ticket, question->text);
@@ -76,6 +76,16 @@ struct question *question_ask(struct app *app, const struct rule *rule, const ch
     ev_timer_start(broker->loop, &question->deadline);
     ev_io_start(broker->loop, &broker->channel);
     return question;
+}
+
+void question_grant(struct question *question)
+{
+    if (question->answer != NOTE_ASK)
+        return;
+    if (question->is_sent)
+        record_note(question->app, NOTE_GRANTED, question->ticket, "");
+    question->answer = NOTE_APPROVED;
+    stream_wake(question->client);
 }
 
 void question_free(struct question *question)

@@ -24,4 +24,5 @@ void questions_take_answer(struct broker *broker, const struct note *note);
 /* `client` is woken when there is an answer. */
 struct question *question_ask(struct app *app, const struct rule *rule, const char *text,
                               struct stream *client);
-void question_free(struct question *question); /* Withdraws it if it is open. NULL is fine. */
+void question_grant(struct question *question); /* Approves it, and tells init. */
+void question_free(struct question *question);  /* Withdraws it if it is open. NULL is fine. */

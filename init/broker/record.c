@@ -45,7 +45,7 @@ void record_host_allowed(const struct app *app, const struct host *host, bool is
 
     json_bool(begin_event(&event, app, "navigate_allowed", host), "viaUpstreamProxy", is_chained);
     audit_end(&event);
-    app->broker->counters->allowed++;
+    app->usage->hosts_allowed++;
     note_decision(app, host, NULL, NULL);
 }
 
@@ -58,7 +58,7 @@ static void audit_host_denied(const struct app *app, const struct host *host, co
     if (reason)
         json_string(json, "reason", reason);
     audit_end(&event);
-    app->broker->counters->denied++;
+    app->usage->hosts_denied++;
 }
 
 void record_host_denied(const struct app *app, const struct host *host, const char *reason)
@@ -107,7 +107,7 @@ void record_lookup_denied(const struct app *app, const struct host *host, const 
     note_decision(app, &on_the_web, NULL, reason.data);
     record_missing(app, capability);
     record_trace(app, host, reason.data);
-    app->broker->counters->denied++;
+    app->usage->hosts_denied++;
 }
 
 void record_lookup_failed(const struct app *app, const struct host *host, const char *failure)
@@ -164,7 +164,7 @@ void record_request(const struct app *app, const struct host *host, const struct
     if (denial)
         json_string(json, "reason", denial);
     audit_end(&event);
-    app->broker->counters->denied += denial != NULL;
+    app->usage->requests_denied += denial != NULL;
     note_decision(app, host, head, denial);
 }
 
@@ -190,14 +190,16 @@ void record_request_ended(const struct app *app, const struct host *host,
     end_with_duration(&event, app, began);
 }
 
-void record_tunnel_closed(const struct app *app, const struct host *host, uint64_t sent,
-                          uint64_t received, ev_tstamp began)
+void record_closed(const struct app *app, const struct host *host, uint64_t sent, uint64_t received,
+                   ev_tstamp began)
 {
     struct event event;
 
     if (audit_file() < 0)
         return;
-    struct json *json = begin_event(&event, app, "tunnel_closed", host);
+    struct json *json =
+        host ? begin_event(&event, app, "tunnel_closed", host)
+             : audit_begin_from(&event, BROKER_NAME, "connection_closed", app->policy->name);
     json_number(json, "bytesSent", (int64_t)sent);
     json_number(json, "bytesReceived", (int64_t)received);
     end_with_duration(&event, app, began);
@@ -229,7 +231,7 @@ void record_github_request(const struct app *app, const struct egress_query *que
     json_bytes(json, "path", path, smaller(strlen(path), LOGGED_MAX));
     json_bytes(json, "requested", scope, smaller(strlen(scope), LOGGED_MAX));
     audit_end(&event);
-    app->broker->counters->denied += !is_allowed;
+    app->usage->requests_denied += !is_allowed;
 
     AUTO_FREE char *line = xformat("%.32s " GITHUB_HOST "%.*s: %.256s", query->method,
                                    (int)smaller(strcspn(path, "?"), LOGGED_MAX), path, scope);
@@ -244,7 +246,7 @@ void record_github_connect_denied(const struct app *app, const struct host *host
     json_string(audit_begin_from(&event, GITHUB_BROKER_NAME, "connect_denied", app->policy->name),
                 "host", host->name);
     audit_end(&event);
-    app->broker->counters->denied++;
+    app->usage->hosts_denied++;
 }
 
 void record_refusal(struct broker *broker, const struct app *app, const char *reason)
@@ -255,7 +257,10 @@ void record_refusal(struct broker *broker, const struct app *app, const char *re
         audit_begin_from(&event, BROKER_NAME, "connection_refused", app ? app->policy->name : NULL),
         "reason", reason);
     audit_end(&event);
-    broker->counters->denied++;
+    if (app)
+        app->usage->refused++;
+    else
+        broker->counters->strangers++;
 }
 
 void record_wait(struct app *app)

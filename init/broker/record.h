@@ -18,8 +18,9 @@ void record_request(const struct app *app, const struct host *host, const struct
 /* For the audit log's file alone. `began` is a time of the loop, and a status of 0 is no reply. */
 void record_request_ended(const struct app *app, const struct host *host,
                           const struct exchange *exchange, ev_tstamp began);
-void record_tunnel_closed(const struct app *app, const struct host *host, uint64_t sent,
-                          uint64_t received, ev_tstamp began);
+/* `host` is NULL for a connection that was no tunnel, whose requests each name their own. */
+void record_closed(const struct app *app, const struct host *host, uint64_t sent, uint64_t received,
+                   ev_tstamp began);
 
 void record_unusable_credential(const struct app *app, const struct host *host, const char *field,
                                 const char *reason);

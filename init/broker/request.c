@@ -275,7 +275,7 @@ static void forward(struct request *request, struct origin *origin, const struct
 {
     if (!request->is_filtered)
         filters_apply_to_request(&request->filters, app_of(request), route, &request->exchange);
-    request->is_filtered = true;
+    request->is_filtered = request->client->has_forwarded = true;
     request->origin = origin;
     request->peer = origin_route(origin)->peer;
     origin_begin(origin, &request->exchange);
@@ -326,6 +326,7 @@ static void connect_onward(struct request *request)
         origin_pool_clear(&client->origins, &client->app->origins);
         request->dial = dial_start(&route, client->app->broker->upstream.credentials,
                                    &client->stream, &client->app->turns);
+        request->dial->stream.meter = &client->app->usage->origins;
         enter(request, REQUEST_DIALING);
     }
 }
@@ -366,6 +367,7 @@ static void admit(struct request *request)
         enter(request, REQUEST_INSPECTED);
         return;
     }
+    app_of(request)->usage->requests_allowed += !request->is_tunnel;
     request->admitted = request->is_tunnel ? 0 : ev_now(app_of(request)->broker->loop);
     if (!request->is_tunnel && (host_has_request_rules(policy, &request->host) ||
                                 host_takes_credentials(policy, &request->host)))
@@ -600,14 +602,8 @@ bool is_revoked(const struct policy *before, const struct policy *now,
            (decide_address(before, peer) && !decide_address(now, peer));
 }
 
-void request_revoke(struct request *request, const struct policy *before)
+static void end_revoked(struct request *request)
 {
-    struct egress_query query = query_for(request);
-
-    query.host_is_approved = false;
-    if (request->phase == REQUEST_NEW || request->phase == REQUEST_ANSWERED ||
-        !is_revoked(before, policy_of(request), &query, &request->peer))
-        return;
     stream_wake(&request->client->stream);
     if (!request->exchange.reply.head.status) {
         deny_host(request, REVOKED);
@@ -617,6 +613,22 @@ void request_revoke(struct request *request, const struct policy *before)
     exchange_fail(&request->exchange, REVOKED);
     request->exchange.upload_is_over = true;
     enter(request, REQUEST_NEW);
+}
+
+void request_reconsider(struct request *request, const struct policy *before)
+{
+    struct egress_query query = query_for(request);
+
+    query.host_is_approved = false;
+    if (request->phase == REQUEST_NEW || request->phase == REQUEST_ANSWERED)
+        return;
+    if (is_revoked(before, policy_of(request), &query, &request->peer))
+        end_revoked(request);
+    else if (request->is_filtered)
+        filters_mask_credentials(&request->filters, app_of(request), &request->host);
+    else if (request->phase == REQUEST_ASKING && request->question->subject == SUBJECT_HOST &&
+             decide_host(policy_of(request), &request->host).effect == EFFECT_ALLOW)
+        question_grant(request->question);
 }
 
 void request_wake_origin(struct request *request)

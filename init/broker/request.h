@@ -18,6 +18,7 @@ struct client {
     bool is_inspected; /* Its requests come out of that tunnel. */
     bool host_is_logged;
     bool is_multiplexed;
+    bool has_forwarded; /* a request */
 
     /* Its requests wait for the first dial, whose origin may be able to serve them all. */
     size_t dial_count;
@@ -76,7 +77,10 @@ void request_wake_origin(struct request *request);
  * although it was not. */
 bool is_revoked(const struct policy *before, const struct policy *now,
                 const struct egress_query *query, const struct address *peer);
-void request_revoke(struct request *request, const struct policy *before); /* if it is */
+
+/* After a new configuration: ends the request if it is revoked, lets it go on if it was waiting for
+ * a host that is now granted, and masks new credentials in the rest of its reply. */
+void request_reconsider(struct request *request, const struct policy *before);
 
 /* Each replaces whatever reply there was. Only request_deny() writes to the log. */
 void request_answer(struct request *request, unsigned status, const char *type, const char *body);

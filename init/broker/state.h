@@ -18,6 +18,7 @@ struct app {
     struct broker *broker;
     size_t index;
     const struct policy *policy;
+    struct broker_usage *usage;
     const struct strings *values, *stand_ins; /* one of each for each credential */
     size_t spooled;                           /* bytes of its bodies that wait to be signed */
     struct address_pool *pool;                /* NULL if there are no direct connections */

@@ -79,6 +79,7 @@ void stream_fill(struct stream *stream)
 
         if (n < 0 && !stream->tls)
             n = -errno;
+        meter_add(stream->meter, 0, n > 0 ? (size_t)n : 0);
         if (n > 0)
             text_add(&stream->in, buffer, (size_t)n);
         else if (n != -EAGAIN)
@@ -109,6 +110,7 @@ bool stream_flush(struct stream *stream)
         stream->was_reset |= n == -ECONNRESET;
         done += n > 0 ? (size_t)n : 0;
     }
+    meter_add(stream->meter, done, 0);
     text_drop(&stream->out, stream->write_closed ? stream->out.length : done);
     return stream->out.length == 0;
 }

@@ -22,6 +22,7 @@ struct stream {
     struct tls *tls;
     struct text in, out;
     struct charge charge; /* Its owner sets the budget, if any, before there is a socket. */
+    struct meter *meter;  /* or NULL; it counts what is inside TLS */
     bool is_busy;         /* Its last read was a large one. */
     enum ending ending;   /* of the input */
     bool was_reset;       /* A write took the error, so the input will seem to end cleanly. */

@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "bus/server.h"
+#include "init/os/budget.h"
 #include "policy/policy.h"
 
 #define HELPER_CONFIG  0
@@ -27,6 +28,7 @@ enum note_kind {
     NOTE_CONFIGURE, /* to any helper, with a memory file: a configuration to replace its own */
     NOTE_ALLOWED,   /* to init, while an operator watches: `text` is a decision */
     NOTE_REFUSED,
+    NOTE_GRANTED, /* to init: a new grant has answered the question */
 };
 
 /* The only message. PID 1 reads nothing of any other size from a helper. */
@@ -37,13 +39,21 @@ struct note {
     char text[NOTE_TEXT_MAX];
 };
 
-/* In a memory file that helpers map and init reads for --status. */
+/* What one app has had of the broker. */
+struct broker_usage {
+    uint64_t connections; /* open now */
+    uint64_t accepted, refused;
+    uint64_t hosts_allowed, hosts_denied;
+    uint64_t requests_allowed, requests_denied;
+    struct meter origins;
+};
+
+/* In a memory file that helpers map and init reads, so the counts outlast a helper. */
 struct counters {
     struct bus_counters bus;
     struct bus_usage bus_apps[APPS_MAX];
     struct broker_counters {
-        uint64_t connections; /* open now */
-        uint64_t allowed;
-        uint64_t denied;
+        struct broker_usage apps[APPS_MAX];
+        uint64_t strangers; /* connections that came from no app */
     } broker;
 };

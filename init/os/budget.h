@@ -4,11 +4,26 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 struct budget {
     size_t memory, memory_max;
     size_t descriptors, descriptors_max;
 };
+
+/* The bytes that we have written to one or more sockets, and read from them. */
+struct meter {
+    uint64_t written, read;
+};
+
+/* `meter` may be NULL. */
+static inline void meter_add(struct meter *meter, size_t written, size_t read)
+{
+    if (meter) {
+        meter->written += written;
+        meter->read += read;
+    }
+}
 
 /* It lives in the object that it pays for. With no budget, nothing is counted and nothing is short.
  */

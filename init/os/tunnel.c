@@ -91,6 +91,14 @@ static bool has_bytes_to_send(const struct tunnel *tunnel, const struct flow *fl
     return (flow->held.length || flow->piped) && !is_gated(tunnel, flow);
 }
 
+static void count(struct tunnel *tunnel, const struct flow *flow, size_t taken, size_t sent)
+{
+    size_t written = flow == tunnel->flows ? sent : 0, read = flow == tunnel->flows ? 0 : taken;
+
+    meter_add(&tunnel->total, written, read);
+    meter_add(tunnel->meter, written, read);
+}
+
 /* Returns whether all that the flow held has gone. */
 static bool send_on(struct tunnel *tunnel, struct flow *flow)
 {
@@ -101,7 +109,7 @@ static bool send_on(struct tunnel *tunnel, struct flow *flow)
     if (n < 0 && errno == EAGAIN)
         return false;
     flow->has_moved = true;
-    flow->total += n > 0 ? (uint64_t)n : 0;
+    count(tunnel, flow, 0, n > 0 ? (size_t)n : 0);
     if (n < 0) {
         /* What the peer sent before it stopped listening, such as an early reply, still counts. */
         tunnel->broken |= errno != EPIPE;
@@ -140,6 +148,7 @@ static bool take_in(struct tunnel *tunnel, struct flow *flow)
         return_pipe(tunnel->loop, flow);
         return false;
     }
+    count(tunnel, flow, (size_t)n, 0);
     if (splicing) {
         flow->piped = (size_t)n;
     } else {
@@ -150,7 +159,7 @@ static bool take_in(struct tunnel *tunnel, struct flow *flow)
 
         tunnel->broken |= sent < 0 && errno == ECONNRESET;
         sent = sent < 0 ? 0 : sent;
-        flow->total += (uint64_t)sent;
+        count(tunnel, flow, 0, (size_t)sent);
         if (sent < n)
             text_add(&flow->held, buffer + sent, (size_t)(n - sent));
     }

@@ -19,7 +19,6 @@ struct flow {
     struct text held;
     int pipe[2];
     size_t piped;
-    uint64_t total; /* of the bytes passed on */
     struct charge charge;
     bool is_bulk, at_end, done, has_moved, is_abortive;
 };
@@ -29,6 +28,7 @@ struct tunnel {
     struct flow flows[2]; /* from the client, and to it */
     ev_timer probe;
     bool broken;
+    struct meter total, *meter; /* Both count the origin's socket; the second may be NULL. */
 
     /* If set, the client's bytes are held until this lets them through. The other way is open. */
     enum gate (*gate)(struct tunnel *tunnel, const struct text *first_bytes);
@@ -37,8 +37,8 @@ struct tunnel {
     void (*closed)(struct tunnel *tunnel);
 };
 
-/* Takes over both sockets. `tunnel` is zeroed, except that it may have callbacks, held bytes and a
- * budget. `closed` may be called before this returns. */
+/* Takes over both sockets. `tunnel` is zeroed, except that it may have callbacks, held bytes, a
+ * meter and a budget. `closed` may be called before this returns. */
 void tunnel_start(struct tunnel *tunnel, struct ev_loop *loop, int client, int origin,
                   void (*closed)(struct tunnel *));
 void tunnel_abort(struct tunnel *tunnel); /* Resets both sockets, and calls `closed`. */

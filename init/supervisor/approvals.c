@@ -11,6 +11,8 @@
 /* How long a question waits without its client, and then an approval for the retry. */
 #define RETRY_PATIENCE 600.0
 
+#define HOST_PREFIX "network:host:"
+
 struct question {
     uint64_t id;
     size_t app;
@@ -184,6 +186,30 @@ void approvals_withdraw(int fd, uint64_t ticket)
             lose_client(questions[i], NOTE_WITHDRAW);
 }
 
+void approvals_granted(int fd, uint64_t ticket)
+{
+    for (size_t i = question_count; i-- > 0;)
+        if (questions[i]->fd == fd && questions[i]->ticket == ticket)
+            resolve(questions[i], NOTE_APPROVED);
+}
+
+/* A wildcard in a name does not reach other ports than the usual two. */
+static bool covers(const char *capability, const char *request)
+{
+    if (!starts_with(capability, HOST_PREFIX) || !glob_match(capability, request))
+        return false;
+    return strchr(capability + strlen(HOST_PREFIX), ':') ||
+           !strchr(request + strlen(HOST_PREFIX), ':');
+}
+
+void approvals_close_covered(size_t app, const char *capability)
+{
+    for (size_t i = question_count; i-- > 0;)
+        if (questions[i]->fd < 0 && questions[i]->app == app && !questions[i]->is_approved &&
+            covers(capability, questions[i]->request))
+            resolve(questions[i], NOTE_APPROVED);
+}
+
 static void approve_for_always(size_t app, const char *text, struct json *json)
 {
     strings_add(&always[app], text);
@@ -192,7 +218,7 @@ static void approve_for_always(size_t app, const char *text, struct json *json)
     for (size_t i = question_count; i-- > 0;)
         if (is_about(questions[i], app, request))
             resolve(questions[i], NOTE_APPROVED);
-    if (apps[app].boundary.policy->asks && starts_with(request, "network:host:")) {
+    if (apps[app].boundary.policy->asks && starts_with(request, HOST_PREFIX)) {
         json_string(json, "app", apps[app].name);
         json_string(json, "grant", request);
     }

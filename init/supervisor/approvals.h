@@ -17,6 +17,11 @@ void approvals_ask(size_t app, const char *request, int fd, uint64_t ticket,
                    answer_function *answer, bool from_broker);
 void approvals_withdraw(int fd, uint64_t ticket);
 
+/* A new grant answers questions. The broker tells which of those that it waits for; the ones with
+ * no client are closed by their spelling, which permits nothing. */
+void approvals_granted(int fd, uint64_t ticket);
+void approvals_close_covered(size_t app, const char *capability);
+
 /* Returns false if no such request is waiting. Otherwise writes a map, whose `grant` is there if
  * the operator is to grant that capability to `app`. */
 bool approvals_answer(uint64_t id, bool approved, bool remember, struct json *json);

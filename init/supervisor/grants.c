@@ -215,6 +215,16 @@ static bool is_remote(struct text *refusal)
     return running->plan->remote_broker;
 }
 
+/* Such a rule still binds, and only the broker can tell which questions are its. */
+static bool asks_by_rule(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->sandbox.rule_count; i++)
+        if (policy->sandbox.rules[i].subject == SUBJECT_HOST &&
+            policy->sandbox.rules[i].effect == EFFECT_ASK)
+            return true;
+    return false;
+}
+
 bool grants_add(size_t app, const char *capability, double seconds, struct text *refusal)
 {
     if (is_remote(refusal))
@@ -234,6 +244,8 @@ bool grants_add(size_t app, const char *capability, double seconds, struct text 
         ev_timer_start(timers, &change->expiry);
     }
     record("capability_granted", "granted", app, capability, seconds);
+    if (!asks_by_rule(booted_policy(app)))
+        approvals_close_covered(app, capability);
     return true;
 }
 

@@ -80,6 +80,8 @@ static bool read_note(const struct helper_service *helper)
         approvals_ask(note.app, note.text, helper->channel, note.ticket, answer_broker, true);
     else if (note.kind == NOTE_WITHDRAW)
         approvals_withdraw(helper->channel, note.ticket);
+    else if (note.kind == NOTE_GRANTED)
+        approvals_granted(helper->channel, note.ticket);
     else if (note.kind == NOTE_ALLOWED || note.kind == NOTE_REFUSED)
         watchers_tell(note.kind == NOTE_ALLOWED ? WATCH_ALLOWED : WATCH_DENIED, apps[note.app].name,
                       0, "%s", note.text);

@@ -60,6 +60,22 @@ static bool write_services(struct json *json)
     return healthy;
 }
 
+static void write_broker(struct json *json, const struct broker_counters *counters)
+{
+    uint64_t connections = 0, allowed = 0, denied = counters->strangers;
+
+    for (const struct broker_usage *app = counters->apps; app < counters->apps + APPS_MAX; app++) {
+        connections += app->connections;
+        allowed += app->hosts_allowed;
+        denied += app->hosts_denied + app->requests_denied + app->refused;
+    }
+    json_open_map(json, "broker");
+    json_number(json, "connections", (int64_t)connections);
+    json_number(json, "allowed", (int64_t)allowed);
+    json_number(json, "denied", (int64_t)denied);
+    json_close(json);
+}
+
 void status_write(struct json *json, const struct supervisor *supervisor)
 {
     struct counters counters;
@@ -78,11 +94,7 @@ void status_write(struct json *json, const struct supervisor *supervisor)
     json_number(json, "dropped", (int64_t)counters.bus.dropped);
     json_number(json, "denied", (int64_t)counters.bus.denied);
     json_close(json);
-    json_open_map(json, "broker");
-    json_number(json, "connections", (int64_t)counters.broker.connections);
-    json_number(json, "allowed", (int64_t)counters.broker.allowed);
-    json_number(json, "denied", (int64_t)counters.broker.denied);
-    json_close(json);
+    write_broker(json, &counters.broker);
     grants_write(json, "changes");
     json_number(json, "pending", (int64_t)approvals_count());
     json_bool(json, "healthy", healthy && !supervisor->stopping);

@@ -9,7 +9,7 @@ import pytest
 
 from harness import at_abi, attempt, eventually
 from harness.apps import shell_app
-from harness.broker import API, GRANT
+from harness.broker import API, GRANT, NO_DELETE, parse_env
 from harness.bus import PUBLISH, SUBSCRIBE, Bus, frame
 from harness.mocks import Reply
 
@@ -184,7 +184,10 @@ def test_it_has_each_replys_status_and_each_tunnels_bytes_and_duration(box, lab)
         head -c 100000 /dev/zero | curl -so /dev/null --proxytunnel --data-binary @- http://{API}/
     """
     assert "request_ended" not in box.sh(script, "--audit-log", LOG).ok().err
-    request, tunnel = (each for each in records(box) if "durationMs" in each)
+    ended = {each["event"]: each for each in records(box) if "durationMs" in each}
+    request, plain, tunnel = ended.values()
+    assert plain["event"] == "connection_closed" and 50 < plain["bytesSent"] < 500
+    assert 0 < plain["bytesReceived"] - 3_000_000 < 500
     assert (request["event"], request["path"], request["status"]) == (
         "request_ended",
         "/plain",
@@ -205,4 +208,18 @@ def test_what_is_still_open_when_the_container_stops_is_recorded_too(box, lab):
     lab.running.stop()
     ended = {each["event"]: each for each in records(box) if "durationMs" in each}
     assert (ended["tunnel_closed"]["bytesSent"], ended["request_ended"]["status"]) == (6, 0)
+    assert ended["tunnel_closed"]["bytesReceived"] == 0
     tunnel.close(), request.close()
+
+
+def test_an_inspected_tunnel_is_recorded_with_the_bytes_inside_its_tls(box, lab):
+    lab.tls_origin()
+    lab.manifest(GRANT, rules=NO_DELETE)
+    lab.running = box.idle("--audit-log", LOG)
+    lab.env = parse_env(lab.running.ask("--exec", "env", "-0").ok().out)
+    request = "GET / HTTP/1.1\r\nConnection: close\r\n\r\n"
+    reply = lab.tls().send(request).reader.read()
+    lab.running.stop()
+    (closed,) = (each for each in records(box) if each["event"] == "tunnel_closed")
+    assert (closed["host"], closed["port"]) == (API, 443) and "durationMs" in closed
+    assert (closed["bytesSent"], closed["bytesReceived"]) == (len(request), len(reply))

@@ -120,7 +120,7 @@ static void refuse_requests(struct client *client, const uint8_t *data, size_t s
     struct broker broker = { .loop = client->stream.loop,
                              .counters = &(struct broker_counters){ 0 },
                              .config = &(struct broker_config){ .can_ask = false } };
-    struct app app = { .broker = &broker, .policy = policy };
+    struct app app = { .broker = &broker, .policy = policy, .usage = broker.counters->apps };
 
     app.budget.memory_max = SIZE_MAX / 2;
     turns_init(&app.turns, broker.loop, &app.budget);
@@ -135,7 +135,7 @@ static void refuse_requests(struct client *client, const uint8_t *data, size_t s
         continue;
     http2_server_free(server);
     client->app = NULL;
-    HOLDS(app.stream_count == 0 && app.budget.memory == 0 && broker.counters->allowed == 0);
+    HOLDS(app.stream_count == 0 && app.budget.memory == 0 && app.usage->hosts_allowed == 0);
 }
 
 void fuzz_http2(const uint8_t *data, size_t size)

@@ -70,7 +70,7 @@ static int tear_down(void **state)
 {
     (void)state;
     broker_free(rig.broker);
-    assert_int_equal(rig.counters.connections, 0);
+    assert_int_equal(rig.counters.apps->connections, 0);
     assert_false(ev_run(rig.loop, EVRUN_NOWAIT));
     ev_loop_destroy(rig.loop);
     policy_free(rig.app.policy);
@@ -177,7 +177,7 @@ static void each_front_end_opens_the_same_tunnel(void **state)
     expect_bytes(socks, "\5\0", 2);
     dprintf(second, "by socks");
     expect(socks, "by socks");
-    assert_int_equal(rig.counters.allowed, 2);
+    assert_int_equal(rig.counters.apps->hosts_allowed, 2);
 }
 
 static void a_new_configuration_ends_only_what_it_takes_away(void **state)
