@@ -3,8 +3,10 @@
 import os
 import signal
 
+import pytest
+
 from harness import MOCK_RANGE, Network, eventually
-from harness.broker import API, GRANT, OTHER
+from harness.broker import API, GITHUB, GRANT, OTHER, Client
 
 SPARE = "network:host:spare.test"
 
@@ -45,6 +47,33 @@ def test_on_a_private_range_behind_an_upstream_proxy(lab):
     proxy.send("HTTP/1.1 200 OK\r\n\r\n")
     assert client.head().status == 200
     assert_relies_on(lab.running, MOCK_RANGE, lambda: proxy.send("x") and client.reader.read(1))
+
+
+@pytest.mark.parametrize("has_replied", [False, True])
+def test_on_a_github_scope_and_no_other(lab, has_replied):
+    accept, tls = lab.listen(443), lab.authority.server(GITHUB)
+    running = lab.boot("github:read:repos", "github:read:user").running
+
+    def begin(path):
+        client = lab.tls(GITHUB).ask(path)
+        origin = Client(tls.wrap_socket(accept().socket, server_side=True))
+        origin.read_head()
+        return client, origin
+
+    (revoked, revoked_origin), (kept, kept_origin) = begin("/repos/a/b"), begin("/user")
+    head = "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n"
+    if has_replied:
+        revoked_origin.send(f"{head}a\n")
+        reply = revoked.head()
+        assert reply.readline() == b"a\n"
+    running.ask("--revoke", "github:read:repos").ok()
+    if has_replied:
+        with pytest.raises(OSError):
+            reply.read()
+    else:
+        assert revoked.reply().status == 403
+    kept_origin.send(f"{head}a\nb\n")
+    assert kept.reply().text == "a\nb\n"
 
 
 def test_no_client_is_served_under_a_configuration_that_a_waiting_one_replaces(lab):

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from harness import MOCK_RANGE, Box, eventually
-from harness.broker import API, APP_UID, DENIED, GITHUB, GRANT, OTHER
+from harness.broker import API, APP_UID, DENIED, GITHUB, GRANT, OTHER, Client
 from harness.mocks import echo
 from harness.terminal import Terminal
 
@@ -187,6 +187,40 @@ def test_a_question_outlives_its_client_and_the_retry_passes_once(lab):
     assert question(running)["request"] == GRANT
 
 
+@pytest.mark.parametrize("grant", [GRANT, "network:host:*.example.com"])
+def test_a_grant_answers_the_questions_that_it_covers(lab, grant):
+    lab.running = running = asking(lab)
+
+    def pending():
+        listed = running.ask("--pending", "--json").json()
+        return sorted((each["request"], each["secondsLeft"] > 60) for each in listed)
+
+    gone = [lab.connect().ask(f"http://{host}/") for host in (API, f"{API}:81")]
+    waiting = [lab.connect().ask(f"http://{host}/") for host in (API, DENIED)]
+    eventually(lambda: len(pending()) == 4)
+    for client in gone:
+        client.close()
+    eventually(lambda: sum(has_left for _, has_left in pending()) == 2)
+    running.ask("--grant", grant).ok()
+    assert waiting[0].reply().status == 200
+    assert pending() == [(f"{GRANT}:81", True), (f"network:host:{DENIED}", False)]
+
+    running.ask("--revoke", grant).ok()
+    waiting.append(lab.connect().ask(f"http://{API}/"))
+    eventually(lambda: (GRANT, False) in pending(), "a new question")
+
+
+def test_a_grant_answers_no_question_of_a_rule_or_about_another_port(lab):
+    lab.running = running = asking(lab, rules=[{"effect": "ask", "host": OTHER}])
+    clients = [lab.connect().ask(f"http://{host}/") for host in (API, OTHER)]
+    eventually(lambda: running.ask("--status", "--json").json()["pending"] == 2)
+    for capability in (f"{GRANT}:443", MORE):
+        running.ask("--grant", capability).ok()
+    running.ask("--grant", f"{GRANT}:80").ok()
+    assert clients[0].reply().status == 200
+    assert question(running)["request"] == MORE
+
+
 def test_a_grant_that_runs_out_takes_its_approval_with_it(lab):
     lab.running = running = asking(lab)
     client = lab.connect().ask(f"http://{API}/")
@@ -311,6 +345,24 @@ def test_reload_changes_a_key_behind_the_same_stand_in(keyed, box, new):
     sent = lab.seen[-1].headers["Authorization"].split()[1]
     assert base64.b64decode(sent).decode() == f"u:{new}" and "x-old" in reply.text
     assert not any(secret in reply.text + lab.running.err for secret in (KEY, new, sent))
+
+
+def test_a_reply_that_is_open_at_a_reload_is_masked_for_both_keys(lab, box):
+    new, accept = "sk-Another" + "0123456789" * 3, lab.listen(443)
+    box.write(SECRETS, f"API_KEY={KEY}\n", mode=0o600)
+    tls = lab.authority.server(API)
+    lab.boot(GRANT, env={"BERTH_SECRETS_FILE": SECRETS}, credentials={"API_KEY": [API]})
+    client = lab.tls().ask("/events")
+    origin = Client(tls.wrap_socket(accept().socket, server_side=True))
+    origin.read_head()
+    origin.send("HTTP/1.1 200 OK\r\n\r\nfirst\n")
+    reply = client.head()
+    assert reply.readline() == b"first\n"
+    box.write(SECRETS, f"API_KEY={new}\n", mode=0o600)
+    lab.running.ask("--reload").ok()
+    origin.send(f"{KEY} {new[:20]}").send(f"{new[20:]}\n")
+    stand_in = lab.env["API_KEY"]
+    assert reply.readline().decode().split() == [stand_in, stand_in.ljust(len(new), "x")]
 
 
 @pytest.mark.parametrize(
