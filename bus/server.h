@@ -19,8 +19,13 @@ struct bus_counters {
     uint64_t denied;
 };
 
+struct bus_traffic {
+    uint64_t published, delivered, dropped, denied;
+};
+
 /* What one user has of the bus. It outlasts a bus that dies, and then shows what was lost. */
 struct bus_usage {
+    struct bus_traffic traffic; /* its share of the counters above */
     uint32_t connections, subscriptions;
     uint32_t subscriptions_lost; /* The bus clears it once the user has as many again. */
     bool is_cut_off;             /* It had a connection that it will never make again. */

@@ -3,8 +3,8 @@
 
 _agent_init() {
     local flags='--containment --exec --learn --check-policy --compile-policy --describe --why
-        --doctor --status --rpc --publish --subscribe --pending --approve --reject --serve-egress
-        --help --version --policy --manifest --allow --hide --user --env --proxy-only --best-effort
+        --doctor --status --metrics --rpc --publish --subscribe --pending --approve --reject
+        --serve-egress --help --version --policy --manifest --allow --hide --user --env --proxy-only --best-effort
         --grace --memory
         --timeout --max-output --spill --services --audit-log --log-format --trace-denials --app -o --strict
         --always --quiet --json
@@ -30,13 +30,13 @@ _agent_init() {
         --log-format) offer=(-W 'berth text') ;;
         --with) offer=(-W 'git ssh-agent') ;;
         --env) offer=(-e) ;;
-        --allow | --why)
+        --allow | --why | --grant | --revoke)
             compopt -o nospace 2>/dev/null
             offer=(-W "$kinds")
             [[ $word =~ ^filesystem:(read|write): ]] && return # Bash completes the path.
             ;;
         --rpc | --publish | --subscribe | --approve | --reject | --user | --grace | --timeout | \
-            --memory | --max-output | --app)
+            --memory | --max-output | --app | --for)
             compopt +o default 2>/dev/null
             return
             ;;

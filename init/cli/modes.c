@@ -58,6 +58,7 @@ static const struct {
     [MODE_WHY] = { .answer = mode_why },
     [MODE_DOCTOR] = { .answer = mode_doctor },
     [MODE_STATUS] = { .answer = mode_status },
+    [MODE_METRICS] = { .answer = mode_metrics },
     [MODE_RPC] = { .answer = mode_rpc },
     [MODE_PUBLISH] = { .answer = mode_publish },
     [MODE_SUBSCRIBE] = { .answer = mode_subscribe },

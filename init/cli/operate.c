@@ -113,6 +113,17 @@ int mode_status(const struct invocation *invocation)
     return healthy ? EXIT_YES : EXIT_NO;
 }
 
+int mode_metrics(const struct invocation *invocation)
+{
+    AUTO_NODE struct node *metrics = client_ask(&(struct query){ .verb = CONTROL_METRICS });
+    struct page page = { .fd = STDOUT_FILENO };
+
+    (void)invocation;
+    text_puts(&page.text, metrics->text ? metrics->text : "");
+    page_print(&page);
+    return EXIT_YES;
+}
+
 int mode_pending(const struct invocation *invocation)
 {
     AUTO_NODE struct node *list = client_ask(&(struct query){ .verb = CONTROL_PENDING });

@@ -16,6 +16,7 @@ enum mode_id {
     MODE_WHY,
     MODE_DOCTOR,
     MODE_STATUS,
+    MODE_METRICS,
     MODE_RPC,
     MODE_PUBLISH,
     MODE_SUBSCRIBE,

@@ -25,6 +25,7 @@ enum control_verb {
     CONTROL_RELOAD,
     CONTROL_WATCH,       /* After the reply come watch_events, until either side hangs up. */
     CONTROL_EXEC_EXITED, /* with the exit code as `id` */
+    CONTROL_METRICS,     /* The reply is one string. */
     CONTROL_VERB_COUNT,
 };
 

@@ -29,7 +29,8 @@ static struct ev_loop *timers;
 static const struct app *apps;
 static struct question **questions;
 static size_t question_count;
-static struct strings *always; /* for each app */
+static struct strings *always;                        /* for each app */
+static uint64_t tally[APPS_MAX][NOTE_UNANSWERED + 1]; /* of what is recorded */
 static uint64_t last_id;
 
 void approvals_open(struct ev_loop *loop, const struct plan *plan)
@@ -57,6 +58,7 @@ static void record(const struct question *question, enum note_kind outcome)
     json_number(json, "id", (int64_t)question->id);
     json_string(json, "request", question->request);
     audit_end(&event);
+    tally[question->app][outcome]++;
     watchers_tell(outcome == NOTE_ASK ? WATCH_ASKED : WATCH_ANSWERED, app, question->id, "%s%s",
                   names[outcome].word, question->request);
 }
@@ -272,6 +274,21 @@ size_t approvals_count(void)
     for (size_t i = 0; i < question_count; i++)
         count += !questions[i]->is_approved;
     return count;
+}
+
+struct question_counts approvals_counts(size_t app)
+{
+    struct question_counts counts = {
+        .asked = tally[app][NOTE_ASK],
+        .approved = tally[app][NOTE_APPROVED],
+        .rejected = tally[app][NOTE_REJECTED],
+        .unanswered = tally[app][NOTE_UNANSWERED],
+        .withdrawn = tally[app][NOTE_WITHDRAW],
+    };
+
+    for (size_t i = 0; i < question_count; i++)
+        counts.pending += questions[i]->app == app && !questions[i]->is_approved;
+    return counts;
 }
 
 void approvals_write(struct json *json)

@@ -8,6 +8,10 @@
 
 #define EVERY_TICKET UINT64_MAX
 
+struct question_counts {
+    uint64_t asked, pending, approved, rejected, unanswered, withdrawn;
+};
+
 typedef void answer_function(int fd, uint64_t ticket, size_t app, enum note_kind answer);
 
 void approvals_open(struct ev_loop *loop, const struct plan *plan);
@@ -33,4 +37,5 @@ void approvals_write_always(struct json *json, const char *key, size_t app);
 bool approvals_forget(size_t app, const char *request);
 
 size_t approvals_count(void);
+struct question_counts approvals_counts(size_t app);
 void approvals_write(struct json *json);

@@ -17,6 +17,7 @@
 #include "init/supervisor/denials.h"
 #include "init/supervisor/grants.h"
 #include "init/supervisor/helpers.h"
+#include "init/supervisor/metrics.h"
 #include "init/supervisor/status.h"
 #include "init/supervisor/watchdog.h"
 #include "init/supervisor/watchers.h"
@@ -175,6 +176,15 @@ static void write_status(struct json *json, const struct call *call)
     status_write(json, control.supervisor);
 }
 
+static void write_metrics(struct json *json, const struct call *call)
+{
+    AUTO_TEXT struct text metrics = { 0 };
+
+    (void)call;
+    metrics_write(&metrics, control.supervisor);
+    json_string(json, NULL, metrics.data);
+}
+
 static void write_pending(struct json *json, const struct call *call)
 {
     (void)call;
@@ -262,6 +272,7 @@ static const struct {
     void (*write)(struct json *, const struct call *);
 } verbs[CONTROL_VERB_COUNT] = {
     [CONTROL_STATUS] = { .write = write_status },
+    [CONTROL_METRICS] = { .write = write_metrics },
     [CONTROL_DESCRIBE] = { .handle = handle_describe },
     [CONTROL_EXEC] = { .handle = handle_exec },
     [CONTROL_EXEC_EXITED] = { .handle = handle_exec_exited },

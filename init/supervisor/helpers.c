@@ -147,6 +147,7 @@ static void add(enum helper_id id)
     must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), "make a socket pair");
     *helper = (struct helper_service){
         .service = { .name = helper_types[id].name,
+                     .is_helper = true,
                      .restart = RESTART_ALWAYS,
                      .become = become_helper,
                      .exited = withdraw_questions,

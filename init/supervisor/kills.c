@@ -25,6 +25,7 @@ static struct {
     size_t counter_count;
     ev_io changes;
     struct kills all;
+    uint64_t counts[APPS_MAX];
 } state;
 
 void kills_add(struct kills *list, const struct kill *kill)
@@ -109,10 +110,17 @@ void kills_report(const char *app, const struct kill *kill)
     struct event event;
 
     kills_add(&state.all, kill);
+    for (size_t i = 0; app && i < state.plan->app_count; i++)
+        state.counts[i] += streq(state.plan->apps[i].name, app);
     write_fields(audit_begin(&event, "process_killed", app), kill);
     audit_end(&event);
     if (!state.plan->settings->json && audit_admit(app, "kill_warning"))
         explain(state.plan->kind == RUN_BOOT ? app : NULL, kill);
+}
+
+uint64_t kills_count(size_t app)
+{
+    return state.counts[app];
 }
 
 /* "oom" counts the times that this group's own limit was the one reached. */

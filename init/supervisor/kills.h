@@ -36,6 +36,8 @@ void kills_open(struct ev_loop *loop, const struct runtime *runtime);
 /* `app` is NULL if it is not known. */
 void kills_report(const char *app, const struct kill *kill);
 
+uint64_t kills_count(size_t app); /* of those reported */
+
 /* Something has failed: reports what the kernel has killed since the last look. */
 void kills_look(void);
 

@@ -8,6 +8,7 @@
 /* Its owner fills in the first part, and keeps it for as long as the process lives. */
 struct service {
     const char *name;
+    bool is_helper; /* A daemon may have the same name as one. */
     enum restart restart;
     void (*become)(const struct service *service); /* in the child; returns only on failure */
     void (*exited)(const struct service *service); /* may be NULL */

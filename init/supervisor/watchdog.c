@@ -62,7 +62,8 @@ static void forget_ended_commands(void)
 
 void watchdog_add_command(size_t app, pid_t pid)
 {
-    if (!state.watch_count || find_command(pid))
+    forget_ended_commands();
+    if (find_command(pid))
         return;
     *APPEND(state.commands, state.command_count) =
         (struct command){ .pid = pid, .instance = &state.runtime->instances[app] };
@@ -90,14 +91,14 @@ static bool is_exempt(pid_t pid)
 
 /* A boot also inherits the orphans of daemons and of `docker exec`, which may have the app's uid.
  * They do not have its filters. */
-static bool belongs(const struct member *member, const struct watch *watch)
+static bool belongs(const struct member *member, const struct instance *instance)
 {
     const struct command *command = find_command(member->root);
 
     if (state.runtime->plan->kind != RUN_BOOT)
         return true;
-    return member->uid == watch->instance->boundary.identity.uid &&
-           (!command || command->instance == watch->instance) &&
+    return member->uid == instance->boundary.identity.uid &&
+           (!command || command->instance == instance) &&
            (member->filters > state.own_filters || state.own_filters < 0);
 }
 
@@ -160,14 +161,31 @@ static bool one_exceeds(const struct census *census, uint64_t limit)
     return false;
 }
 
-/* Returns how many bytes are left. */
-static uint64_t enforce(struct watch *watch, const struct census *everyone)
+static struct census take_census(void)
+{
+    struct census everyone = { 0 };
+
+    forget_ended_commands();
+    census_take(&everyone, state.self, is_exempt);
+    for (size_t i = 0; i < state.command_count; i++)
+        census_take(&everyone, state.commands[i].pid, NULL);
+    return everyone;
+}
+
+static struct census members_of(const struct instance *instance, const struct census *everyone)
 {
     struct census own = { 0 };
 
     for (size_t i = 0; i < everyone->count; i++)
-        if (belongs(&everyone->members[i], watch))
+        if (belongs(&everyone->members[i], instance))
             *APPEND(own.members, own.count) = everyone->members[i];
+    return own;
+}
+
+/* Returns how many bytes are left. */
+static uint64_t enforce(struct watch *watch, const struct census *everyone)
+{
+    struct census own = members_of(watch->instance, everyone);
 
     /* The quick sum counts a page once for each process that shares it. */
     if (total(&own, true) > watch->limit)
@@ -195,14 +213,10 @@ static double cpu_seconds(void)
 static void on_tick(struct ev_loop *loop, ev_timer *watcher, int events)
 {
     double began = cpu_seconds(), interval = INTERVAL_MAX;
-    struct census everyone = { 0 };
+    struct census everyone = take_census();
     bool is_in_doubt = false;
 
     (void)events;
-    forget_ended_commands();
-    census_take(&everyone, state.self, is_exempt);
-    for (size_t i = 0; i < state.command_count; i++)
-        census_take(&everyone, state.commands[i].pid, NULL);
     for (size_t i = 0; i < state.watch_count; i++) {
         double safe = (double)enforce(&state.watches[i], &everyone) / BYTES_A_SECOND;
 
@@ -218,6 +232,33 @@ static void on_tick(struct ev_loop *loop, ev_timer *watcher, int events)
     ev_timer_again(loop, watcher);
 }
 
+static void look_at_self(void)
+{
+    struct member self = { 0 };
+
+    state.self = getpid();
+    census_read(&self, state.self);
+    state.own_filters = self.filters;
+}
+
+bool watchdog_measure(uint64_t *bytes)
+{
+    if (!census_is_possible())
+        return false;
+    look_at_self();
+    struct census everyone = take_census();
+    EACH_INSTANCE (instance, state.runtime) {
+        struct census own = members_of(instance, &everyone);
+
+        if (own.count > 1)
+            apportion(&own, &instance->boundary.identity);
+        *bytes++ = total(&own, true);
+        free(own.members);
+    }
+    free(everyone.members);
+    return true;
+}
+
 static void add_watch(const struct instance *instance, enum kill_reason reason, uint64_t limit)
 {
     *APPEND(state.watches, state.watch_count) = (struct watch){ instance, reason, limit, false };
@@ -225,8 +266,7 @@ static void add_watch(const struct instance *instance, enum kill_reason reason, 
 
 void watchdog_start(struct ev_loop *loop, const struct runtime *runtime)
 {
-    struct member self = { 0 };
-
+    state.runtime = runtime;
     EACH_INSTANCE (instance, runtime) {
         const struct boundary *boundary = &instance->boundary;
 
@@ -240,10 +280,7 @@ void watchdog_start(struct ev_loop *loop, const struct runtime *runtime)
     }
     if (!state.watch_count)
         return;
-    state.runtime = runtime;
-    state.self = getpid();
-    census_read(&self, state.self);
-    state.own_filters = self.filters;
+    look_at_self();
     ev_timer_init(&state.timer, on_tick, 0, INTERVAL_MIN);
     ev_timer_again(loop, &state.timer);
 }

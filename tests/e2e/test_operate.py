@@ -62,14 +62,14 @@ def test_status_is_unhealthy_while_stopping_and_where_nothing_has_booted(box):
 def test_no_app_can_use_the_control_socket_even_at_inits_own_uid(box, abi, user):
     box.manifest()
     script = """
-        for mode in --status --pending '--approve 1' '--rpc app' '--exec true'; do
+        for mode in --status --metrics --pending '--approve 1' '--rpc app' '--exec true'; do
             agent-init $mode 2>&1 | grep -c 'only the operator may ask'
         done
         python3 -Sc "$0"
         exec sleep 600
     """
     running = box.start("sh", "-c", script, ASK_WITHOUT_TOKEN, user=user, env=at_abi(abi))
-    assert [running.read_line() for _ in range(6)] == ["1"] * 5 + ["False"]
+    assert [running.read_line() for _ in range(7)] == ["1"] * 6 + ["False"]
     running.ask("--status").ok()
     running.ask("--exec", "agent-init", "--status").refused("only the operator", code=1)
     running.ask("--status", user=4321).refused("only the operator may ask", code=1)
