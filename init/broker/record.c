@@ -49,7 +49,8 @@ void record_host_allowed(const struct app *app, const struct host *host, bool is
     note_decision(app, host, NULL, NULL);
 }
 
-static void audit_host_denied(const struct app *app, const struct host *host, const char *reason)
+static void audit_host_denied(const struct app *app, const struct host *host, const char *reason,
+                              bool has_twin)
 {
     struct event event;
     struct json *json = begin_event(&event, app, "navigate_denied", host);
@@ -57,13 +58,14 @@ static void audit_host_denied(const struct app *app, const struct host *host, co
     json_bool(json, "viaUpstreamProxy", false);
     if (reason)
         json_string(json, "reason", reason);
+    event.has_twin = has_twin;
     audit_end(&event);
     app->usage->hosts_denied++;
 }
 
 void record_host_denied(const struct app *app, const struct host *host, const char *reason)
 {
-    audit_host_denied(app, host, reason);
+    audit_host_denied(app, host, reason, false);
     note_decision(app, host, NULL, reason ? reason : "it is not granted");
 }
 
@@ -120,7 +122,8 @@ void record_unresolved_host(const struct app *app, const struct host *host, cons
 {
     AUTO_FREE char *reason = xformat("it does not resolve: %s", failure);
 
-    record_host_denied(app, host, reason);
+    audit_host_denied(app, host, reason, true);
+    note_decision(app, host, NULL, reason);
     record_lookup_failed(app, host, failure);
 }
 
@@ -131,7 +134,7 @@ void record_blocked_address(const struct app *app, const struct host *host, cons
 
     AUTO_FREE char *reason = xformat("its address %s is not granted", address);
 
-    audit_host_denied(app, host, NULL);
+    audit_host_denied(app, host, NULL, true);
     note_decision(app, host, NULL, reason);
     struct json *json = audit_begin_from(&event, BROKER_NAME, "blocked_address", app->policy->name);
     json_string(json, "host", host->name);

@@ -160,11 +160,11 @@ static void read_with(struct invocation *out, const char *value)
         fault(out, "use git or ssh-agent", "--with does not know \"%s\"", value);
 }
 
-static void read_log_format(struct invocation *out, const char *value)
+static void read_log_format(struct invocation *out, const char *source, const char *value)
 {
     out->settings.log_is_text = streq(value, "text");
     if (!out->settings.log_is_text && !streq(value, "berth"))
-        fault(out, "use berth or text", "--log-format does not know \"%s\"", value);
+        fault(out, "use berth or text", "%s does not know \"%s\"", source, value);
 }
 
 static void apply(struct invocation *out, enum option_id id, const char *value)
@@ -221,7 +221,7 @@ static void apply(struct invocation *out, enum option_id id, const char *value)
     else if (id == OPTION_MEMORY)
         read_memory(out, value);
     else if (id == OPTION_LOG_FORMAT)
-        read_log_format(out, value);
+        read_log_format(out, options[id].flag, value);
     else if (id == OPTION_ENV)
         read_variable(out, value);
     else if (id == OPTION_WITH)
@@ -370,6 +370,17 @@ static void check_combination(const struct parser *parser)
               out->operands.items[out->operands.count - 1]);
 }
 
+/* An image chooses with a variable, since a flag in its entrypoint would not suit every mode. It is
+ * not for the commands that the app goes on to contain, whose stderr is their caller's. */
+static void default_log_format(const struct parser *parser)
+{
+    const char *value = getenv("AGENT_INIT_LOG_FORMAT");
+
+    if (value && *value && !(parser->given >> OPTION_LOG_FORMAT & 1) &&
+        (1u << parser->out->mode & (IN(BOOT) | IN(SERVE_EGRESS))))
+        read_log_format(parser->out, "AGENT_INIT_LOG_FORMAT", value);
+}
+
 void options_parse(struct invocation *out, char *const *words)
 {
     struct parser parser = { .out = out, .next = words };
@@ -396,6 +407,7 @@ void options_parse(struct invocation *out, char *const *words)
             strings_add(&out->operands, word);
         }
     }
+    default_log_format(&parser);
     if (out->mode == MODE_HELP)
         out->fault = NULL; /* Whoever adds --help to a wrong command line wants the help. */
     else

@@ -7,6 +7,7 @@
 #include "init/broker/authority.h"
 #include "init/broker/broker.h"
 #include "init/log/log.h"
+#include "init/log/readable.h"
 #include "init/log/refuse.h"
 #include "init/os/sock_diag.h"
 
@@ -59,6 +60,7 @@ static struct address_pool *map_pools(const struct broker_config *config)
 
 static void reconfigure(struct helper *helper)
 {
+    readable_start_over();
     broker_configure(broker, config_of(helper));
 }
 

@@ -212,7 +212,7 @@ static void print_readable(const struct event *event)
     AUTO_TEXT struct text json = { 0 };
 
     text_printf(&json, "%s}", event->text.data);
-    if (readable_print(&json, log_format() == LOG_TEXT_IN_COLOUR))
+    if (!event->has_twin && readable_print(&json, log_format() == LOG_TEXT_IN_COLOUR))
         log_later(summarise);
 }
 

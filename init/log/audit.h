@@ -14,6 +14,7 @@ struct event {
     const char *source, *name, *app;
     bool is_exempt;        /* from the limit on its rate, since no app can cause it */
     bool is_only_for_file; /* Berth's readers of stderr do not expect it. */
+    bool has_twin;         /* Another event says the same, so a person is not shown this one. */
     struct text text;
     struct json json;
 };

@@ -37,6 +37,12 @@ static const struct form {
     { "approval_granted", "approved", GREEN, "{request}" },
     { "approval_rejected", "rejected", RED, "{request}" },
     { "approval_expired", "unanswered", RED, "{request}" },
+    { "lookup_denied", "denied", RED, "looking up {host}" },
+    { "capability_granted", "granted", GREEN, "{capability}" },
+    { "capability_revoked", "revoked", YELLOW, "{capability}" },
+    { "capability_expired", "expired", YELLOW, "{capability}" },
+    { "secrets_reloaded", "reloaded", GREEN, "{changed}" },
+    { "reload_refused", "not reloaded", RED, "the secrets files" },
     { "events_left_out", "left out", YELLOW, "{count} of {kind}" },
 };
 
@@ -50,7 +56,7 @@ static void add_value(struct text *out, const struct node *value)
 {
     if (!value)
         return;
-    text_puts(out, value->text ? value->text : "");
+    text_puts(out, value->text ? value->text : value->count ? "" : "nothing new");
     for (size_t i = 0; i < value->count; i++) {
         text_puts(out, i ? ", " : "");
         add_value(out, value->items[i]);
@@ -79,6 +85,15 @@ static const struct form *form_of(const struct node *event)
     return node_get(event, "command") && effect && streq(effect, "deny") ? &command : NULL;
 }
 
+static void add_time_limit(struct text *out, const struct node *event)
+{
+    int64_t milliseconds = node_number(event, "milliseconds");
+    AUTO_FREE char *time = milliseconds ? format_duration((double)milliseconds / 1000) : NULL;
+
+    if (time)
+        text_printf(out, " for %s", time);
+}
+
 bool readable_format(struct text *out, const struct node *event, bool in_colour)
 {
     const struct form *form = form_of(event);
@@ -88,6 +103,8 @@ bool readable_format(struct text *out, const struct node *event, bool in_colour)
         return false;
     fill_in(&words, node_get(event, "app") ? "{app}: " : "", event);
     fill_in(&words, form->text, event);
+    add_time_limit(&words, event);
+    fill_in(&words, node_get(event, "add") ? "; add {add}" : "", event);
     fill_in(&words, node_get(event, "reason") ? ": {reason}" : "", event);
     if (in_colour)
         text_printf(out, "\033[%sm%s\033[0m ", form->colour, form->word);
@@ -113,6 +130,14 @@ static void print_repeats_of(size_t index)
     if (recent[index].repeats)
         print(&recent[index].line, recent[index].repeats);
     recent[index].repeats = 0;
+}
+
+void readable_start_over(void)
+{
+    for (size_t i = 0; i < RECENT_MAX; i++) {
+        print_repeats_of(i);
+        text_cut(&recent[i].line, 0);
+    }
 }
 
 bool readable_print(const struct text *json, bool in_colour)

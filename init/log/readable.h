@@ -11,3 +11,6 @@ bool readable_format(struct text *out, const struct node *event, bool in_colour)
  * only counted, until readable_print_repeats(); it then returns true. */
 bool readable_print(const struct text *json, bool in_colour);
 void readable_print_repeats(void);
+
+/* Prints them too, and forgets the lines. After a change of the policy, each is news again. */
+void readable_start_over(void);

@@ -4,7 +4,7 @@ import json
 import os
 import re
 
-from harness import eventually
+from harness import MOCK_RANGE, eventually
 
 TEXT = ("--log-format", "text")
 GRANT = "network:host:granted.test"
@@ -64,6 +64,52 @@ def test_commands_questions_and_their_answers(box):
     ]
     events = [json.loads(line) for line in box.read("/var/log/audit").splitlines()]
     assert [each["exitCode"] for each in events if each["event"] == "exec_exited"] == [0, 7]
+
+
+def test_each_change_has_its_line_and_makes_a_denial_news_again(box, lab):
+    more = "network:host:denied.test"
+    keys = box.write("/etc/keys.env", "KEY=sk-First0123456789\n", mode=0o600)
+    box.manifest(GRANT, sandbox={"credentials": {"KEY": ["granted.test"]}})
+    lab.running = running = box.idle(*TEXT, env={"BERTH_SECRETS_FILE": keys})
+    for _ in range(2):
+        assert lab.get("http://denied.test/").status == 403
+        running.ask("--grant", more).ok()
+        assert lab.get("http://denied.test/").status == 403
+        running.ask("--revoke", more).ok()
+    running.ask("--grant", MOCK_RANGE, "--for", "50ms").ok()
+    running.wait_for("expired").ask("--reload").ok()
+    for text in ("KEY=sk-Second0123456789\n", ""):
+        box.write(keys, text, mode=0o600)
+        running.ask("--reload")
+    *lines, refusal, _ = lines_of(running.stop().err)[2:]
+    assert lines == [
+        "denied app: denied.test:80",
+        f"granted app: {more}",
+        f"denied app: the address {lab.network.OUTSIDE} of denied.test",
+        f"revoked app: {more}",
+    ] * 2 + [
+        f"granted app: {MOCK_RANGE} for 50ms",
+        f"expired app: {MOCK_RANGE}",
+        "reloaded nothing new",
+        "reloaded KEY of app",
+    ]
+    assert refusal.startswith("not reloaded the secrets files: ") and "KEY" in refusal
+
+
+def test_a_client_that_takes_no_proxy_has_its_denial_too(box):
+    box.manifest(GRANT)
+    log = box.run(*TEXT, "curl", "-s", "--noproxy", "*", "http://denied.test/").err
+    assert "denied app: looking up denied.test: it is not granted; add network:host:" in log
+
+
+def test_a_variable_chooses_for_a_boot_and_the_flag_overrides_it(box):
+    box.manifest(GRANT)
+    env = {"AGENT_INIT_LOG_FORMAT": "text"}
+    assert lines_of(box.run("true", env=env).err) == ["started app", "exited app: status 0"]
+    assert box.run("--log-format=berth", "true", env=env).events("app_exited")
+    command = ("--containment", "read-only", "--allow", GRANT, "curl", "-s", "http://denied.test/")
+    assert box.run(*command, env=env).err == ""
+    box.run("true", env={"AGENT_INIT_LOG_FORMAT": "xml"}).refused("AGENT_INIT_LOG_FORMAT")
 
 
 def test_a_contained_command_shows_the_brokers_denials_only_when_asked(box):
