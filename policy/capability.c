@@ -43,3 +43,17 @@ char *capability_for_address(const struct address *address)
     address_format(address, spelled);
     return xformat("network:private:%s/%d", spelled, address_is_ipv4(address) ? 32 : 128);
 }
+
+const char *capability_source(const struct capability *capability, const char *file)
+{
+    return capability->is_live ? "--grant" : capability->from_operator ? "--allow" : file;
+}
+
+bool capability_can_change(const struct capability *capability)
+{
+    enum mechanism mechanism = capability->right.mechanism;
+
+    return !capability->kind->fixed &&
+           (mechanism == MECHANISM_HOST || mechanism == MECHANISM_RANGE ||
+            mechanism == MECHANISM_GITHUB);
+}

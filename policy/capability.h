@@ -40,7 +40,8 @@ struct capability {
     bool void_scope;    /* The scope is unusable, so `right` is not granted. */
     unsigned line;
     size_t index;
-    bool from_operator; /* --allow */
+    bool from_operator; /* --allow or --grant */
+    bool is_live;       /* the second */
 };
 
 struct lint;
@@ -71,6 +72,12 @@ void capability_free(struct capability *capability);
 
 /* What the capability grants by that mechanism, or NULL. It lives as long as the capability. */
 const struct right *capability_right(const struct capability *capability, enum mechanism mechanism);
+
+/* The flag that gave it, or else `file`. */
+const char *capability_source(const struct capability *capability, const char *file);
+
+/* Whether the broker alone enforces it, so that it can be granted and revoked in a running app. */
+bool capability_can_change(const struct capability *capability);
 
 /* Equal namespace and action, then a glob on the scope. */
 bool capability_matches(const struct capability *capability, const char *request);

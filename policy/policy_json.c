@@ -196,6 +196,8 @@ static void code_capability(struct codec *codec, void *value)
     codec_require(codec, "text", text && capability_parse(capability, text));
     CODEC_NUMBER(codec, "line", capability->line, 0, UINT32_MAX);
     codec_bool(codec, "operator", &capability->from_operator);
+    if (codec->action == CODEC_READ ? node_get(codec->map, "live") != NULL : capability->is_live)
+        codec_bool(codec, "live", &capability->is_live);
 }
 
 /* The block is written as in a manifest, which has no place for the lines of its rules. */

@@ -69,16 +69,25 @@ static void route_inside_github(struct request *request)
     route_inside_with(request, true);
 }
 
-/* What a container needs to boot behind --serve-egress. */
-static void answer_boot(struct request *request)
+/* What a container asks of --serve-egress itself. Returns false if the request is not that. */
+static bool answer_container(struct request *request)
 {
-    const struct broker_config *config = request->client->app->broker->config;
+    const struct broker *broker = request->client->app->broker;
+    const struct broker_config *config = broker->config;
+    const char *target = text_string(&request->exchange.request.head.target);
+    struct remote_state state = { config->common.apps->policy, broker->has_upstream };
     struct remote_boot boot = { config->served_policy, config->ca_certificate,
                                 config->credentials->stand_ins };
     AUTO_TEXT struct text answer = { 0 };
 
-    codec_write(&(struct json){ .out = &answer }, NULL, remote_boot_coder, &boot);
+    if (streq(target, REMOTE_BOOT_PATH))
+        codec_write(&(struct json){ .out = &answer }, NULL, remote_boot_coder, &boot);
+    else if (streq(target, REMOTE_STATE_PATH))
+        codec_write(&(struct json){ .out = &answer }, NULL, remote_state_coder, &state);
+    else
+        return false;
     request_answer(request, 200, "application/json", answer.data);
+    return true;
 }
 
 static const char *parse_authority(struct request *request)
@@ -91,10 +100,8 @@ static const char *parse_authority(struct request *request)
 static void route_proxy(struct request *request)
 {
     if (!request->is_tunnel && request->client->app->broker->config->serves_containers &&
-        streq(text_string(&request->exchange.request.head.target), REMOTE_BOOT_PATH)) {
-        answer_boot(request);
+        answer_container(request))
         return;
-    }
     const char *fault =
         request->is_tunnel ? parse_authority(request) : split_url(request, &request->host);
     if (fault)

@@ -128,7 +128,8 @@ struct node *client_try(const struct query *query)
         return NULL;
     snprintf(request.app, sizeof(request.app), "%s", query->app ? query->app : "");
     if (query->command)
-        command = must_succeed(memory_file("command", query->command, strlen(query->command)),
+        command = must_succeed(memory_file("command", query->command,
+                                           query->length ? query->length : strlen(query->command)),
                                "make a memory file");
     if (message_send(fd, &request, sizeof(request), command) < 0 ||
         message_receive(fd, &reply, sizeof(reply), &file) != sizeof(reply) ||

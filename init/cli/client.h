@@ -9,6 +9,7 @@ struct query {
     const char *app; /* NULL for the first */
     uint64_t id;
     const char *command; /* or the capability; NULL if the verb takes no file */
+    size_t length;       /* of that, if it has NULs within */
     bool may_be_refused; /* Then a refusal is a warning, and the answer is NULL. */
     int *session;        /* gets the socket, for CONTROL_WATCH */
 };

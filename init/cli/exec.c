@@ -22,6 +22,18 @@ static void report_kills(const struct run *run, pid_t pid)
     codec_free(kills_coder, &kills);
 }
 
+/* A variable's value may be a secret, so init gets only the name. */
+static void describe_command(struct text *out, const struct settings *settings)
+{
+    const char *folder = settings->folder ? settings->folder : "";
+
+    strings_join(out, &settings->command, " ");
+    text_add(out, "", 1);
+    text_add(out, folder, strlen(folder) + 1);
+    for (size_t i = 0; i < settings->keep_env.count; i++)
+        text_add(out, settings->keep_env.items[i], strlen(settings->keep_env.items[i]) + 1);
+}
+
 int mode_exec(struct run *run, const struct invocation *invocation)
 {
     struct query query = { .verb = CONTROL_EXEC, .app = invocation->app };
@@ -29,8 +41,9 @@ int mode_exec(struct run *run, const struct invocation *invocation)
     AUTO_STRINGS struct strings denied = { 0 };
     pid_t pid = getpid();
 
-    strings_join(&command, &invocation->settings.command, " ");
-    query.command = text_string(&command);
+    describe_command(&command, &invocation->settings);
+    query.command = command.data;
+    query.length = command.length;
     AUTO_NODE struct node *answer = client_ask(&query);
     client_read_boundary(&run->booted_boundary, answer);
     node_exact_strings(node_get(answer, "env"), &run->booted_env);

@@ -5,6 +5,7 @@
 
 #include "init/cli/client.h"
 #include "init/cli/page.h"
+#include "init/cli/served.h"
 #include "init/cli/stages.h"
 #include "init/confine/boundary_json.h"
 #include "init/explain/describe.h"
@@ -62,7 +63,7 @@ static bool read_snapshot(struct boundary *out, const char *app)
     return true;
 }
 
-static void find_view(struct sandbox_view *out, const struct invocation *invocation)
+static void find_boundary(struct sandbox_view *out, const struct invocation *invocation)
 {
     bool is_named = names_a_boundary(&invocation->settings);
 
@@ -81,6 +82,15 @@ static void find_view(struct sandbox_view *out, const struct invocation *invocat
                "an init has booted here, but does not answer this process");
     else
         plan_view(out, invocation);
+}
+
+static void find_view(struct sandbox_view *out, const struct invocation *invocation)
+{
+    find_boundary(out, invocation);
+    if (out->boundary.broker_is_remote)
+        served_follow_from_container(out);
+    else if (!out->is_live && !names_a_boundary(&invocation->settings))
+        served_follow_from_host(out);
 }
 
 int mode_describe(const struct invocation *invocation)
@@ -117,7 +127,7 @@ static const char *deciding_place(const struct answer *answer, const struct poli
     *line = answer->rule ? answer->rule->line : answer->grant ? answer->grant->line : 0;
     if (!answer->rule && !answer->grant)
         return NULL;
-    return !answer->rule && answer->grant->from_operator ? "--allow" : policy->source;
+    return answer->rule ? policy->source : capability_source(answer->grant, policy->source);
 }
 
 static void print_answer_json(const struct answer *answer, const struct policy *policy,

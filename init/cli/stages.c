@@ -162,7 +162,7 @@ static const struct stage {
     { BOOT,                           .with_plan = check_identity },
     { BOOT | CONTAIN,                 .with_plan = check_audit_file },
     { DRY | BOOT,                     .plan = plan_daemons },
-    { BOOT | SERVE | ONE_OFF,         .plan = plan_egress },
+    { DRY | BOOT | SERVE | ONE_OFF,   .plan = plan_egress },
     { DRY | BOOT | SERVE,             .plan = plan_app_secrets },
     { BOOT | SERVE | CONTAIN,         .plan = plan_stand_ins },
     { BOOT,                           .plan = plan_remote_egress },

@@ -17,9 +17,8 @@
 
 struct watch {
     bool takes_answers;
-    uint64_t prompted; /* the question that is on the screen, or 0 */
-    bool
-        has_changed; /* An app can withdraw its question, so the next line may be meant for that. */
+    uint64_t prompted;   /* the question that is on the screen, or 0 */
+    bool has_changed;    /* An app can withdraw its question, and the next line may be for that. */
     struct node *status; /* as of the last change: init may be gone at the end */
 };
 
@@ -182,7 +181,12 @@ int mode_watch(const struct invocation *invocation)
     sigaddset(&stops, SIGTERM);
     sigprocmask(SIG_BLOCK, &stops, NULL);
     AUTO_CLOSE int signals = must(signalfd(-1, &stops, SFD_CLOEXEC), "watch signals");
-    node_free(client_ask(&(struct query){ .verb = CONTROL_WATCH, .session = &session }));
+    AUTO_NODE struct node *answer =
+        client_ask(&(struct query){ .verb = CONTROL_WATCH, .session = &session });
+    if (node_number(answer, "brokerIsRemote"))
+        log_warning(
+            "run this where --serve-egress runs",
+            "this container's broker is outside it, so only questions about commands show here");
     refresh_status(&watch);
     log_info("watching; end with Ctrl-C");
     print_pending();

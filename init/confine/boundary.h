@@ -92,6 +92,8 @@ struct boundary {
     bool direct; /* The guard leads connect() and lookups to the broker, and stands in for UDP. */
     const char *direct_fault;     /* NULL, or why it cannot here */
     uint16_t broker_port;         /* 0 if the app has no broker */
+    bool broker_is_remote;        /* --serve-egress */
+    bool has_upstream;            /* The broker has a proxy of its own. */
     char *dns_socket, *dns_token; /* where it takes lookups, or NULL */
 };
 

@@ -50,6 +50,8 @@ void boundary_coder(struct codec *codec, void *value)
         codec_bool(codec, "direct", &boundary->direct);
         codec_optional(codec, "directFault", (char **)&boundary->direct_fault);
         CODEC_NUMBER(codec, "brokerPort", boundary->broker_port, 0, UINT16_MAX);
+        codec_bool(codec, "brokerIsRemote", &boundary->broker_is_remote);
+        codec_bool(codec, "hasUpstream", &boundary->has_upstream);
         codec_optional(codec, "dnsSocket", &boundary->dns_socket);
         codec_optional(codec, "dnsToken", &boundary->dns_token);
         codec_require(codec, "dnsToken", !boundary->dns_socket || boundary->dns_token);

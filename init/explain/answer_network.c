@@ -188,9 +188,10 @@ const char *answer_http(struct answer *answer, const struct sandbox_view *view, 
     if (!made_of(method, UPPERCASE "-") ||
         host_parse(&host, place, strcspn(place, "/"), is_plain ? 80 : 443))
         return "is not like \"request:DELETE api.example.com/items/1\"";
-    answer_brokered(
-        answer, view,
-        &(struct egress_query){ &host, .method = method, .target = path, .is_secure = !is_plain });
+    answer_brokered(answer, view,
+                    &(struct egress_query){ &host, .method = method, .target = path,
+                                            .is_secure = !is_plain,
+                                            .has_upstream = view->boundary.has_upstream });
     consider_direct_route(answer, view, host.port);
     return NULL;
 }

@@ -60,7 +60,7 @@ static void write_capabilities(struct json *json, const struct boundary *boundar
         json_string(json, "capability", c->text);
         json_string(json, "tier", tier_of(boundary, c));
         json_bool(json, "extension", c->kind->is_extension);
-        json_string(json, "file", c->from_operator ? "--allow" : policy->source);
+        json_string(json, "file", capability_source(c, policy->source));
         json_number(json, "line", c->line);
         json_close(json);
     }

@@ -13,7 +13,9 @@
 enum control_verb {
     CONTROL_STATUS,
     CONTROL_DESCRIBE,
-    CONTROL_EXEC, /* with a memory file: the command's words, joined by spaces */
+    /* With a memory file of NUL-ended strings: the command's words, joined by spaces; its --cwd, or
+     * nothing; and the name of each --env. */
+    CONTROL_EXEC,
     CONTROL_PENDING,
     CONTROL_APPROVE,
     CONTROL_APPROVE_ALWAYS,
@@ -26,6 +28,7 @@ enum control_verb {
     CONTROL_WATCH,       /* After the reply come watch_events, until either side hangs up. */
     CONTROL_EXEC_EXITED, /* with the exit code as `id` */
     CONTROL_METRICS,     /* The reply is one string. */
+    CONTROL_SERVED,      /* The reply is a remote_state. */
     CONTROL_VERB_COUNT,
 };
 

@@ -26,3 +26,12 @@ void remote_boot_coder(struct codec *codec, void *value)
     else
         codec_map(codec, "standIns", code_stand_ins, boot);
 }
+
+void remote_state_coder(struct codec *codec, void *value)
+{
+    struct remote_state *state = value;
+
+    codec_version(codec, REMOTE_BOOT_VERSION);
+    codec_policy(codec, "policy", &state->policy);
+    codec_bool(codec, "hasUpstream", &state->has_upstream);
+}

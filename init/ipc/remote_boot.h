@@ -3,7 +3,9 @@
 
 #include "policy/policy_json.h"
 
-#define REMOTE_BOOT_PATH "/agent-init/boot" /* for an HTTP GET */
+/* For an HTTP GET. */
+#define REMOTE_BOOT_PATH  "/agent-init/boot"
+#define REMOTE_STATE_PATH "/agent-init/state"
 
 struct remote_boot {
     struct policy *policy;
@@ -12,3 +14,11 @@ struct remote_boot {
 };
 
 coder remote_boot_coder;
+
+/* What it judges by at the moment, for --why. */
+struct remote_state {
+    struct policy *policy;
+    bool has_upstream;
+};
+
+coder remote_state_coder;

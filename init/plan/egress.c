@@ -30,7 +30,7 @@ static void plan_upstream(struct plan *plan)
     const char *name = "BERTH_EGRESS_UPSTREAM_PROXY", *url = plan->berth.upstream_proxy;
     struct upstream parsed;
 
-    if (url && starts_with(url, "unix:") && plan->kind == RUN_BOOT) {
+    if (url && starts_with(url, "unix:") && plan->kind == RUN_BOOT && !plan->is_dry) {
         if (plan->app_count > 1)
             refuse("run one app in this container",
                    "a broker outside the container cannot tell several apps apart");
@@ -47,6 +47,8 @@ static void plan_upstream(struct plan *plan)
     if (!url)
         return;
     const char *fault = upstream_parse(&parsed, url);
+    if (fault && plan->is_dry) /* The run may be given another. */
+        return;
     if (fault) /* The value may hold a password, so it is not shown. */
         refuse("write it as http://[user:password@]host[:port]", "%s %s", name, fault);
     upstream_free(&parsed);
@@ -102,6 +104,8 @@ void plan_egress(struct plan *plan)
     if (!plan_needs_broker(plan))
         return;
     plan_upstream(plan);
+    if (plan->is_dry)
+        return;
     plan_github(plan);
     plan->egress.roots_path = find_roots(&plan->env);
     plan->egress.github_roots_path = (char *)plan->berth.github_roots;

@@ -27,6 +27,8 @@ void runtime_allow_broker(struct runtime *runtime)
 
         if (policy_needs_broker(boundary->policy)) {
             boundary->broker_port = runtime->egress_port;
+            boundary->broker_is_remote = runtime->plan->remote_broker != NULL;
+            boundary->has_upstream = runtime->plan->egress.upstream != NULL;
             ports_add(&boundary->connect_ports, runtime->egress_port);
         }
         if (policy_guards_github(boundary->policy))

@@ -338,9 +338,7 @@ bool secrets_reload(struct reload *reload, const struct runtime *runtime)
 {
     const struct plan *plan = runtime->plan;
 
-    if (plan->remote_broker)
-        text_puts(&reload->refusal, "the credentials are where --serve-egress runs; reload there");
-    else if (plan->secrets->file_count == 0)
+    if (plan->secrets->file_count == 0)
         text_puts(&reload->refusal,
                   "no secrets file was read at the start; see BERTH_SECRETS_FILE");
     for (size_t i = 0; i < plan->secrets->file_count && !reload->refusal.length; i++)

@@ -8,8 +8,10 @@
 #include "init/confine/boundary_json.h"
 #include "init/confine/landlock.h"
 #include "init/ipc/control.h"
+#include "init/ipc/remote_boot.h"
 #include "init/log/audit.h"
 #include "init/log/log.h"
+#include "init/log/readable.h"
 #include "init/log/refuse.h"
 #include "init/os/memory.h"
 #include "init/os/sockets.h"
@@ -108,13 +110,34 @@ static void answer_exec(int fd, uint64_t ticket, size_t app, enum note_kind answ
                                       : "nobody approved this command in time");
 }
 
+/* `parts` is the file of CONTROL_EXEC. */
+static void record_exec(const char *app, const struct text *parts, enum effect effect)
+{
+    const char *part = text_string(parts), *end = part + parts->length;
+    AUTO_STRINGS struct strings names = { 0 };
+    struct event event;
+    struct json *json = audit_begin(&event, "exec_requested", app);
+
+    json_bytes(json, "command", part, strnlen(part, NOTE_TEXT_MAX));
+    json_string(json, "effect", effect_names[effect]);
+    for (size_t i = 0; (part += strlen(part) + 1) < end; i++) {
+        if (i > 0)
+            strings_add(&names, part);
+        else if (*part)
+            json_string(json, "cwd", part);
+    }
+    if (names.count)
+        json_strings(json, "env", &names);
+    event.is_exempt = true;
+    audit_end(&event);
+}
+
 static void handle_exec(const struct call *call)
 {
     struct client *client = call->client;
     size_t index = call->app;
     const struct app *app = &control.supervisor->runtime->plan->apps[index];
     AUTO_TEXT struct text command = { 0 }, refusal = { 0 };
-    struct event event;
 
     if (fd_read_all(call->file, COMMAND_MAX, &command) < 0 ||
         control.supervisor->children[index].expired) {
@@ -124,12 +147,7 @@ static void handle_exec(const struct call *call)
     }
     struct verdict verdict =
         decide_subject(app->boundary.policy, SUBJECT_EXEC_COMMAND, text_string(&command));
-    struct json *json = audit_begin(&event, "exec_requested", app->name);
-    json_bytes(json, "command", text_string(&command), smaller(command.length, NOTE_TEXT_MAX));
-    json_string(json, "effect", effect_names[verdict.effect]);
-    event.is_exempt = true;
-    audit_end(&event);
-
+    record_exec(app->name, &command, verdict.effect);
     watchdog_add_command(index, client->pid);
     if (verdict.effect == EFFECT_ALLOW) {
         reply_with_app(client->io.fd, index, true);
@@ -183,6 +201,15 @@ static void write_metrics(struct json *json, const struct call *call)
     (void)call;
     metrics_write(&metrics, control.supervisor);
     json_string(json, NULL, metrics.data);
+}
+
+static void write_served(struct json *json, const struct call *call)
+{
+    const struct runtime *runtime = control.supervisor->runtime;
+    struct remote_state state = { runtime->instances[call->app].boundary.policy,
+                                  runtime->plan->egress.upstream != NULL };
+
+    codec_write(json, NULL, remote_state_coder, &state);
 }
 
 static void write_pending(struct json *json, const struct call *call)
@@ -249,6 +276,7 @@ static void handle_reload(const struct call *call)
         json_string(json, "reason", reload.refusal.data);
         text_printf(&body, "nothing has changed: %s", reload.refusal.data);
     }
+    readable_start_over();
     audit_end(&event);
     for (size_t i = 0; ok && i < reload.changed.count; i++)
         watchers_tell(WATCH_CHANGED, INIT_NAME, 0, "reloaded %s", reload.changed.items[i]);
@@ -262,17 +290,21 @@ static void handle_watch(const struct call *call)
     client->is_waiting = watchers_add(client->io.fd);
     if (client->is_waiting)
         helpers_update_broker(control.supervisor->runtime, NULL);
+    const char *body =
+        control.supervisor->runtime->plan->remote_broker ? "{\"brokerIsRemote\":true}" : "{}";
     send_reply(client->io.fd, client->is_waiting,
-               client->is_waiting ? "{}" : "too many others are watching");
+               client->is_waiting ? body : "too many others are watching");
 }
 
 /* All that the operator can ask. A row either replies for itself, or writes the reply's body. */
 static const struct {
     void (*handle)(const struct call *);
     void (*write)(struct json *, const struct call *);
+    bool is_brokers; /* It means nothing where the broker is outside. */
 } verbs[CONTROL_VERB_COUNT] = {
     [CONTROL_STATUS] = { .write = write_status },
     [CONTROL_METRICS] = { .write = write_metrics },
+    [CONTROL_SERVED] = { .write = write_served },
     [CONTROL_DESCRIBE] = { .handle = handle_describe },
     [CONTROL_EXEC] = { .handle = handle_exec },
     [CONTROL_EXEC_EXITED] = { .handle = handle_exec_exited },
@@ -282,9 +314,9 @@ static const struct {
     [CONTROL_REJECT] = { .handle = handle_answer },
     [CONTROL_DENIED] = { .write = write_denied },
     [CONTROL_KILLED] = { .write = write_killed },
-    [CONTROL_GRANT] = { .handle = handle_grant },
-    [CONTROL_REVOKE] = { .handle = handle_grant },
-    [CONTROL_RELOAD] = { .handle = handle_reload },
+    [CONTROL_GRANT] = { .handle = handle_grant, .is_brokers = true },
+    [CONTROL_REVOKE] = { .handle = handle_grant, .is_brokers = true },
+    [CONTROL_RELOAD] = { .handle = handle_reload, .is_brokers = true },
     [CONTROL_WATCH] = { .handle = handle_watch },
 };
 
@@ -300,6 +332,11 @@ static void handle(struct client *client, const struct control_request *request,
     }
     if (plan->kind == RUN_SERVE_EGRESS && !control_verb_needs_no_app(request->verb)) {
         reply(client->io.fd, false, "--serve-egress runs no app");
+        return;
+    }
+    if (plan->remote_broker && verbs[request->verb].is_brokers) {
+        reply(client->io.fd, false,
+              "this container's broker is outside it; run this where --serve-egress runs");
         return;
     }
     struct call call = { client, request, (size_t)(app - plan->apps), file };

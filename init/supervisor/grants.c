@@ -4,6 +4,7 @@
 
 #include "init/log/audit.h"
 #include "init/log/log.h"
+#include "init/log/readable.h"
 #include "init/supervisor/approvals.h"
 #include "init/supervisor/files.h"
 #include "init/supervisor/helpers.h"
@@ -122,6 +123,8 @@ static void record(const char *name, const char *word, size_t app, const char *t
     json_string(json, "capability", text);
     if (seconds > 0)
         json_number(json, "milliseconds", (int64_t)(seconds * 1000));
+    readable_start_over();
+    event.is_exempt = true;
     audit_end(&event);
     watchers_tell(WATCH_CHANGED, booted_policy(app)->name, 0, "%s %s", word, text);
 }
@@ -146,16 +149,14 @@ static void on_expiry(struct ev_loop *loop, ev_timer *watcher, int events)
 /* NULL, or why the broker cannot change this for the app. */
 static const char *fixed_because(size_t app, const struct capability *capability)
 {
-    enum mechanism mechanism = capability->right.mechanism;
-
-    if (capability->kind->fixed || (mechanism != MECHANISM_HOST && mechanism != MECHANISM_RANGE &&
-                                    mechanism != MECHANISM_GITHUB))
+    if (!capability_can_change(capability))
         return "only hosts, private ranges and GitHub scopes can change, and the kernel fixed the "
                "rest at the start";
     if (!policy_needs_broker(booted_policy(app)))
         return "the app started with no way to the broker, and the kernel has fixed its network "
                "class (--ask gives it one)";
-    if (mechanism == MECHANISM_GITHUB && !policy_guards_github(booted_policy(app)))
+    if (capability->right.mechanism == MECHANISM_GITHUB &&
+        !policy_guards_github(booted_policy(app)))
         return "the app started with no github: capability, so its requests there are not judged";
     return NULL;
 }
@@ -173,7 +174,7 @@ static struct change *change_new(size_t app, const char *text, bool revokes, str
         free(change);
         return NULL;
     }
-    change->capability.from_operator = true;
+    change->capability.from_operator = change->capability.is_live = true;
     if ((reason = fixed_because(app, &change->capability)))
         text_printf(refusal,
                     "cannot change %s: %s; %s \"- %s\" under capabilities: in %s, and restart",
@@ -207,14 +208,6 @@ static bool is_held(size_t app, const char *text)
     return change ? !change->revokes : was_booted_with(app, text);
 }
 
-static bool is_remote(struct text *refusal)
-{
-    if (running->plan->remote_broker)
-        text_puts(refusal,
-                  "this container's broker is outside it; run this where --serve-egress runs");
-    return running->plan->remote_broker;
-}
-
 /* Such a rule still binds, and only the broker can tell which questions are its. */
 static bool asks_by_rule(const struct policy *policy)
 {
@@ -227,8 +220,6 @@ static bool asks_by_rule(const struct policy *policy)
 
 bool grants_add(size_t app, const char *capability, double seconds, struct text *refusal)
 {
-    if (is_remote(refusal))
-        return false;
     if (seconds > 0 && was_booted_with(app, capability)) {
         text_printf(refusal, "the app was booted with %s, so --for cannot limit it", capability);
         return false;
@@ -251,8 +242,6 @@ bool grants_add(size_t app, const char *capability, double seconds, struct text 
 
 bool grants_revoke(size_t app, const char *capability, struct text *refusal)
 {
-    if (is_remote(refusal))
-        return false;
     bool was_held = is_held(app, capability);
     if (was_held && !apply(app, capability, true, refusal))
         return false;

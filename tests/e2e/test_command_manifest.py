@@ -78,3 +78,22 @@ def test_exec_runs_in_the_folder_that_is_named_with_the_apps_rights(box):
         assert running.ask("--exec", "--cwd", folder, "./program").ok().out == "/app/below\n" * 2
     running.ask("--exec", "--cwd", "/shut", "true").refused("cannot enter /shut")
     running.ask("--exec", "--cwd", "/gone", "true").refused("cannot enter /gone: No such")
+
+
+def test_the_audit_log_has_its_folder_and_its_variables_but_not_their_values(box):
+    box.manifest()
+    running = box.idle()
+    running.ask("--exec", "--cwd=/tmp", "--env=A=s3cret", "--env=B=", "echo", "a", "").ok()
+    running.ask("--exec", "--env=A=s3cret", "true").ok()
+    running.ask("--exec", "true").ok()
+    result = running.stop()
+    recorded = [
+        (each["command"], each.get("cwd"), each.get("env"))
+        for each in result.events("exec_requested")
+    ]
+    assert recorded == [
+        ("echo a ", "/tmp", ["A", "B"]),
+        ("true", None, ["A"]),
+        ("true", None, None),
+    ]
+    assert "s3cret" not in result.err

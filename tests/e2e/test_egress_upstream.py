@@ -95,3 +95,18 @@ def test_a_bad_url_stops_the_boot_without_being_quoted(box, lab):
     for url in (PROXY.replace("http", "socks5"), PROXY + "99", PROXY.replace("%40", "%")):
         result = box.run("true", env={"HTTPS_PROXY": url}).refused("HTTPS_PROXY has", "write it as")
         assert "hunter" not in result.err
+
+
+@pytest.mark.parametrize("has_upstream", [False, True])
+def test_why_knows_that_trace_is_refused_behind_a_proxy(lab, box, has_upstream):
+    lab.origin()
+    env = (
+        {"BERTH_EGRESS_UPSTREAM_PROXY": f"http://u:p@{lab.network.OUTSIDE}:80"}
+        if has_upstream
+        else {}
+    )
+    why = ("--why", f"request:TRACE http://{API}/")
+    running = lab.boot(GRANT, env=env).running
+    assert lab.get(f"http://{API}/", method="TRACE").status == 403 or not has_upstream
+    answers = [running.ask(*why), running.ask("--exec", "agent-init", *why), box.run(*why, env=env)]
+    assert [each.code for each in answers] == [has_upstream] * 3

@@ -35,7 +35,9 @@ def test_a_grant_holds_at_once_outlasts_the_broker_and_shows_everywhere(lab):
     direct = running.ask("--exec", "curl", "-sf", "--noproxy", "*", f"http://{OTHER}/")
     assert OTHER in direct.ok().out
     assert changes(running) == [("granted", MORE)] and MORE in running.ask("--status").out
-    running.ask("--why", MORE).ok()
+    assert "from:  --grant" in running.ask("--why", MORE).ok().out
+    listed = running.ask("--describe", "--json").json()["capabilities"]
+    assert (listed[-1]["capability"], listed[-1]["file"]) == (MORE, "--grant")
     assert OTHER in running.ask("--exec", "agent-init", "--describe").ok().out
     assert lab.event("capability_granted")["capability"] == MORE
 
