@@ -33,7 +33,8 @@ def record_line(name: str, data: bytes) -> str:
 
 def wheel(version: str, arch: str, folder: str, installed: str) -> None:
     """The binary is static, so it suits glibc's systems and musl's alike."""
-    platforms = [f"{kind}_{arch}" for kind in ("manylinux_2_17", "musllinux_1_1")]
+    # pip install --platform does not take the two names of that manylinux for one.
+    platforms = [f"{kind}_{arch}" for kind in ("manylinux2014", "manylinux_2_17", "musllinux_1_1")]
     stem, docs = f"agent_init-{version}", Path(installed, "share/doc/agent-init")
     binary, info = f"{stem}.data/scripts/agent-init", f"{stem}.dist-info"
     metadata = headers(

@@ -1,6 +1,7 @@
 """The wheel, installed in a fresh environment and run where there is no checkout."""
 
 import json
+import platform
 import re
 import subprocess
 import sys
@@ -86,6 +87,13 @@ def test_it_can_be_installed_into_a_folder(box, wheel):
     box.binds = []
     program = "import agent_init; print(agent_init.run('echo hi').stdout, end='')"
     assert box.plain("python3", "-c", program, env={"PYTHONPATH": "/opt/lib"}).ok().out == "hi\n"
+
+
+@pytest.mark.parametrize("kind", ["manylinux2014", "manylinux_2_17", "musllinux_1_1"])
+def test_pip_takes_it_for_another_system(wheel, tmp_path, kind):
+    target = [f"--platform={kind}_{platform.machine()}", "--only-binary=:all:"]
+    pip("install", "--no-index", *target, "--target", tmp_path, wheel)
+    assert (tmp_path / "bin/agent-init").read_bytes() == BINARY.read_bytes()
 
 
 @pytest.mark.parametrize("call", ["agent_init.run({})", "asyncio.run(agent_init.run_async({}))"])
