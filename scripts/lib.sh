@@ -22,6 +22,19 @@ as_root() {
     fi
 }
 
+# find_engine WHY: sets `engine` to Docker or Podman, whichever answers, and `facts` to its answer.
+find_engine() {
+    local installed=''
+    for engine in ${CONTAINER_ENGINE:-docker podman}; do
+        command -v "$engine" >/dev/null || continue
+        # shellcheck disable=SC2034
+        facts=$("$engine" info 2>/dev/null) && return
+        installed=$engine
+    done
+    [ -z "$installed" ] || die "$1, and \`$installed info\` fails: start it, or use sudo"
+    die "$1: install Docker or Podman"
+}
+
 # The mirror that this machine's apt uses for a suite; nothing if it has none.
 mirror_for() {
     # shellcheck disable=SC2016

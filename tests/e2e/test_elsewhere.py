@@ -39,8 +39,9 @@ class Elsewhere:
             (self.bin / program).symlink_to(shutil.which(program))
 
     def mock_engine(self, name, info="true"):
-        """It has every image, and only prints what it is asked to run."""
-        script = f'case $1 in info) {info} ;; run) echo {name} "$@" ;; esac'
+        """It has every image, and only prints what it is asked to build or run."""
+        script = f'case $1 in info) {info} ;; run) echo {name} "$@" ;; '
+        script += f'build) cat >/dev/null; echo {name} "$@" ;; esac'
         (self.bin / name).write_text(f"#!/bin/sh\n{script}\n")
         (self.bin / name).chmod(0o755)
 
@@ -98,6 +99,16 @@ def test_a_rootless_engine_builds_but_cannot_boot(elsewhere, facts):
     assert complaint(elsewhere.run("scripts/demo")).endswith("run it with sudo")
     elsewhere.mock_engine("podman", info="echo '  rootless: false'")
     assert "SYS_ADMIN" in elsewhere.run("scripts/demo").ok().out
+
+
+def test_podman_alone_can_build_the_images(elsewhere):
+    elsewhere.lend("sed", "tar")
+    (elsewhere.checkout / "build").mkdir()
+    (elsewhere.checkout / "build/agent-init").touch()
+    command = "scripts/image app berth-app"
+    assert complaint(elsewhere.run(command)).endswith("install Docker or Podman")
+    elsewhere.mock_engine("podman")
+    assert elsewhere.run(command).ok().out.startswith("podman build ")
 
 
 def test_arguments_reach_the_container(elsewhere):
