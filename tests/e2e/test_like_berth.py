@@ -1,9 +1,11 @@
 """--berth, on stand-ins with the layout of Berth's images, and Berth's other variables."""
 
 import json
+import os
 
 from harness import attempt
 from harness.apps import shell_app
+from harness.terminal import Terminal
 
 POLICY = "/app/.berth/capability-policy.json"
 WORKSPACE = "filesystem:write:/workspace"
@@ -61,6 +63,18 @@ def test_nothing_follows_the_apps_last_line(box):
     assert not box.sh("echo last >&2", *flags).ok().err.endswith("last\n")
     assert box.sh("echo last >&2", *flags, "--berth").ok().err.endswith("\nlast\n")
     assert box.read("/var/log/audit").count("boot_ended") == 2
+
+
+def test_on_a_terminal_too_with_a_daemon_and_another_app_to_stop(box):
+    daemon = {"name": "idle", "command": ["sleep", "600"]}
+    box.write("/etc/agent-init/services.yml", json.dumps({"services": [daemon]}))
+    shell_app(box, "one", "until [ -e /dev/shm/up ]; do sleep 0.05; done; echo last")
+    shell_app(box, "two", "touch /dev/shm/up; exec sleep 600", "network:host:example.com")
+    terminal = Terminal()
+    box.start_plain(*Terminal.CLAIM, "agent-init", "--berth", **terminal.stdio).wait().ok()
+    os.write(terminal.device, b"the end")
+    terminal.expect("the end").close()
+    assert terminal.screen.endswith("\nlast\r\nthe end")
 
 
 def test_it_prints_the_lines_that_berths_tools_parse(box):
