@@ -115,6 +115,7 @@ def test_arguments_reach_the_container(elsewhere):
     elsewhere.mock_engine("docker")
     assert elsewhere.run("make VARIANT=arm64 deb").ok().out.endswith(" VARIANT=arm64 V= deb\n")
     assert elsewhere.run("scripts/test lint unit").ok().out.endswith(" setup lint unit\n")
+    assert complaint(elsewhere.run("scripts/test platforms")).endswith("Debian 12 and Docker")
     elsewhere.run("make bench").refused("the targets are: all", code=2)
     elsewhere.run("make clean uninstall DESTDIR=../stage").ok()
 
