@@ -1,10 +1,11 @@
-/* Gathers OpenSSL's tables of pointers, for init/os/openssl_tables.c. */
+/* Gathers OpenSSL's tables of pointers, for init/os/relocate.c, on pages of their own. */
 SECTIONS
 {
-    .data.rel.ro.openssl : {
+    .data.rel.ro.openssl : ALIGN(CONSTANT(MAXPAGESIZE)) {
         openssl_tables_start = .;
         *libssl.a:(.data.rel.ro*)
         *libcrypto.a:(.data.rel.ro*)
+        . = ALIGN(CONSTANT(MAXPAGESIZE));
         openssl_tables_end = .;
     }
 }

@@ -7,15 +7,15 @@
 #include "init/helpers/tracer.h"
 #include "init/ipc/file_guard_config.h"
 #include "init/log/refuse.h"
-#include "init/os/openssl_tables.h"
+#include "init/os/relocate.h"
 
 void helper_main(const char *name)
 {
     static const struct helper_ops *const helpers[] = { &bus_helper, &broker_helper,
                                                         &relay_helper };
 
-    if (!streq(name, helper_types[HELPER_BROKER].name))
-        openssl_tables_drop();
+    if (streq(name, helper_types[HELPER_BROKER].name))
+        must_succeed(relocate_openssl(), "load OpenSSL");
     if (streq(name, TRACER_NAME))
         tracer_run();
     if (streq(name, FILE_GUARD_NAME))

@@ -8,6 +8,7 @@
 #include "init/ipc/remote_boot.h"
 #include "init/log/refuse.h"
 #include "init/os/env.h"
+#include "init/os/relocate.h"
 #include "init/os/sockets.h"
 #include "init/plan/secrets.h"
 #include "policy/decide.h"
@@ -96,6 +97,13 @@ static char *find_roots(const struct strings *env)
     return path ? path_absolute(path) : NULL;
 }
 
+static void make_authority(struct plan *plan)
+{
+    must_succeed(relocate_openssl(), "load OpenSSL");
+    if (!authority_create(&plan->secrets->ca_key, &plan->ca_certificate))
+        refuse(NULL, "cannot make the broker's certificate authority");
+}
+
 void plan_egress(struct plan *plan)
 {
     if (!plan_needs_broker(plan) && plan->kind == RUN_SERVE_EGRESS)
@@ -110,9 +118,8 @@ void plan_egress(struct plan *plan)
     plan->egress.roots_path = find_roots(&plan->env);
     plan->egress.github_roots_path = (char *)plan->berth.github_roots;
     for (size_t i = 0; i < plan->app_count && !plan->remote_broker && !plan->ca_certificate; i++)
-        if (policy_inspects(plan->apps[i].boundary.policy) &&
-            !authority_create(&plan->secrets->ca_key, &plan->ca_certificate))
-            refuse(NULL, "cannot make the broker's certificate authority");
+        if (policy_inspects(plan->apps[i].boundary.policy))
+            make_authority(plan);
 }
 
 static struct node *ask_remote(const char *path)

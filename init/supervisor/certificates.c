@@ -6,6 +6,7 @@
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/env.h"
+#include "init/os/relocate.h"
 #include "init/plan/egress.h"
 #include "init/supervisor/files.h"
 #include "init/supervisor/folders.h"
@@ -113,6 +114,7 @@ static void tell_java(struct runtime *runtime, const struct strings *certificate
 {
     AUTO_TEXT struct text keystore = { 0 };
 
+    must_succeed(relocate_openssl(), "load OpenSSL");
     keystore_write(&keystore, certificates);
     AUTO_FREE char *path = publish(runtime, runtime->state_folder, "ca-bundle.jks", &keystore);
     const char *quote = strpbrk(path, " '") ? "\"" : "";

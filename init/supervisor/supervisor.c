@@ -9,7 +9,7 @@
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/loop.h"
-#include "init/os/openssl_tables.h"
+#include "init/os/relocate.h"
 #include "init/supervisor/descendants.h"
 #include "init/supervisor/helpers.h"
 #include "init/supervisor/output.h"
@@ -336,6 +336,7 @@ void supervisor_run(struct supervisor *supervisor)
     struct ev_loop *loop = supervisor->loop;
 
     signals_check_interrupt();
+    unrelocate_openssl();
     kills_open(loop, supervisor->runtime);
     if (supervisor->runtime->plan->kind != RUN_SERVE_EGRESS)
         spawn_apps(loop, supervisor->runtime, supervisor->children);
@@ -349,7 +350,6 @@ void supervisor_run(struct supervisor *supervisor)
     watchdog_start(loop, supervisor->runtime);
     ev_io_start(loop, &supervisor->signals);
     log_attach(loop);
-    openssl_tables_drop();
     ev_run(loop, 0);
 
     ev_timer_stop(loop, &supervisor->sweep);

@@ -5,7 +5,9 @@ LOAD_CLIENTS = $(addprefix build/bench/,interrupted origin pubsub relay stopwatc
 
 .PHONY: bench soak
 
-bench: all $(LOAD_CLIENTS)
+bench: all test-tools $(LOAD_CLIENTS)
+	$(Q)rm -rf build/bench-wheel && mkdir build/bench-wheel
+	$(Q)$(MAKE) wheel WHEEL_FOLDER=build/bench-wheel >/dev/null
 	$(Q)tests/bench/run bench $(ROWS)
 
 soak: all $(LOAD_CLIENTS) $(OUT)/agent-init.counting

@@ -24,6 +24,7 @@ ROWS = {
     for row in (
         rows_start.boot,
         rows_start.containment,
+        rows_start.from_python,
         rows_size.idle,
         rows_bus.bus,
         rows_bus.latency,
@@ -45,8 +46,9 @@ def describe_machine():
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = dict(line.split() for line in (PEERS / "versions").read_text().splitlines())
     peers = [f"{name} {versions[name]}" for name in (PEERS / "names").read_text().split()]
-    (mitmproxy,) = (CACHE / "python/mitmproxy").glob("lib/*/*/mitmproxy-*.dist-info")
-    peers.append(mitmproxy.stem.replace("-", " "))
+    for name in ("mitmproxy", "nono_py", "sandlock"):
+        (found,) = (CACHE / "python").glob(f"*/lib/*/*/{name}-*.dist-info")
+        peers.append(found.stem.replace("-", " ").replace("_", "-"))
     congestion = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
     return (
         f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else os.uname().machine}; "

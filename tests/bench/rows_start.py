@@ -1,27 +1,42 @@
 """What it costs to start under agent-init, and to work under it."""
 
 import subprocess
+import sys
 from functools import partial
 
-from stage import AGENT_INIT, BUS, DISK, MEMORY, ONE_CORE, USUAL_GRANTS, confined, stage
+from stage import AGENT_INIT, BUS, CACHE, DISK, MEMORY, ONE_CORE, USUAL_GRANTS, confined, stage
 from table import Line, in_turn, interleave
 
-from harness import REPO
+from harness import REPO, tool
 
 BUBBLEWRAP = "/opt/peers/usr/bin/bwrap --unshare-pid --unshare-net --ro-bind / / --dev /dev"
 AS_BUILT = "rm -rf /run/* /tmp/* /workspace; cp /opt/passwd /opt/group /etc"
 TREE_FOLDERS, TREE_FILES = 500, 40
+USER = 1000
+HOME_FOLDERS = """
+    .aws .cache/pip .cargo/bin .config/gh .config/git .docker .gnupg .kube .local/share .npm .ssh
+    Documents Downloads src
+"""
+HOME_FILES = """
+    .aws/config .aws/credentials .bash_history .bashrc .config/gh/hosts.yml .docker/config.json
+    .gitconfig .kube/config .netrc .npmrc .profile .ssh/config .ssh/id_ed25519 .ssh/id_ed25519.pub
+    .ssh/known_hosts .viminfo
+"""
+
+
+def sort_samples(order, output):
+    """Each line starts with a time. The first round only warms up."""
+    samples = {name: [] for name in order}
+    for name, line in zip(order, output.splitlines(), strict=True):
+        samples[name].append(float(line.split()[0]))
+    return {name: values[1:] for name, values in samples.items()}
 
 
 def race(box, commands, rounds, before=":"):
     """Times each command once a round, after a round to warm up. `before` is not timed."""
     order = in_turn(commands, 1 + rounds)
     box.write("/race", "".join(f"{before}; {commands[name]}\n" for name in order))
-    lines = box.start_plain("sh", "-e", "/race", privileged=True).wait(300).ok().out.splitlines()
-    samples = {name: [] for name in commands}
-    for name, line in zip(order, lines, strict=True):
-        samples[name].append(float(line.split()[0]))
-    return {name: values[1:] for name, values in samples.items()}
+    return sort_samples(order, box.start_plain("sh", "-e", "/race", privileged=True).wait(300).ok().out)
 
 
 def as_pid1(init, app="/bin/true"):
@@ -70,6 +85,38 @@ def containment():
         }
         what = f"`--containment workspace-write`, on {filesystem_of(DISK)}"
         yield Line(what, "ms", race(box, commands, 200), ("bubblewrap",), at_most=0.5)
+
+
+def from_python():
+    """As a user who is not root, whose home folder has the usual clutter and credentials."""
+    (wheel,) = (REPO / "build/bench-wheel").glob("*.whl")
+    (peers,) = (CACHE / "python/sandboxes").glob("lib/*/site-packages")
+    with stage() as box:
+        install = [sys.executable, "-m", "pip", "install", "-q", "--no-index", wheel]
+        subprocess.run([*install, "--target", box.path("/opt/module")], check=True)
+        box.install(tool("no_namespaces"))
+        box.write("/opt/race.py", (REPO / "tests/bench/from_python.py").read_bytes())
+        box.binds.append(f"{peers}:/opt/sandboxes:ro")
+        box.env |= {"HOME": plant_home(box), "PYTHONPATH": "/opt/module:/opt/sandboxes"}
+        box.mkdir("/app", owner=USER)
+        for where, prefix, others in (
+            ("with no namespaces, as in Docker", ["no_namespaces"], []),
+            ("with user namespaces", [], ["bubblewrap"]),
+        ):
+            names = ["agent-init", "nono-py", "sandlock", *others, "unconfined"]
+            order = in_turn(names, 1 + 200)
+            running = box.start_plain(*prefix, "python3", "/opt/race.py", *order, user=USER)
+            samples = sort_samples(order, running.wait(300).ok().out)
+            yield Line(f"One command from Python, {where}", "ms", samples, ("nono-py",), at_most=1)
+
+
+def plant_home(box):
+    home = box.mkdir("/home/dev", owner=USER)
+    for folder in HOME_FOLDERS.split():
+        box.mkdir(f"{home}/{folder}", owner=USER)
+    for file in HOME_FILES.split():
+        box.write(f"{home}/{file}", "\n", mode=0o600, owner=USER)
+    return home
 
 
 def plant_tree(box):
