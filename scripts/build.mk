@@ -53,9 +53,10 @@ $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: %.proto
 $(GENERATED)/%.o: $(GENERATED)/%.c $(LIBRARY_SETTINGS) | $(TOOLCHAIN)
 	$(Q)$(CC) $(COMMON_FLAGS) -O2 -DNDEBUG -c $< -o $@
 
-$(OUT)/filter-generator: $(GENERATOR) init/confine/filter_rules.h init/os/filter.h
+$(OUT)/filter-generator: $(GENERATOR) init/confine/filter_shrink.c init/confine/filter_rules.h init/os/filter.h
 	@mkdir -p $(@D)
-	$(call step,CC)$(HOST_CC) -std=gnu11 -D_GNU_SOURCE -DFOR_$(ARCH) -I. $(WARNINGS) $< -lseccomp -o $@
+	$(call step,CC)$(HOST_CC) -std=gnu11 -D_GNU_SOURCE -DFOR_$(ARCH) -I. $(WARNINGS) \
+		$(filter %.c,$^) -lseccomp -o $@
 
 $(GENERATED)/filters.h: $(OUT)/filter-generator
 	@mkdir -p $(@D)

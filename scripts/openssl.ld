@@ -11,6 +11,13 @@ SECTIONS
 }
 INSERT BEFORE .data.rel.ro;
 
+/* It looks at the processor when it is first used, and need not at every exec too. */
+SECTIONS
+{
+    /DISCARD/ : { *libcrypto.a:(.init) }
+}
+INSERT BEFORE .init;
+
 /* Otherwise its strings are merged with ours, and a run without it maps them too. */
 SECTIONS
 {

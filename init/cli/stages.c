@@ -201,6 +201,7 @@ static const struct stage {
 
     /* A daemon may mount over a path, and rules bind to what is there when they are made. */
     { BOOT,                           .with_runtime = daemons_start },
+    { CONTAIN,                        .with_runtime = places_look_ahead },
     { BOOT | CONTAIN,                 .with_plan = folders_make_granted },
     { DRY | BOOT,                     .runtime = like_berth_grant_packages },
     { DRY | BOOT | CONTAIN,           .runtime = implicit_grant },

@@ -119,22 +119,39 @@ static unsigned file_traps_of(const struct boundary *boundary)
            (protection_hides(&boundary->protection) ? FILTER_BIT(TRAP_READS) : 0);
 }
 
-static int hand_over_guard(const struct confinement *confinement)
+static unsigned refusals_of(const struct boundary *boundary)
+{
+    const bool wanted[FILTER_COUNT] = {
+        [FILTER_OFFLINE] = !boundary->guarded && !boundary_makes_sockets(boundary),
+        [FILTER_GUARDED] = boundary->guarded,
+        [FILTER_DIRECT] = boundary_makes_sockets(boundary),
+        [FILTER_TRUNCATE] = boundary->abi >= ABI_FILES && boundary->abi < ABI_TRUNCATE,
+        [FILTER_LISTENER] = boundary->traps & FILTER_REFUSALS,
+        [FILTER_FORK] = boundary->policy->sandbox.forbids_subprocess,
+        [FILTER_OPENAT2] = boundary_has_file_guard(boundary),
+        [FILTER_MEMFD] = boundary->policy->sandbox.limits_exec,
+    };
+    unsigned set = emulator_refusing_filters(boundary);
+
+    for (enum filter filter = 0; filter < FILTER_COUNT; filter++)
+        set |= wanted[filter] ? 1u << filter : 0;
+    return boundary->containment == CONTAIN_NOTHING ? 0 : set;
+}
+
+static int load_filters(const struct confinement *confinement)
 {
     const struct boundary *boundary = confinement->boundary;
-    unsigned needed = traps_of(boundary) | file_traps_of(boundary),
+    unsigned refusals = refusals_of(boundary), needed = traps_of(boundary) | file_traps_of(boundary),
              traps = needed | boundary->traps;
 
-    if (!traps)
-        return 0;
     if (boundary->containment == CONTAIN_NOTHING && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return -errno;
-    AUTO_CLOSE int listener = filter_load_traps(traps);
+    AUTO_CLOSE int listener = traps ? filter_load_set(refusals, traps) : -1;
     if (listener < 0 && !needed)
-        return filter_load_set(traps & FILTER_REFUSALS);
+        return filter_load_set(refusals, 0);
     if (listener == -EBUSY) {
         emulator_ask_to_yield();
-        listener = filter_load_traps(traps);
+        listener = filter_load_set(refusals, traps);
     }
     int r = listener < 0 ? listener : 0;
     if (r == 0 && boundary_has_file_guard(boundary))
@@ -142,27 +159,6 @@ static int hand_over_guard(const struct confinement *confinement)
     if (r == 0 && confine_traps_reach_init(boundary))
         r = message_send(confinement->parent, "", 1, listener);
     return r;
-}
-
-static int load_filters(const struct confinement *confinement)
-{
-    const struct boundary *boundary = confinement->boundary;
-    unsigned trapped = boundary->traps;
-    const bool wanted[FILTER_COUNT] = {
-        [FILTER_OFFLINE] = !boundary->guarded && !boundary_makes_sockets(boundary),
-        [FILTER_GUARDED] = boundary->guarded,
-        [FILTER_DIRECT] = boundary_makes_sockets(boundary),
-        [FILTER_TRUNCATE] = boundary->abi >= ABI_FILES && boundary->abi < ABI_TRUNCATE,
-        [FILTER_LISTENER] = trapped & FILTER_REFUSALS,
-        [FILTER_FORK] = boundary->policy->sandbox.forbids_subprocess,
-        [FILTER_OPENAT2] = boundary_has_file_guard(boundary),
-        [FILTER_MEMFD] = boundary->policy->sandbox.limits_exec,
-    };
-    unsigned set = emulator_refusing_filters(boundary) & ~trapped;
-
-    for (enum filter filter = 0; filter < FILTER_COUNT; filter++)
-        set |= wanted[filter] ? 1u << filter : 0;
-    return filter_load_set(set);
 }
 
 /* Bind mounts, and file sharing that fakes ownership, can defeat a plan that looked sound. */
@@ -205,7 +201,7 @@ static void explain_guard(const struct boundary *boundary, int error)
         refuse("protect the paths in the outer sandbox and none here, or run this outside it",
                "cannot install the file guard: this process is nested inside another guard, and "
                "the kernel allows only one");
-    if (error == EBUSY || error == EPERM)
+    if (traps_of(boundary) && (error == EBUSY || error == EPERM))
         refuse(GUARD_NESTING_FIX, "cannot install the socket guard: this process is nested inside "
                                   "another guard, and the kernel allows only one");
 }
@@ -225,16 +221,14 @@ static const struct {
     { "enforce the Landlock rules", enforce_landlock, NULL },
     { "keep the hidden paths unreadable", prove_hidden, NULL },
     { "keep the protected paths unwritable", prove_protected, NULL },
-    { "install the socket guard", hand_over_guard,
-      explain_guard }, /* before the filter that forbids guards */
-    { "load the seccomp filters", load_filters, NULL },
+    { "load the seccomp filters", load_filters, explain_guard },
 };
 
 /* --learn has only the guard, so that it sees the hosts of clients that use no proxy. */
 static bool is_taken(size_t step, const struct boundary *boundary)
 {
     return boundary->containment != CONTAIN_NOTHING ||
-           (boundary->direct && steps[step].apply == hand_over_guard);
+           (boundary->direct && steps[step].apply == load_filters);
 }
 
 int confine(const struct confinement *confinement, size_t *failed_step)

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "init/confine/filter_rules.h"
+#include "init/confine/filter_shrink.h"
 
 #define BINARY_TREE 2
 
@@ -80,6 +81,7 @@ static unsigned print_filter(enum filter filter, uint32_t architecture)
 {
     bool allow_list = (1u << filter) & ALLOW_LISTS;
     scmp_filter_ctx context = seccomp_init(allow_list ? SCMP_ACT_ERRNO(EPERM) : SCMP_ACT_ALLOW);
+    static struct sock_filter code[BPF_MAXINSNS];
     FILE *exported = tmpfile();
     unsigned count = 0;
 
@@ -94,8 +96,9 @@ static unsigned print_filter(enum filter filter, uint32_t architecture)
             count += add_rule(context, &filter_rules[i], action_of(&filter_rules[i], allow_list));
     check(seccomp_export_bpf(context, fileno(exported)), "export");
     rewind(exported);
-    for (struct sock_filter op; fread(&op, sizeof(op), 1, exported) == 1; count++)
-        print_op(op);
+    size_t length = filter_shrink(code, fread(code, sizeof(*code), BPF_MAXINSNS, exported));
+    for (size_t i = 0; i < length; i++, count++)
+        print_op(code[i]);
     fclose(exported);
     seccomp_release(context);
     return count;

@@ -38,22 +38,28 @@ static int enter_namespace(unsigned long propagation)
     return mount(NULL, "/", NULL, MS_REC | propagation, NULL) < 0 ? -errno : 0;
 }
 
+static struct {
+    bool has_started, succeeded;
+    pid_t pid; /* until it has been waited for */
+} probe;
+
+void mounts_start_probe(void)
+{
+    /* unshare(0) does nothing, but Docker's filter refuses it too, which saves a process. */
+    if (!probe.has_started && unshare(0) == 0 && (probe.pid = fork()) == 0)
+        _exit(enter_namespace(MS_PRIVATE) < 0);
+    probe.has_started = true;
+}
+
 bool mounts_are_allowed(void)
 {
-    static int allowed = -1;
+    int status;
 
-    /* This does nothing, but Docker's filter refuses it too, which saves a process. */
-    if (allowed < 0 && unshare(0) < 0)
-        allowed = 0;
-    if (allowed < 0) {
-        pid_t pid = fork();
-        int status;
-
-        if (pid == 0)
-            _exit(enter_namespace(MS_PRIVATE) < 0);
-        allowed = pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
-    }
-    return allowed;
+    mounts_start_probe();
+    if (probe.pid > 0)
+        probe.succeeded = waitpid(probe.pid, &status, 0) == probe.pid && status == 0;
+    probe.pid = 0;
+    return probe.succeeded;
 }
 
 /* A mount point cannot be renamed, so these folders are where they were at the next boot. */

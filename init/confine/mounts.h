@@ -4,7 +4,10 @@
 
 #include "init/confine/boundary.h"
 
-bool mounts_are_allowed(void); /* found by trying, in a child */
+/* Found by trying, in a child. If that is started early, it runs while we plan. */
+void mounts_start_probe(void);
+bool mounts_are_allowed(void);
+
 bool mounts_are_needed(const struct boundary *boundary);
 
 /* In the child, before it gives up its privileges. Returns 0 or a negative errno. */

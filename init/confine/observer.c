@@ -23,5 +23,5 @@ int observer_confine(const struct boundary *boundary, bool reads_files)
     if (r == 0)
         r = landlock_enforce(&ruleset);
     close_fd(&ruleset.fd);
-    return r < 0 ? r : filter_load_set(FILTER_BIT(OFFLINE) | FILTER_BIT(FORK) | FILTER_REFUSALS);
+    return r < 0 ? r : filter_load_set(FILTER_BIT(OFFLINE) | FILTER_BIT(FORK) | FILTER_REFUSALS, 0);
 }

@@ -9,6 +9,8 @@
 #include "filters.h"
 #include "policy/util/base.h"
 
+static const struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+
 static int load(const struct sock_filter *code, size_t length, unsigned long flags)
 {
     struct sock_fprog program = { (unsigned short)length, (struct sock_filter *)code };
@@ -24,12 +26,9 @@ int filter_load(enum filter filter)
 }
 
 /* Where one program would allow the call, it goes on to the next. Those in `trapping` trap what
- * they would refuse. */
-static struct sock_filter *join(unsigned set, unsigned trapping, size_t *length)
+ * they would refuse. Returns the end of what it has added. */
+static struct sock_filter *join(struct sock_filter *out, unsigned set, unsigned trapping)
 {
-    static const struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
-    struct sock_filter *code = NULL;
-
     for (unsigned filter = 0; filter < FILTER_COUNT; filter++) {
         for (unsigned i = filter_starts[filter], end = filter_starts[filter + 1];
              (set & 1u << filter) && i < end; i++) {
@@ -39,25 +38,21 @@ static struct sock_filter *join(unsigned set, unsigned trapping, size_t *length)
                 op = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, end - i - 1);
             else if (op.code == allow.code && (trapping & 1u << filter))
                 op.k = SECCOMP_RET_USER_NOTIF;
-            *APPEND(code, *length) = op;
+            *out++ = op;
         }
     }
-    *APPEND(code, *length) = allow;
-    return code;
+    return out;
 }
 
-int filter_load_set(unsigned set)
+int filter_load_set(unsigned refusing, unsigned traps)
 {
-    size_t length = 0;
-    AUTO_FREE struct sock_filter *code = join(set, 0, &length);
+    struct sock_filter code[COUNT_OF(filter_code) + 1];
+    struct sock_filter *end = join(join(code, refusing & ~traps, 0), traps, FILTER_REFUSALS);
 
-    return load(code, length, 0);
-}
-
-int filter_load_traps(unsigned set)
-{
-    size_t length = 0;
-    AUTO_FREE struct sock_filter *code = join(set, FILTER_REFUSALS, &length);
+    *end++ = allow;
+    size_t length = (size_t)(end - code);
+    if (!traps)
+        return load(code, length, 0);
 
     /* From Linux 5.19, a signal no longer interrupts a call that we have taken up. */
     int r = load(code, length,

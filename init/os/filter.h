@@ -49,12 +49,11 @@ enum filter {
 #define FILTER_REFUSALS                                                                            \
     (FILTER_BIT(DEBUG) | FILTER_BIT(LIMITS) | FILTER_BIT(IPC) | FILTER_BIT(UNIX))
 
-/* These return 0 or a negative errno. A set is loaded as one, and holds no allow list. */
+/* Returns 0 or a negative errno. */
 int filter_load(enum filter filter);
-int filter_load_set(unsigned set);
 
-/* Loads a set of FILTER_TRAPS as one. Returns the descriptor that gets the calls, or a negative
- * errno. */
-int filter_load_traps(unsigned set);
+/* Loads two sets as one filter, which is quicker. Neither holds an allow list, and a call that the
+ * first refuses is never trapped. With `traps`, returns the descriptor that gets those calls. */
+int filter_load_set(unsigned refusing, unsigned traps);
 
 bool filter_can_trap(void);

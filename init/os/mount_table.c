@@ -3,11 +3,20 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "policy/util/file.h"
 
 #define TABLE_MAX (64 * FILE_SIZE_MAX)
+
+/* STATX_MNT_ID and its place in struct statx, which musl lacks. */
+#define HAS_MOUNT_ID 0x1000
+
+struct mount_status {
+    uint32_t mask, before[35];
+    uint64_t mount_id, after[13];
+};
 
 struct mount {
     long id;
@@ -31,6 +40,14 @@ static bool found(int result)
 
 static long mount_id(const char *path)
 {
+    int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT;
+    struct mount_status status;
+
+    if (syscall(SYS_statx, AT_FDCWD, path, flags, HAS_MOUNT_ID, &status) == 0 &&
+        (status.mask & HAS_MOUNT_ID))
+        return (long)status.mount_id;
+
+    /* Before Linux 5.8, or for a path that cannot be examined. */
     AUTO_CLOSE int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 
     if (!found(fd < 0 ? -errno : 0))

@@ -19,7 +19,7 @@ struct planner {
     struct strings user; /* the environment before anything moved */
     struct strings *env;
     struct caches caches;
-    char *settings; /* the folder that holds the copies of settings, or NULL if none was made */
+    const char *settings; /* the copy of a store's settings, or NULL if none was made */
 };
 
 static void split(struct strings *out, const char *list)
@@ -196,7 +196,7 @@ static char *private_path(const struct planner *planner, const struct tool_folde
     AUTO_FREE char *root = kept ? xstrdup(kept) : path_join(planner->request->scratch, ".cache");
 
     if (row->moves == MOVES_FOR_SETTINGS)
-        return xstrdup(planner->settings);
+        return path_join(planner->request->scratch, ".config");
     return row == tool_folders ? xstrdup(root) : path_join(root, row->variable);
 }
 
@@ -216,8 +216,10 @@ static void place(struct planner *planner, const struct tool_folder *row)
 {
     const struct cache_request *request = planner->request;
     AUTO_FREE char *old = tool_folder_path(row, &planner->user);
-    AUTO_FREE char *real = old ? walk_resolve(old) : NULL;
-    bool exists = real && access(real, F_OK) == 0;
+    AUTO_FREE char *absolute = old ? path_absolute(old) : NULL;
+    AUTO_WALK struct walk walk = { .fd = -1 };
+    bool exists = old && walk_open(&walk, absolute, NULL) == 0;
+    const char *real = walk.real;
     bool stays = strings_has(request->named, row->variable) ||
                  (real && boundary_find(request->boundary, real, ACCESS_WRITE));
 
@@ -240,6 +242,9 @@ static void place(struct planner *planner, const struct tool_folder *row)
     if (row->record && old && command_names(request->command, row->signs.programs))
         plan_record(planner, row, new, old);
     assign(planner, row, new, exists ? old : NULL);
+    if (row->moves == MOVES_FOR_SETTINGS)
+        add_entry(planner, (struct mirror_entry){ path_join(new, path_leaf(planner->settings)),
+                                                  MIRROR_LINK, xstrdup(planner->settings) });
     if (exists)
         fill(planner, row, new, real);
 }
@@ -270,10 +275,9 @@ static void copy_settings(struct planner *planner, const struct tool_store *stor
         return;
     redact_settings(&settings, text_string(&source), store->harmless_keys, planner->env);
     text_wipe(&source);
-    if (!planner->settings)
-        planner->settings = path_join(planner->request->scratch, ".config");
 
-    char *copy = path_join(planner->settings, store->path);
+    char *copy = path_join(planner->request->scratch, path_leaf(store->path));
+    planner->settings = copy;
     add_entry(planner, (struct mirror_entry){ copy, MIRROR_TEXT, text_take(&settings) });
     for (size_t i = 0; i < variables.count; i++)
         env_set(planner->env, variables.items[i], "%s", copy);
@@ -291,6 +295,5 @@ struct caches caches_plan(struct strings *env, const struct cache_request *reque
         if (row->moves != MOVES_NEVER && shows_signs(&planner, &row->signs))
             place(&planner, row);
     strings_free(&planner.user);
-    free(planner.settings);
     return planner.caches;
 }

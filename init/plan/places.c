@@ -49,6 +49,23 @@ static bool mentions(const struct strings *command, const char *text)
     return false;
 }
 
+static void stop_hiding(struct boundary *boundary, const char *covered)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < boundary->hidden_count; i++)
+        if (boundary->hidden[i].how != HIDDEN_BY_SIBLING_RULES ||
+            !streq(boundary->hidden[i].path, covered))
+            boundary->hidden[kept++] = boundary->hidden[i];
+    boundary->hidden_count = kept;
+}
+
+void places_look_ahead(const struct runtime *runtime)
+{
+    if (may_mount(runtime))
+        mounts_start_probe();
+}
+
 void places_for_command(struct runtime *runtime)
 {
     struct instance *instance = runtime->instances;
@@ -70,8 +87,10 @@ void places_for_command(struct runtime *runtime)
     private->terminals = wants_terminals && is_unused(instance, "/dev/pts", NULL) &&
                          access("/dev/ptmx", F_OK) == 0 && !isatty(STDIN_FILENO) &&
                          !isatty(STDOUT_FILENO) && !isatty(STDERR_FILENO);
-    if (private->terminals)
+    if (private->terminals) {
         boundary_grant(boundary, "/dev/ptmx", ACCESS_PRIVATE, "terminals of its own");
+        stop_hiding(boundary, "/dev/pts"); /* That would take a rule for each entry of /dev. */
+    }
     if (wants_tmp && is_unused(instance, "/tmp", scratch)) {
         private->tmp_keeps = scratch;
         boundary_grant(boundary, "/tmp", ACCESS_PRIVATE, "a private one");

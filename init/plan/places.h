@@ -3,6 +3,8 @@
 
 #include "init/plan/runtime.h"
 
+void places_look_ahead(const struct runtime *runtime); /* at whether we may mount */
+
 /* After the hidden paths are known. Each is a stage. */
 void places_for_command(struct runtime *runtime); /* /dev/shm, terminals and /tmp */
 void places_for_calls(struct runtime *runtime);   /* system:debug and system:ipc */

@@ -14,18 +14,24 @@
 #include "policy/util/file.h"
 
 struct stores {
-    struct strings paths;
-    struct strings public, for_agent; /* files in them */
+    struct strings homes, paths;
+    struct strings public, for_agent; /* files in them, which few runs have to list */
 };
 
 static void add_home(struct stores *stores, const char *home)
 {
+    strings_add(&stores->homes, home);
+    for (const struct tool_store *store = tool_stores; store->path; store++)
+        strings_adopt(&stores->paths, path_join(home, store->path));
+}
+
+static void list_public_in(struct stores *stores, const char *home)
+{
     for (const struct tool_store *store = tool_stores; store->path; store++) {
         AUTO_STRINGS struct strings patterns = { 0 }, names = { 0 };
-        char *path = path_join(home, store->path);
+        AUTO_FREE char *path = path_join(home, store->path);
 
-        strings_adopt(&stores->paths, path);
-        if (store->public && access(path, F_OK) == 0)
+        if (store->public)
             strings_split(&patterns, store->public, " ");
         for (size_t i = 0; i < patterns.count; i++)
             mirror_match(&names, path, patterns.items[i]);
@@ -33,6 +39,12 @@ static void add_home(struct stores *stores, const char *home)
             strings_adopt(store->serves_agent ? &stores->for_agent : &stores->public,
                           path_join(path, names.items[i]));
     }
+}
+
+static void list_public(struct stores *stores)
+{
+    for (size_t i = 0; i < stores->homes.count; i++)
+        list_public_in(stores, stores->homes.items[i]);
 }
 
 /* A uid need not have an account, but a failed search must not pass for that. */
@@ -150,15 +162,20 @@ void stores_hide(const struct plan *plan, struct boundary *boundary)
     find_stores(&stores, env_get(&plan->env, "HOME"), boundary->identity.uid);
     for (size_t i = 0; i < settings->show.count; i++)
         show_asked(boundary, &stores, settings->show.items[i]);
-    for (size_t i = 0; settings->with_agent && i < stores.for_agent.count; i++)
+    if (settings->with_agent)
+        list_public(&stores);
+    for (size_t i = 0; i < stores.for_agent.count; i++)
         show_for_agent(boundary, &stores, stores.for_agent.items[i]);
 
     /* A store that is switched off by a link to /dev/null holds nothing. */
     for (size_t i = 0; i < stores.paths.count; i++)
         if (stat(stores.paths.items[i], &status) < 0 || !S_ISCHR(status.st_mode))
             hide_plan(boundary, stores.paths.items[i], HIDE_CREDENTIALS);
+    if (boundary->exposed.count && !settings->with_agent)
+        list_public(&stores);
     warn_of_exposed(&stores, &boundary->exposed);
     warn_of_read_grants(boundary);
+    strings_free(&stores.homes);
     strings_free(&stores.paths);
     strings_free(&stores.public);
     strings_free(&stores.for_agent);

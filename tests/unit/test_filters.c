@@ -2,7 +2,9 @@
  * lies a backstop that fails every marked call with EDOM. The newest filter's errno wins, so EDOM
  * means "let through", and no call is ever carried out. */
 #include <linux/filter.h>
+#include <pthread.h>
 #include <seccomp.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -10,11 +12,13 @@
 #include <unistd.h>
 
 #include "init/confine/filter_rules.h"
+#include "init/os/notify.h"
 #include "policy/util/lists.h"
 #include "tests/unit/filter_expectations.h"
 #include "tests/unit/unit.h"
 
 #define MARK       0x5eedface
+#define TRAPPED    ERANGE
 #define TRIALS_MAX 8192
 #define LAST_CALL  480
 #define JUNK       ((uint64_t)0xdead << 32)
@@ -156,12 +160,12 @@ static int set_up(void **state)
     return 0;
 }
 
-static int load_backstop(void)
+static int load_backstop(uint32_t action)
 {
     struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[5])),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, MARK, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | LET_THROUGH),
+        BPF_STMT(BPF_RET | BPF_K, action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
 
@@ -169,10 +173,8 @@ static int load_backstop(void)
            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ COUNT_OF(code), code });
 }
 
-static void make_calls(enum filter filter)
+static void make_calls(void)
 {
-    if (load_backstop() || filter_load(filter) < 0)
-        _exit(1);
     for (struct trial *trial = trials; trial < trials + trial_count; trial++) {
         const uint64_t *a = trial->arguments;
 
@@ -182,18 +184,25 @@ static void make_calls(enum filter filter)
     syscall(SYS_exit_group, 0, 0, 0, 0, 0, 0);
 }
 
+static void await_calls(pid_t pid)
+{
+    int status;
+
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    assert_int_equal(status, 0);
+}
+
 static void try_each_filter(bool (*is_right)(enum filter, const struct trial *))
 {
     for (enum filter filter = 0; filter < FILTER_COUNT; filter++) {
-        int status;
-
         if (FILTER_TRAPS & 1u << filter)
             continue; /* The backstop's errno outranks a trap. */
         pid_t pid = fork();
+        if (pid == 0 && (load_backstop(SECCOMP_RET_ERRNO | LET_THROUGH) || filter_load(filter) < 0))
+            _exit(1);
         if (pid == 0)
-            make_calls(filter);
-        assert_int_equal(waitpid(pid, &status, 0), pid);
-        assert_int_equal(status, 0);
+            make_calls();
+        await_calls(pid);
         for (const struct trial *trial = trials; trial < trials + trial_count; trial++)
             if (!is_right(filter, trial))
                 fail_msg("filter %d gave errno %d to call %ld (%#lx, %#lx, %#lx)", filter,
@@ -249,20 +258,75 @@ static void no_row_could_be_deleted_unnoticed(void **state)
     }
 }
 
-/* With nobody listening, a trapped call fails with ENOSYS. */
-static void the_trap_takes_inet_sockets_alone(void **state)
+static void *answer_traps(void *listener)
 {
-    int status;
-    pid_t pid = fork();
+    struct seccomp_notif call;
+
+    while (atomic_load((atomic_int *)listener) < 0)
+        continue;
+    while (notify_receive(atomic_load((atomic_int *)listener), &call) == 0)
+        notify_answer(atomic_load((atomic_int *)listener), call.id, -TRAPPED);
+    return NULL;
+}
+
+/* This backstop ranks below a trap. With no tracer, it gives ENOSYS. */
+static void make_calls_with_traps(unsigned refusing, unsigned traps)
+{
+    static atomic_int listener = -1;
+    pthread_t thread;
+
+    if (pthread_create(&thread, NULL, answer_traps, &listener) || load_backstop(SECCOMP_RET_TRACE) ||
+        (listener = filter_load_set(refusing, traps)) < 0)
+        _exit(1);
+    make_calls();
+}
+
+/* The first filter that has a row for the call decides it. */
+static bool is_as_the_sets_say(unsigned refusing, unsigned traps, const struct trial *trial)
+{
+    for (unsigned turn = 0; turn < 2 * FILTER_COUNT; turn++) {
+        unsigned filter = 1u << turn % FILTER_COUNT & (turn < FILTER_COUNT ? refusing & ~traps : traps);
+        bool matched = false;
+
+        for (size_t row = 0; row < COUNT_OF(filter_rules); row++) {
+            int error = filter & traps & FILTER_REFUSALS ? 0 : filter_rules[row].error;
+
+            if (!(filter_rules[row].filters & filter) || !matches(row, trial))
+                continue;
+            if (trial->result == (error ? error : TRAPPED))
+                return true;
+            matched = true;
+        }
+        if (matched)
+            return false;
+    }
+    return trial->result == ENOSYS;
+}
+
+static void joined_filters_refuse_first_and_then_trap(void **state)
+{
+    static const unsigned sets[][2] = {
+        { 0, FILTER_BIT(TRAP_SOCKET) },
+        { 0, FILTER_BIT(TRAP_DIRECT) },
+        { IN(GUARDED) | FILTER_REFUSALS, IN(TRAP_SOCKET) | IN(TRAP_DIRECT) | IN(TRAP_TMPFILE) },
+        { IN(OFFLINE) | IN(LISTENER) | IN(TRUNCATE) | FILTER_REFUSALS,
+          FILTER_REFUSALS | IN(TRAP_UNIX) | IN(TRAP_TMPFILE) | IN(TRAP_SHM) },
+        { IN(DIRECT) | IN(OPENAT2) | IN(FORK) | IN(MEMFD), IN(TRAP_WRITES) | IN(TRAP_READS) },
+    };
 
     (void)state;
-    if (pid == 0)
-        _exit(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-              close(filter_load_traps(FILTER_BIT(TRAP_SOCKET))) ||
-              socket(AF_UNIX, SOCK_STREAM, 0) < 0 || socket(AF_INET, SOCK_STREAM, 0) >= 0 ||
-              errno != ENOSYS);
-    assert_int_equal(waitpid(pid, &status, 0), pid);
-    assert_int_equal(status, 0);
+    for (size_t i = 0; i < COUNT_OF(sets); i++) {
+        pid_t pid = fork();
+
+        if (pid == 0)
+            make_calls_with_traps(sets[i][0], sets[i][1]);
+        await_calls(pid);
+        for (const struct trial *trial = trials; trial < trials + trial_count; trial++)
+            if (!is_as_the_sets_say(sets[i][0], sets[i][1], trial))
+                fail_msg("set %zu gave errno %d to call %ld (%#lx, %#lx, %#lx)", i, trial->result,
+                         trial->number, trial->arguments[0], trial->arguments[1],
+                         trial->arguments[2]);
+    }
 }
 
 int main(void)
@@ -271,7 +335,7 @@ int main(void)
         cmocka_unit_test(each_filter_does_what_its_rows_say),
         cmocka_unit_test(each_filter_does_what_is_expected),
         cmocka_unit_test(no_row_could_be_deleted_unnoticed),
-        cmocka_unit_test(the_trap_takes_inet_sockets_alone),
+        cmocka_unit_test(joined_filters_refuse_first_and_then_trap),
     };
 
     return cmocka_run_group_tests(tests, set_up, NULL);
