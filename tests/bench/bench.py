@@ -46,8 +46,8 @@ def describe_machine():
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = dict(line.split() for line in (PEERS / "versions").read_text().splitlines())
     peers = [f"{name} {versions[name]}" for name in (PEERS / "names").read_text().split()]
-    for name in ("mitmproxy", "nono_py", "sandlock"):
-        (found,) = (CACHE / "python").glob(f"*/lib/*/*/{name}-*.dist-info")
+    for env, name in ("mitmproxy",) * 2, ("sandboxes", "nono_py"), ("sandboxes", "sandlock"):
+        (found,) = (CACHE / "python" / env).glob(f"lib/*/*/{name}-*.dist-info")
         peers.append(found.stem.replace("-", " ").replace("_", "-"))
     congestion = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
     return (

@@ -112,6 +112,7 @@ def from_python():
 
 def plant_home(box):
     home = box.mkdir("/home/dev", owner=USER)
+    box.write("/etc/passwd", f"{box.read('/etc/passwd')}dev:x:{USER}:{USER}::{home}:/bin/sh\n")
     for folder in HOME_FOLDERS.split():
         box.mkdir(f"{home}/{folder}", owner=USER)
     for file in HOME_FILES.split():
