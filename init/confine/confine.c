@@ -141,7 +141,8 @@ static unsigned refusals_of(const struct boundary *boundary)
 static int load_filters(const struct confinement *confinement)
 {
     const struct boundary *boundary = confinement->boundary;
-    unsigned refusals = refusals_of(boundary), needed = traps_of(boundary) | file_traps_of(boundary),
+    unsigned refusals = refusals_of(boundary),
+             needed = traps_of(boundary) | file_traps_of(boundary),
              traps = needed | boundary->traps;
 
     if (boundary->containment == CONTAIN_NOTHING && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)

@@ -11,7 +11,8 @@
 #define JUMP     (BPF_JMP | BPF_JA)
 #define RETURN   (BPF_RET | BPF_K)
 
-/* Where the instruction at `at` goes on to. Only jumps go forward by more than one, and none back. */
+/* Where the instruction at `at` goes on to. Only jumps go forward by more than one, and none back.
+ */
 static size_t next(const struct sock_filter *code, size_t at, bool if_true)
 {
     return at + 1 + (code[at].code == JUMP ? code[at].k : if_true ? code[at].jt : code[at].jf);
@@ -42,8 +43,9 @@ static bool has_loaded(const struct sock_filter *code, size_t at, uint32_t offse
     for (size_t from = 0; from < at; from++) {
         if (!leads_to(code, from, at))
             continue;
-        if (BPF_CLASS(code[from].code) == BPF_JMP ? !has_loaded(code, from, offset)
-                                                  : code[from].code != LOAD || code[from].k != offset)
+        if (BPF_CLASS(code[from].code) == BPF_JMP
+                ? !has_loaded(code, from, offset)
+                : code[from].code != LOAD || code[from].k != offset)
             return false;
     }
     return at > 0;

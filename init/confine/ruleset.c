@@ -64,18 +64,20 @@ static bool meets_hidden(const struct builder *builder, const char *path)
     return read.rule || read.below || boundary_find_hidden_below(builder->boundary, path);
 }
 
+static bool is_left_out(const struct builder *builder, const char *path)
+{
+    const struct hidden *hidden = boundary_find_hidden(builder->boundary, path);
+    struct placement place = protection_place(builder->protection, path);
+
+    /* Below a root that leads to a protected path, the file guard goes on from here. */
+    return (hidden && hidden->how == HIDDEN_BY_SIBLING_RULES) || place.read.rule ||
+           (place.read.below && place.root);
+}
+
 /* Rights only add up, so a folder that leads to a hidden path is granted entry by entry. A rule on
  * a link binds to the link itself, which gives nothing. */
 static void allow_reading(const struct builder *builder, int fd, const char *path)
 {
-    const struct boundary *boundary = builder->boundary;
-    const struct hidden *hidden = boundary_find_hidden(boundary, path);
-    struct placement place = protection_place(builder->protection, path);
-
-    if ((hidden && hidden->how == HIDDEN_BY_SIBLING_RULES) || place.read.rule)
-        return;
-    if (place.read.below && place.root)
-        return; /* The file guard goes on from here. */
     if (!meets_hidden(builder, path)) {
         int r = landlock_allow_fd(&builder->ruleset, fd, FS_READ_FILE);
 
@@ -83,11 +85,13 @@ static void allow_reading(const struct builder *builder, int fd, const char *pat
         return;
     }
     AUTO_STRINGS struct strings names = { 0 };
-    list_entries(&names, boundary, fd, path);
+    list_entries(&names, builder->boundary, fd, path);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *entry_path = path_join(path, names.items[i]);
-        AUTO_CLOSE int entry = openat(fd, names.items[i], O_PATH | O_NOFOLLOW | O_CLOEXEC);
 
+        if (is_left_out(builder, entry_path))
+            continue;
+        AUTO_CLOSE int entry = openat(fd, names.items[i], O_PATH | O_NOFOLLOW | O_CLOEXEC);
         if (entry >= 0)
             allow_reading(builder, entry, entry_path);
         else if (errno == EMFILE || errno == ENOMEM)
@@ -148,7 +152,8 @@ static void add_grant(const struct builder *builder, const char *real, uint64_t 
     rights &= ~withheld_at(builder->protection, walk.real);
     if ((rights & FS_READ_FILE) &&
         (meets_hidden(builder, walk.real) || boundary_find_hidden(boundary, walk.real))) {
-        allow_reading(builder, walk.fd, walk.real);
+        if (!is_left_out(builder, walk.real))
+            allow_reading(builder, walk.fd, walk.real);
         rights &= ~(uint64_t)FS_READ_FILE;
     }
     check(landlock_allow_fd(&builder->ruleset, walk.fd, rights), real);

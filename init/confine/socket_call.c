@@ -53,6 +53,8 @@ int socket_call_find_socket(struct socket_call *caller)
         return errno == ENOENT ? 0 : -errno;
     if (S_ISSOCK(status.st_mode))
         caller->mark = status.st_mode & 07777;
+    if (caller->mark == MARK_FRESH && caller->memory < 0) /* while we have its ids anyway */
+        caller->memory = notify_open_memory(caller->listener, caller->call, O_RDWR);
     caller->inode = status.st_ino;
     caller->address = (struct sockaddr_in){
         .sin_family = AF_INET,
@@ -116,18 +118,26 @@ int socket_call_put_address(struct socket_call *caller, uint64_t at, uint64_t le
     return r < 0 ? r : socket_call_write(caller, length_at, &length, sizeof(length));
 }
 
-/* As the app, so that swapping the descriptor meanwhile changes nothing that the app could not. */
+static int mark_copy(int fd, enum mark mark, const struct timespec *times)
+{
+    return fchmod(fd, mark) < 0 || (times && futimens(fd, times) < 0) ? -errno : 0;
+}
+
 int socket_call_mark(const struct socket_call *caller, int fd, enum mark mark,
                      const struct sockaddr_in *address)
 {
-    AS_CALLER(caller);
     struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, { .tv_nsec = UTIME_OMIT } };
     char path[PROC_PATH_SIZE];
 
     if (address)
         times[1] = (struct timespec){ address->sin_addr.s_addr, ntohs(address->sin_port) };
+    if (fd >= 0 && mark_copy(fd, mark, address ? times : NULL) == 0)
+        return 0; /* We have CAP_FOWNER, or the app's uid. */
+
+    /* As the app, so that swapping the descriptor meanwhile changes nothing that it could not. */
+    BORROW(caller->identity);
     if (fd >= 0)
-        return fchmod(fd, mark) < 0 || futimens(fd, times) < 0 ? -errno : 0;
+        return mark_copy(fd, mark, times);
     if (!notify_is_waiting(caller->listener, caller->call->id))
         return -ESRCH;
     proc_path(path, caller, "fd", socket_number(caller));

@@ -6,9 +6,9 @@
 
 struct borrowed borrow_begin(const struct identity *identity)
 {
-    struct borrowed borrowed = { .is_on =
-                                     identity->uid != geteuid() || identity->gid != getegid() };
+    struct borrowed borrowed = { .uid = geteuid(), .gid = getegid() };
 
+    borrowed.is_on = identity->uid != borrowed.uid || identity->gid != borrowed.gid;
     if (borrowed.is_on) {
         prctl(PR_GET_PDEATHSIG, &borrowed.parent_signal, 0, 0, 0);
         borrowed.dumpable = prctl(PR_GET_DUMPABLE, 0, 0, 0, 0);
@@ -23,8 +23,9 @@ void borrow_end(const struct borrowed *borrowed)
 {
     if (!borrowed->is_on)
         return;
-    setfsuid(geteuid());
-    setfsgid(getegid());
-    prctl(PR_SET_PDEATHSIG, borrowed->parent_signal, 0, 0, 0);
+    setfsuid(borrowed->uid);
+    setfsgid(borrowed->gid);
+    if (borrowed->parent_signal)
+        prctl(PR_SET_PDEATHSIG, borrowed->parent_signal, 0, 0, 0);
     prctl(PR_SET_DUMPABLE, borrowed->dumpable, 0, 0, 0);
 }

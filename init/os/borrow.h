@@ -6,6 +6,8 @@
 
 struct borrowed {
     bool is_on;
+    uid_t uid; /* These are ours, to go back to. */
+    gid_t gid;
     int parent_signal, dumpable;
 };
 

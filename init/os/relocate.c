@@ -20,7 +20,8 @@ void unrelocate_openssl(void)
 #include <stddef.h>
 #include <sys/mman.h>
 
-/* The first call comes before libc has a stack canary, and before any pointer in our data is good. */
+/* The first call comes before libc has a stack canary, and before any pointer in our data is good.
+ */
 #define EARLY  __attribute__((no_stack_protector))
 #define NEARBY __attribute__((visibility("hidden")))
 
@@ -93,7 +94,8 @@ static __attribute__((noinline)) EARLY int start(int argc, char **argv)
     return __real___libc_start_main(main, argc, argv);
 }
 
-/* The linker sends libc's entry code here. The address that it has for main() may be a stale one. */
+/* The linker sends libc's entry code here. The address that it has for main() may be a stale one.
+ */
 EARLY int __wrap___libc_start_main(void *unusable, int argc, char **argv)
 {
     (void)unusable;

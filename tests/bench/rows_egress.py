@@ -46,11 +46,11 @@ def start_squid(box):
     return await_listener(box.start_plain(*command), SQUID)
 
 
-def measure(mode, count, rounds):
+def measure(mode, count, rounds, *flags):
     with stage() as box:
         box.start_origin()
         box.manifest(*USUAL_GRANTS)
-        ours = box.boot()
+        ours = box.boot(*flags)
         clients = {
             "agent-init": (ours, *confined("tunnels", BROKER, ORIGIN)),
             "tinyproxy": (start_tinyproxy(box), "tunnels", TINYPROXY, ORIGIN),
@@ -66,8 +66,10 @@ def throughput():
     beside_proxies = {name: samples[name] for name in ("agent-init", *PROXIES)}
     beside_none = {name: samples[name] for name in ("agent-init", "no proxy")}
     yield Line("Tunnel throughput", "GB/s", beside_proxies, PROXIES, at_least=2)
-    yield Line("Tunnel throughput", "GB/s", beside_none, ("no proxy",), at_least=0.7)
+    yield Line("Tunnel throughput", "GB/s", beside_none, ("no proxy",), at_least=0.9)
 
 
 def tunnels():
-    yield Line("New tunnels, 8 clients", "k/s", measure("churn", 4000, 7), PROXIES, at_least=1)
+    for what, flags in ("", []), (", with `--proxy-only`", ["--proxy-only"]):
+        samples = measure("churn", 4000, 7, *flags)
+        yield Line(f"New tunnels, 8 clients{what}", "k/s", samples, PROXIES, at_least=2)

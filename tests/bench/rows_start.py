@@ -36,7 +36,9 @@ def race(box, commands, rounds, before=":"):
     """Times each command once a round, after a round to warm up. `before` is not timed."""
     order = in_turn(commands, 1 + rounds)
     box.write("/race", "".join(f"{before}; {commands[name]}\n" for name in order))
-    return sort_samples(order, box.start_plain("sh", "-e", "/race", privileged=True).wait(300).ok().out)
+    return sort_samples(
+        order, box.start_plain("sh", "-e", "/race", privileged=True).wait(300).ok().out
+    )
 
 
 def as_pid1(init, app="/bin/true"):

@@ -275,8 +275,8 @@ static void make_calls_with_traps(unsigned refusing, unsigned traps)
     static atomic_int listener = -1;
     pthread_t thread;
 
-    if (pthread_create(&thread, NULL, answer_traps, &listener) || load_backstop(SECCOMP_RET_TRACE) ||
-        (listener = filter_load_set(refusing, traps)) < 0)
+    if (pthread_create(&thread, NULL, answer_traps, &listener) ||
+        load_backstop(SECCOMP_RET_TRACE) || (listener = filter_load_set(refusing, traps)) < 0)
         _exit(1);
     make_calls();
 }
@@ -285,7 +285,8 @@ static void make_calls_with_traps(unsigned refusing, unsigned traps)
 static bool is_as_the_sets_say(unsigned refusing, unsigned traps, const struct trial *trial)
 {
     for (unsigned turn = 0; turn < 2 * FILTER_COUNT; turn++) {
-        unsigned filter = 1u << turn % FILTER_COUNT & (turn < FILTER_COUNT ? refusing & ~traps : traps);
+        unsigned filter =
+            1u << turn % FILTER_COUNT & (turn < FILTER_COUNT ? refusing & ~traps : traps);
         bool matched = false;
 
         for (size_t row = 0; row < COUNT_OF(filter_rules); row++) {

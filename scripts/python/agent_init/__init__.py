@@ -129,9 +129,12 @@ def _argv(command: str | Sequence[_Word], options: Options) -> list[str]:
     ]
 
 
-def _input(options: Options) -> bytes:
-    given = options.get("input") or b""
-    return given.encode() if isinstance(given, str) else given
+def _input(options: Options) -> tuple[int, bytes | None]:
+    """What stdin is, and what to write to it."""
+    given = options.get("input")
+    if not given:
+        return subprocess.DEVNULL, None
+    return subprocess.PIPE, given.encode() if isinstance(given, str) else given
 
 
 def _result(status: int | None, output: bytes, errors: bytes) -> Result:
@@ -163,9 +166,9 @@ def run(command: str | Sequence[_Word], **options: Unpack[Options]) -> Result:
 
     If an exception interrupts the wait, the command's processes have ended when it is raised.
     """
-    argv, data, pipe = _argv(command, options), _input(options), subprocess.PIPE
+    argv, (stdin, data), pipe = _argv(command, options), _input(options), subprocess.PIPE
     with subprocess.Popen(
-        argv, cwd=options.get("cwd"), stdin=pipe, stdout=pipe, stderr=pipe
+        argv, cwd=options.get("cwd"), stdin=stdin, stdout=pipe, stderr=pipe
     ) as process:
         try:
             output, errors = process.communicate(data)
@@ -178,14 +181,11 @@ def run(command: str | Sequence[_Word], **options: Unpack[Options]) -> Result:
 
 async def run_async(command: str | Sequence[_Word], **options: Unpack[Options]) -> Result:
     """As run(). If it is cancelled, the command's processes have ended when that is raised."""
-    argv, data, pipe = _argv(command, options), _input(options), subprocess.PIPE
+    argv, (stdin, data), pipe = _argv(command, options), _input(options), subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        *argv, cwd=options.get("cwd"), stdin=pipe, stdout=pipe, stderr=pipe
+        *argv, cwd=options.get("cwd"), stdin=stdin, stdout=pipe, stderr=pipe
     )
-    # Before Python 3.12, communicate() leaves stdin open if there is nothing to write.
-    if not data and process.stdin:
-        process.stdin.close()
-    talking = asyncio.ensure_future(process.communicate(data or None))
+    talking = asyncio.ensure_future(process.communicate(data))
     try:
         output, errors = await asyncio.shield(talking)
     except BaseException:
