@@ -73,3 +73,17 @@ def test_it_runs_in_an_empty_chroot(box):
     assert alone("--version").ok().out.startswith("agent-init ")
     box.manifest("filesystem:write:/workspace", folder="/empty")
     assert alone("--compile-policy", "-o", "-").ok().json()["appName"] == "app"
+
+
+def test_openssls_tables_cost_no_memory_outside_the_broker(box):
+    box.manifest("github:read:repos")
+    container = box.idle(env={"GITHUB_TOKEN": "secret"})
+    container.exec("curl", "-sx", "127.0.0.1:8090", "http://refused.example.com/").ok()
+    container.ask("--publish", "news", "{}").ok()
+
+    def relocated_kb(pid):
+        area = r" r--p .*agent-init\n(?:.*\n)*?Anonymous: +(\d+)"
+        return sum(map(int, re.findall(area, Path(f"/proc/{pid}/smaps").read_text())))
+
+    assert relocated_kb(container.child("egress-broker")) > 250
+    assert relocated_kb(container.pid) < 100 and relocated_kb(container.child("context-bus")) < 100
