@@ -31,3 +31,4 @@ RUN agent-init --compile-policy && agent-init --check-policy && mkdir -m 1777 /w
 # Whole paths, so that docker run -w can choose another folder.
 ENV BERTH_MANIFEST_PATH=/app/berth.yml BERTH_CAPABILITY_POLICY=/app/.berth/capability-policy.json \
     BERTH_APP_ENTRY=/app/src/app.py
+ENV AGENT_INIT_LOG_FORMAT=text

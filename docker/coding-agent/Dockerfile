@@ -11,4 +11,5 @@ COPY berth.yml agent.py ./
 RUN agent-init --compile-policy && ln -s /app/agent.py /usr/local/bin/agent
 # Whole paths, so that docker run -w can choose another folder.
 ENV BERTH_MANIFEST_PATH=/app/berth.yml BERTH_CAPABILITY_POLICY=/app/.berth/capability-policy.json
+ENV AGENT_INIT_LOG_FORMAT=text
 ENTRYPOINT ["/usr/local/bin/agent-init"]

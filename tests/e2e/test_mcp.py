@@ -6,24 +6,8 @@ import re
 import pytest
 
 from harness import REPO
+from harness.mcp import CLIENT
 from harness.tools import HOME, PROJECT, Laptop
-
-CLIENT = """
-import asyncio, json, sys
-from mcp import ClientSession, StdioServerParameters
-from mcp.client.stdio import stdio_client
-
-async def main():
-    server = StdioServerParameters(**json.loads(sys.argv[1]))
-    async with stdio_client(server) as streams, ClientSession(*streams) as session:
-        await session.initialize()
-        for repository in sys.argv[2:]:
-            arguments = {"repo_path": repository, "branch_name": "made"}
-            result = await session.call_tool("git_create_branch", arguments)
-            print(result.model_dump(by_alias=True)["isError"])
-
-asyncio.run(main())
-"""
 
 
 @pytest.mark.tools

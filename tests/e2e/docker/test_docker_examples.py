@@ -7,6 +7,7 @@ import pytest
 from engine import ON_DOCKER, Container, call, folder_of, succeeds
 
 from harness import REPO, eventually
+from harness.metrics import scrape
 from harness.mocks import Authority, GitServer, Origin, Reply, by_host, package_index
 
 pytestmark = ON_DOCKER
@@ -37,7 +38,8 @@ def test_two_apps_under_compose_talk_over_the_bus_and_share_nothing_else(compose
     compose("up", "--detach", "--build")
     apps = Container(name := compose("ps", "--quiet"), ["wait", name])
     assert "warning" not in apps.wait_until_ready(times=2).logs()
-    eventually(lambda: 'subscribed to "note.saved"' in apps.logs())
+    assert "[agent-init] started notes, search\n" in apps.logs()
+    eventually(lambda: scrape(apps)("bus_subscriptions", app="search") == 1)
 
     saved = apps.rpc("notes", "save", title="monday", text="Buy milk")
     assert saved["result"] == {"path": "/workspace/notes/monday"}
@@ -133,6 +135,7 @@ def test_the_coding_agent_clones_tests_and_pushes_with_keys_it_never_sees(
     result = engine.run(*KEYS, job.roots, job.mount, agent, *command, network=other.beside)
     job.check(result.ok().err, "clone")
     assert "/workspace/clone/.git is a git repository" in result.err
+    assert "[agent-init] denied coding-agent: example.org:443\n" in result.err
 
 
 def test_it_works_on_a_mounted_repository_with_no_network_and_no_key(

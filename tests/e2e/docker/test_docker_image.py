@@ -52,6 +52,9 @@ def test_the_image_needs_no_argument_and_ends_with_its_input(engine, app):
     result = running.finish().ok()
     assert result.out.count("\n") == 1
     assert "warning" not in result.err
+    own = [line for line in result.err.splitlines() if line.startswith("[agent-init]")]
+    assert own == ["[agent-init] started example", "[agent-init] exited example: status 0"]
+    result = engine.run(app, "--log-format=berth", "true").ok()
     assert result.events("app_uid_applied")[0]["uid"] == 10000
 
 

@@ -125,7 +125,7 @@ def test_a_name_of_another_container_needs_its_private_range(engine, app, other)
     origin = Origin(other.bind(80, "0.0.0.0"))
     running = engine.start("-i", app, network=other.beside)
     assert "403" in running.call("fetch", url="http://example.com/")["error"]
-    assert running.finish().events("blocked_address")[0]["address"] == other.address
+    assert f"denied example: the address {other.address} of example.com" in running.finish().err
     assert origin.peers == []
 
 
