@@ -5,7 +5,10 @@
 
 #include "init/cli/client.h"
 #include "init/cli/page.h"
+#include "init/ipc/remote_boot.h"
 #include "init/log/log.h"
+#include "policy/decide.h"
+#include "policy/kinds.h"
 
 static const char *field(const struct node *map, const char *key)
 {
@@ -176,6 +179,45 @@ int mode_answer(const struct invocation *invocation)
     return EXIT_YES;
 }
 
+/* Of a capability that names one host or a GitHub scope. For any other, nothing is known. */
+static struct verdict judge(const struct policy *policy, const char *text)
+{
+    CLEANUP(capability_free) struct capability capability = { 0 };
+    struct verdict verdict = { .effect = EFFECT_ALLOW };
+    struct host host;
+
+    if (!capability_parse(&capability, text))
+        return verdict;
+    if (capability.right.mechanism == MECHANISM_GITHUB)
+        verdict.grant = policy_find_match(policy, text);
+    else if (capability.right.mechanism == MECHANISM_HOST &&
+             !host_parse(&host, capability.scope, strlen(capability.scope), 443))
+        verdict = decide_host(policy, &host);
+    return verdict;
+}
+
+/* The operator would otherwise believe in a change that has no effect. */
+static void warn_if_overruled(const struct query *change)
+{
+    AUTO_NODE struct node *answer =
+        client_try(&(struct query){ CONTROL_POLICY, .app = change->app });
+    struct remote_state state = { 0 };
+    struct verdict verdict = { .effect = EFFECT_ALLOW };
+    AUTO_TEXT struct text rule = { 0 };
+
+    if (!codec_read(answer, remote_state_coder, &state))
+        verdict = judge(state.policy, change->command);
+    if (change->verb == CONTROL_GRANT && verdict.effect == EFFECT_DENY && verdict.rule) {
+        rule_explain(&rule, verdict.rule);
+        log_warning("change the rule in " MANIFEST_FILE ", and restart", "it is still %s",
+                    rule.data);
+    } else if (change->verb == CONTROL_REVOKE && verdict.effect != EFFECT_DENY && verdict.grant &&
+               verdict.grant->kind) {
+        log_warning("revoke that too", "it is still granted by %s", verdict.grant->text);
+    }
+    codec_free(remote_state_coder, &state);
+}
+
 int mode_grant(const struct invocation *invocation)
 {
     bool grants = invocation->mode == MODE_GRANT;
@@ -189,6 +231,7 @@ int mode_grant(const struct invocation *invocation)
 
     node_free(client_ask(&query));
     log_info("%s %s", grants ? "granted" : "revoked", query.command);
+    warn_if_overruled(&query);
     return EXIT_YES;
 }
 

@@ -83,7 +83,7 @@ void served_follow_from_container(struct sandbox_view *view)
 
 void served_follow_from_host(struct sandbox_view *view)
 {
-    AUTO_NODE struct node *answer = client_try(&(struct query){ .verb = CONTROL_SERVED });
+    AUTO_NODE struct node *answer = client_try(&(struct query){ .verb = CONTROL_POLICY });
     struct remote_state state = { 0 };
 
     if (!codec_read(answer, remote_state_coder, &state) &&

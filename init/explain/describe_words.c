@@ -203,6 +203,9 @@ static void say_network(struct text *out, const struct sandbox_view *view)
     say_kinds(out, view, BY(HOST));
     say_kinds(out, view, BY(GITHUB));
     say_kinds(out, view, BY(RANGE));
+    if (boundary->policy->asks)
+        say(out, "A connection to another host waits while the operator is asked; if it times out, "
+                 "try again later.");
     if (boundary->network != NETWORK_OPEN && boundary->bind_ports.count) {
         say(out, "You may listen on ");
         add_ports(out, &boundary->bind_ports);

@@ -17,7 +17,7 @@ bool control_verb_needs_no_app(enum control_verb verb)
 {
     return verb == CONTROL_STATUS || verb == CONTROL_GRANT || verb == CONTROL_REVOKE ||
            verb == CONTROL_RELOAD || verb == CONTROL_WATCH || verb == CONTROL_METRICS ||
-           verb == CONTROL_SERVED;
+           verb == CONTROL_POLICY;
 }
 
 bool control_request_valid(const struct control_request *request, size_t length)

@@ -28,7 +28,7 @@ enum control_verb {
     CONTROL_WATCH,       /* After the reply come watch_events, until either side hangs up. */
     CONTROL_EXEC_EXITED, /* with the exit code as `id` */
     CONTROL_METRICS,     /* The reply is one string. */
-    CONTROL_SERVED,      /* The reply is a remote_state. */
+    CONTROL_POLICY,      /* The reply is a remote_state. */
     CONTROL_VERB_COUNT,
 };
 

@@ -203,7 +203,7 @@ static void write_metrics(struct json *json, const struct call *call)
     json_string(json, NULL, metrics.data);
 }
 
-static void write_served(struct json *json, const struct call *call)
+static void write_policy(struct json *json, const struct call *call)
 {
     const struct runtime *runtime = control.supervisor->runtime;
     struct remote_state state = { runtime->instances[call->app].boundary.policy,
@@ -304,7 +304,7 @@ static const struct {
 } verbs[CONTROL_VERB_COUNT] = {
     [CONTROL_STATUS] = { .write = write_status },
     [CONTROL_METRICS] = { .write = write_metrics },
-    [CONTROL_SERVED] = { .write = write_served },
+    [CONTROL_POLICY] = { .write = write_policy },
     [CONTROL_DESCRIBE] = { .handle = handle_describe },
     [CONTROL_EXEC] = { .handle = handle_exec },
     [CONTROL_EXEC_EXITED] = { .handle = handle_exec_exited },

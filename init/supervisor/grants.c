@@ -180,7 +180,8 @@ static struct change *change_new(size_t app, const char *text, bool revokes, str
                     "cannot change %s: %s; %s \"- %s\" under capabilities: in %s, and restart",
                     text, reason, revokes ? "remove" : "add", text, MANIFEST_FILE);
     else if (change->capability.void_scope)
-        text_printf(refusal, "%s grants nothing; agent-init --check-policy says why", text);
+        text_printf(refusal, "%s grants nothing; agent-init --check-policy --allow '%s' says why",
+                    text, text);
     else if (change_count == CHANGES_MAX)
         text_printf(refusal, "there are %d changes already; revoke some", CHANGES_MAX);
     else

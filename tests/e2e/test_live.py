@@ -85,6 +85,16 @@ def test_a_grant_is_for_one_app_and_rules_still_bind(lab):
     assert [status_of(lab, host, uid=APP_UID + 1) for host in (OTHER, DENIED)] == [200, 403]
 
 
+def test_a_change_that_has_no_effect_says_what_overrules_it(lab):
+    wide, rules = "network:host:*.example.com", [{"effect": "deny", "host": DENIED}]
+    running = lab.boot(GRANT, wide, "github:read:*", "github:read:user", rules=rules).running
+    assert f"still granted by {wide}" in running.ask("--revoke", GRANT).ok().err
+    assert "still granted by github:read:*" in running.ask("--revoke", "github:read:user").ok().err
+    assert "still denied by" in running.ask("--grant", f"network:host:{DENIED}").ok().err
+    for words in (("--revoke", wide), ("--grant", GRANT), ("--revoke", GRANT)):
+        assert "warning" not in running.ask(*words).ok().err
+
+
 def test_github_stays_behind_its_routes_when_the_last_scope_goes(lab):
     lab.tls_origin()
     running = lab.boot("github:read:repos", "network:host:*").running
@@ -99,6 +109,9 @@ def test_what_the_kernel_has_fixed_is_refused_with_the_line_to_add(lab, box):
     for capability in ("filesystem:write:/workspace", "network:connect:22", "github:read:repos"):
         running.ask("--grant", capability).refused(f'add "- {capability}"', code=1)
     running.ask("--grant", "network:private:169.254.0.0/16").refused("grants nothing", code=1)
+    advice = running.ask("--grant", "network:host:https://a.test/").err.split("; ")[1]
+    check = running.exec("sh", "-c", advice.removesuffix(" says why\n"))
+    assert "--allow" in check.out + check.err and "https://a.test/" in check.out + check.err
     running.ask("--grant", "example.com").refused("not a capability", code=1)
     running.ask("--revoke", MORE).refused("has no capability", code=1)
     running.ask("--grant", GRANT, "--for", "1s").refused("booted with", code=1)
@@ -159,6 +172,7 @@ def test_ask_turns_an_ungranted_host_into_a_question(lab, how):
     curl = ("agent-init", "--exec", "curl", "-sf", *how)
     assert running.exec(*curl, f"http://{DENIED}/").code
     assert "needs approval" in running.ask("--why", GRANT).out
+    assert "the operator is asked" in running.ask("--describe").out
     for flag in ("--reject", "--approve"):
         client = running.spawn(*curl, f"http://{API}/")
         asked = question(running)
