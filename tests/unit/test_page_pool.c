@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "init/os/page_pool.h"
+#include "policy/util/base.h"
 #include "tests/unit/unit.h"
 
 #define PAGE ((size_t)4096)
