@@ -149,7 +149,7 @@ def test_chromium_with_the_manuals_recipe(box, lab):
     needs(box, "chromium", "fonts", "chromium.d")
     lab.tls_origin()
     lab.manifest(GRANT, rules=NO_DELETE)
-    manual = (REPO / "docs/egress.md").read_text()
+    manual = (REPO / "docs/network.md").read_text()
     [recipe] = re.findall(r"```sh\n([^`]*certutil[^`]*)```", manual)
     browse = f"chromium --headless --no-sandbox --disable-gpu --dump-dom https://{API}/"
     assert f"hello from {API}" not in (refused := box.sh(browse)).out

@@ -207,7 +207,7 @@ def test_an_interrupted_call_ends_the_whole_tree_before_it_raises(python):
 
 
 def manuals_tool():
-    return re.search(r"(?s)```python\n(.*?)```", (REPO / "docs/python.md").read_text())[1]
+    return re.search(r"(?s)```python\n(.*?)```", (REPO / "docs/commands.md").read_text())[1]
 
 
 def test_the_manuals_shell_tool(box, lab, python):

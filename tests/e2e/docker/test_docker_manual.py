@@ -1,0 +1,36 @@
+"""The pages of the manual whose commands need an engine. See ../test_manual.py."""
+
+import os
+
+import pytest
+from engine import ON_DOCKER, call, folder_of
+
+from harness import REPO
+from harness.manual import API_KEY, ON_DOCKER_PAGES, Reader, serve_the_web
+from harness.mocks import Authority
+from harness.process import Process
+
+pytestmark = ON_DOCKER
+
+
+@pytest.mark.parametrize("page", ON_DOCKER_PAGES)
+def test_on_docker(engine, binary, runtime, app, other, tmp_path, page):
+    serve_the_web(other.bind(3128, "0.0.0.0"), Authority(tmp_path / "authority"))
+    (tmp_path / "docker").symlink_to(REPO / "docker")
+    call("git", "init", folder_of(tmp_path / "project", 0))
+    call("chown", "-R", "1000:1000", tmp_path / "project")
+    run = ["docker run --pull never --label", engine.label, *other.beside]
+    run += [f"-e BERTH_EGRESS_UPSTREAM_PROXY=http://{other.address}:3128"]
+    typed = {
+        "docker run": " ".join(run),
+        "docker build": f"docker build --force-rm --network none --build-arg RUNTIME={runtime}",
+        r"(?<=FROM )python:\S+": engine.base,
+        r"(?<=--from=)agent-init": binary,
+        r"\bberth-app\b": app,
+        r"(?<= )(my-agent|two-apps|apps)\b": rf"{engine.new_name()}-\1",
+    }
+    bash = Process(["bash"], os.environ | {"OPENAI_API_KEY": API_KEY}, cwd=tmp_path, umask=0o022)
+    try:
+        Reader(bash, typed).follow(page, repeated=["--rpc", "--status"])
+    finally:
+        bash.finish()
