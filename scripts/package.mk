@@ -30,7 +30,7 @@ $(Q)install -D -m 644 -t "$(1)/share/agent-init" docs/berth.schema.json
 $(Q)install -D -m 644 -t "$(1)/share/agent-init/example" docker/example/berth.yml
 $(Q)install -D -m 644 -t "$(1)/share/agent-init/example/src" docker/example/src/app.py
 $(Q)install -D -m 644 -t "$(1)/share/doc/agent-init" $(wildcard README.md) LICENSE
-$(Q)install -D -m 644 -t "$(1)/share/doc/agent-init/docs" docs/*.md
+$(Q)install -D -m 644 -t "$(1)/share/doc/agent-init/docs" docs/*.md docs/*.svg
 $(Q)install -m 644 $(SOURCES)/SHA256SUMS "$(1)/share/doc/agent-init/libraries.sha256"
 $(Q)umask 022; ($(print_licences)) >"$(1)/share/doc/agent-init/copyright"
 endef

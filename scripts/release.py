@@ -53,7 +53,7 @@ def wheel(version: str, arch: str, folder: str, installed: str) -> None:
         "agent_init/py.typed": b"",
         binary: Path(installed, "bin/agent-init").read_bytes(),
         f"{info}/LICENSE": (docs / "copyright").read_bytes(),
-        f"{info}/METADATA": metadata + b"\n" + (docs / "docs/python.md").read_bytes(),
+        f"{info}/METADATA": metadata + b"\n" + (docs / "docs/commands.md").read_bytes(),
         f"{info}/WHEEL": headers(
             ("Wheel-Version", "1.0"),
             ("Generator", "agent-init"),

@@ -1,4 +1,4 @@
-/* The egress broker, on a loop and sockets that its caller provides. See docs/broker.md. */
+/* The egress broker, on a loop and sockets that its caller provides. See docs/architecture.md. */
 #pragma once
 
 #include "init/broker/connection.h"

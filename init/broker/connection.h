@@ -1,4 +1,4 @@
-/* A connection from an app, from its first byte to its end. docs/broker.md has its phases. */
+/* A connection from an app, from its first byte to its end. Its phases are one table. */
 #pragma once
 
 #include "init/broker/front_end.h"

@@ -1,6 +1,7 @@
 """scripts/demo, the first thing that a user runs."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -37,8 +38,17 @@ def test_the_demo_shows_each_verdict_and_leaves_the_machine_as_it_was(tmp_path):
         ["allowed", "receive"],
         ["allowed", "fetch"],
         ["refused", "fetch"],
+        ["allowed", "reach"],
+        ["refused", "reach"],
+        ["allowed", "print"],
+        ["allowed", "send"],
+        ["allowed", "write"],
+        ["refused", "read"],
     ]
     assert "[Errno 13]" in demo.out and "403" in demo.out
+    real, stand_in = re.findall(r"sk-\w+", demo.out)
+    assert stand_in != real and len(stand_in) == len(real)
+    assert "the host got the real key" in demo.out and "cat: .env: Permission denied" in demo.out
     assert state_of_the_machine() == before
     assert list(tmp_path.iterdir()) == []
     assert str(tmp_path) not in Path("/proc/mounts").read_text()
