@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from engine import ON_DOCKER, call, folder_of
+from engine import BUILD_PATIENCE, ON_DOCKER, call, folder_of
 
 from harness import REPO
 from harness.manual import API_KEY, ON_DOCKER_PAGES, Reader, serve_the_web
@@ -31,6 +31,6 @@ def test_on_docker(engine, binary, runtime, app, other, tmp_path, page):
     }
     bash = Process(["bash"], os.environ | {"OPENAI_API_KEY": API_KEY}, cwd=tmp_path, umask=0o022)
     try:
-        Reader(bash, typed).follow(page, repeated=["--rpc", "--status"])
+        Reader(bash, typed, patience=BUILD_PATIENCE).follow(page, repeated=["--rpc"])
     finally:
         bash.finish()

@@ -6,18 +6,13 @@ from dataclasses import dataclass
 
 from .box import REPO
 from .mocks import Handler, Origin, Reply, hello
-from .process import eventually
+from .process import PATIENCE, eventually
 
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (REPO / "docs").glob("*.md"))]
 ON_DOCKER_PAGES = ["docs/apps.md", "docs/coding-agent.md", "docs/from-berth.md"]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 API_KEY = "sk-0123456789abcdefghij"
-
-# What differs from one run to the next. A line of "..." stands for any lines.
-VARYING = [
-    rf"(?!{API_KEY})sk-\w{{20}}",  # a stand-in
-    r"(?<=running  )\d+ +",  # a pid
-]
+STAND_IN = re.compile(rf"(?!{API_KEY})sk-\w{{20}}")
 
 
 @dataclass
@@ -42,7 +37,8 @@ def blocks(page, *languages):
 
 
 def is_as_shown(output, shown):
-    output, shown = (re.sub("|".join(VARYING), "?", text, flags=re.M) for text in (output, shown))
+    """A line of "..." stands for any lines, and one stand-in for any other."""
+    output, shown = (STAND_IN.sub("STAND-IN", text) for text in (output, shown))
     parts = [
         r"(.*\n)*" if line == "..." else re.escape(line) + r" *\n" for line in shown.splitlines()
     ]
@@ -62,8 +58,9 @@ class Reader:
     image's name. `printed` does the same for the output.
     """
 
-    def __init__(self, bash, typed=None, printed=None):
+    def __init__(self, bash, typed=None, printed=None, patience=PATIENCE):
         self.bash, self.typed, self.printed = bash, typed or {}, printed or {}
+        self.patience = patience
         bash.send("exec 2>&1; shopt -s expand_aliases\n")
 
     def type(self, command):
@@ -71,7 +68,8 @@ class Reader:
         command, start = replaced(command, self.typed), len(self.bash.out)
         self.bash.send(f"{{ {command}\n}} </dev/null; printf '\\0%s\\n' $?\n")
         end = re.compile(r"(?s)(.*)\0(\d+)\n")
-        output, status = self.bash.until(lambda: end.match(self.bash.out, start), command).groups()
+        ended = eventually(lambda: end.match(self.bash.out, start), command, self.patience)
+        output, status = ended.groups()
         return int(status), replaced(output, self.printed) + "\n" * (output[-1:] not in "\n")
 
     def follow(self, page, repeated=(), left_out=()):
