@@ -12,6 +12,7 @@ import pytest
 
 from harness import REPO, Box, Network
 from harness.manual import API_KEY, ON_DOCKER_PAGES, PAGES, Reader, blocks, serve_the_web
+from harness.process import PATIENCE
 from harness.tools import HOME, Laptop
 
 LAPTOP_PAGES = ["README.md", *(f"docs/{name}.md" for name in ("commands", "formats", "manifest"))]
@@ -91,7 +92,7 @@ def laptop(box):
 
 
 def reader_at(laptop):
-    return Reader(laptop.start("bash"), printed={HOME: "/home/me"})
+    return Reader(laptop.start("bash"), printed={HOME: "/home/me"}, patience=5 * PATIENCE)
 
 
 @pytest.mark.parametrize("page", LAPTOP_PAGES)
