@@ -22,7 +22,9 @@
 #define STALLED_BYTES_MAX (10 * MIB)
 
 /* A chore is any request but a publish that is accepted: it may cost a line in the log. An app that
- * has had its share waits for the next tick, and so leaves the processor to the others. */
+ * has had its share waits for the next tick, and so leaves the processor to the others. One
+ * that has been quiet can make all of its subscriptions at once. */
+#define CHORES_AT_ONCE  4096
 #define CHORES_PER_TICK 50
 #define TICK            0.005
 
@@ -31,7 +33,7 @@ struct account {
     uid_t uid;
     struct bus_user user;
     struct bus_usage own_usage; /* unless the user has one */
-    unsigned chores;            /* in this tick */
+    unsigned chores;            /* Each tick takes some off. */
     size_t topic_bytes, inbound, assembly, outbound, stalled_bytes;
 };
 

@@ -258,7 +258,7 @@ size_t request_handle(struct connection *connection, uint8_t *bytes, size_t avai
     struct frame frame;
 
     connection->awaited = NULL;
-    if (connection->account->chores >= CHORES_PER_TICK || !delivery_has_room_for_acks(connection))
+    if (connection->account->chores >= CHORES_AT_ONCE || !delivery_has_room_for_acks(connection))
         return 0;
     frame_decode(&frame, bytes + FRAME_HEADER, frame_body_length(bytes));
     size_t used = dispatch(connection, &frame, bytes, available);

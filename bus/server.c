@@ -126,6 +126,15 @@ static void read_input(struct connection *connection)
         consume(connection, buffer, have);
 }
 
+/* An account outlasts its chores, or connecting anew would wipe them. */
+static void close_if_settled(struct account *account)
+{
+    if (account->user.usage->connections == 0 && account->chores == 0) {
+        LIST_REMOVE(account, link);
+        free(account);
+    }
+}
+
 static void close_connection(struct connection *connection)
 {
     struct account *account = connection->account;
@@ -133,10 +142,8 @@ static void close_connection(struct connection *connection)
     delivery_stop(connection);
     close(connection->reader.fd);
     connection->bus->hooks.counters->connections--;
-    if (--account->user.usage->connections == 0) {
-        LIST_REMOVE(account, link);
-        free(account);
-    }
+    account->user.usage->connections--;
+    close_if_settled(account);
     free(connection);
 }
 
@@ -187,9 +194,13 @@ static void on_tick(struct ev_loop *loop, ev_timer *watcher, int events)
 
     (void)events;
     ev_timer_stop(loop, watcher);
-    for (struct account *account = LIST_FIRST(&bus->accounts); account;
-         account = LIST_NEXT(account, link))
-        account->chores = 0;
+    for (struct account *account = LIST_FIRST(&bus->accounts), *next; account; account = next) {
+        next = LIST_NEXT(account, link);
+        account->chores = account->chores > CHORES_PER_TICK ? account->chores - CHORES_PER_TICK : 0;
+        if (account->chores)
+            ev_timer_again(loop, watcher);
+        close_if_settled(account);
+    }
     bus->room_made = true;
 }
 
@@ -258,6 +269,10 @@ void bus_free(struct bus *bus)
 {
     ev_prepare_stop(bus->loop, &bus->prepare);
     ev_timer_stop(bus->loop, &bus->tick);
+    for (struct account *account = LIST_FIRST(&bus->accounts), *next; account; account = next) {
+        next = LIST_NEXT(account, link);
+        free(account);
+    }
     free(bus->topics.buckets);
     free(bus);
 }

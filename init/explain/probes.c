@@ -248,7 +248,7 @@ static void serve_guard(const struct boundary *boundary, int channel)
 
     if (message_receive(channel, &byte, 1, &listener) != 1 || listener < 0)
         return;
-    struct ev_loop *loop = loop_new(EVBACKEND_POLL, refuse_for_loop);
+    struct ev_loop *loop = loop_new(EVBACKEND_SELECT, refuse_for_loop);
     struct pollfd ends[] = { { .fd = listener, .events = POLLIN },
                              { .fd = channel, .events = POLLIN } };
     if (boundary->guarded)

@@ -303,8 +303,9 @@ void supervisor_init(struct supervisor *supervisor, const struct runtime *runtim
     if (getpid() != 1)
         must(prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), "become a subreaper");
 
-    /* Only poll() lets a trapped call wake us on its own core, before a signal can interrupt it. */
-    supervisor->loop = loop_new(EVBACKEND_POLL, refuse_for_loop);
+    /* Unlike epoll, select() lets a trapped call wake us on its own core, before a signal can
+     * interrupt it. Unlike poll(), it works however low the limit on descriptors has been set. */
+    supervisor->loop = loop_new(EVBACKEND_SELECT, refuse_for_loop);
     ev_set_userdata(supervisor->loop, supervisor);
     ev_io_init(&supervisor->signals, on_signals, signals_open(), EV_READ);
     ev_io_init(&supervisor->keeper, on_keeper_gone, keeper, EV_READ);

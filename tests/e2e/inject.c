@@ -6,8 +6,7 @@
  *
  * ROUTE leads from our own child to the process: "x" passes an exec, and a digit n enters the nth
  * child forked from there. Its calls with the number CALL count from 1 until it executes another
- * program. LOG gets the number of every call, up to the chosen one, but -1 for the poll() of an
- * event loop, which alone has several descriptors and a timeout. Exits as the command does. */
+ * program. LOG gets the number of every call, up to the chosen one. Exits as the command does. */
 #include <elf.h>
 #include <err.h>
 #include <fcntl.h>
@@ -33,11 +32,9 @@
 #ifdef __aarch64__
 #define CALL_NUMBER(registers) (registers).regs[8]
 #define CALL_RESULT(registers) (registers).regs[0]
-#define IS_LOOP_POLL(r)        ((r).regs[8] == SYS_ppoll && (r).regs[1] > 1 && (r).regs[2] != 0)
 #else
 #define CALL_NUMBER(registers) (registers).orig_rax
 #define CALL_RESULT(registers) (registers).rax
-#define IS_LOOP_POLL(r)        ((r).orig_rax == SYS_poll && (r).rsi > 1 && (int)(r).rdx >= 0)
 #endif
 
 static pid_t command, traced;
@@ -152,7 +149,7 @@ int main(int argc, char **argv)
         struct user_regs_struct registers = { 0 };
 
         transfer(PTRACE_GETREGSET, NT_PRSTATUS, &registers, sizeof(registers));
-        dprintf(log, "%lld\n", IS_LOOP_POLL(registers) ? -1 : (long long)CALL_NUMBER(registers));
+        dprintf(log, "%lld\n", (long long)CALL_NUMBER(registers));
         bool is_chosen = CALL_NUMBER(registers) == call && ++count == nth;
         if (is_chosen && streq(argv[5], "fail"))
             fail_call(&registers, (int)number);

@@ -13,6 +13,7 @@ from harness import (
     attempts_command,
     needs_abi,
     skip_if_sanitized,
+    tool,
 )
 
 STORES = [
@@ -292,6 +293,9 @@ def test_the_users_other_terminals_cannot_be_read(box, user):
     """
     assert box.plain("python3", "-c", code, **user).out == "typed\n"
     assert box.plain("python3", "-c", code, "agent-init", *READ, **user).ok().out == ""
+    box.install(tool("no_namespaces"))
+    result = box.plain("python3", "-c", code, "no_namespaces", "agent-init", *READ, **user)
+    assert result.ok().out == "" and "Permission denied" in result.err
 
 
 @needs_abi(9)

@@ -110,15 +110,13 @@ for line in sys.stdin:
 """
     container = box.start("python3", "-Sc", script)
     assert container.read_line() == "ready"
-    used = {int(fd.name) for fd in Path(f"/proc/{container.pid}/fd").iterdir()}
-    first_free = min(set(range(len(used) + 1)) - used)
-    with limited(container.pid, "nofile", first_free):
+    with limited(container.pid, "nofile", 3):
         status = container.spawn("agent-init", "--status")
         container.send("\n")
         assert container.read_line() == "Too many open files"
     container.send("\n")
     assert container.read_line() == "ok" and status.wait().ok()
-    with limited(container.pid, "nofile", first_free):
+    with limited(container.pid, "nofile", 3):
         assert container.stop().code == 128 + signal.SIGTERM
 
 

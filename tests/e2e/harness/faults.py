@@ -19,7 +19,7 @@ PASSWD, GROUP = "root:x:0:0::/root:/bin/sh\nnode:x:1000:1000::/:/bin/sh\n", "roo
 AS_INIT = ["unshare", "--pid", "--mount-proc", "--kill-child"]
 
 
-WAITS = {"epoll_wait", "epoll_pwait", "rt_sigtimedwait", "a loop's poll"}
+WAITS = {"epoll_wait", "epoll_pwait", "rt_sigtimedwait", "select", "pselect6"}
 
 # These cannot fail, or nothing follows from it.
 DULL = {"getpid", "getppid", "gettid", "getuid", "geteuid", "getgid", "getegid", "umask", "close"}
@@ -37,9 +37,6 @@ class Call:
 
 @cache
 def call_name(number):
-    if number < 0:
-        return "a loop's poll"
-
     resolve = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_num_arch
     resolve.restype = ctypes.c_char_p
     return resolve(0, number).decode()
