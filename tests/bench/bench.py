@@ -1,4 +1,7 @@
-"""Measures the rows that are named, or all of them, and prints a Markdown table."""
+"""Measures the rows that are named, or all of them, and prints a Markdown table.
+
+A whole run also draws build/performance.svg.
+"""
 
 import os
 import re
@@ -6,6 +9,7 @@ import resource
 import sys
 from pathlib import Path
 
+import chart
 import rows_bus
 import rows_direct
 import rows_egress
@@ -17,7 +21,7 @@ import rows_start
 from stage import CACHE, PEERS
 from table import HEADING
 
-from harness import ABI
+from harness import ABI, REPO
 
 ROWS = {
     row.__name__: row
@@ -63,9 +67,13 @@ def main(names):
     os.umask(0o022)
     resource.setrlimit(resource.RLIMIT_NOFILE, (8192, 8192))
     print(describe_machine(), HEADING, sep="\n", flush=True)
+    lines = []
     for name in names or ROWS:
         for line in ROWS[name]():
             print(line, flush=True)
+            lines.append(line)
+    if set(chart.DRAWN) <= {line.what for line in lines}:
+        (REPO / "build/performance.svg").write_text(chart.draw(lines))
 
 
 if __name__ == "__main__":

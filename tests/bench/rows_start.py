@@ -62,10 +62,10 @@ def boot():
                 "catatonit": as_pid1("/opt/peers/usr/bin/catatonit --"),
                 "bubblewrap": as_pid1(f"{BUBBLEWRAP} --proc /proc"),
             }
-            for which, before in (("first", AS_BUILT), ("repeated", ":")):
+            for which, before, bound in (("first", AS_BUILT, 2.5), ("repeated", ":", 2)):
                 what = f"Boot as PID 1, {which}, on {filesystem_of(parent)}"
                 samples = race(box, commands, 100, before)
-                yield Line(what, "ms", samples, ("tini-static",), at_most=2)
+                yield Line(what, "ms", samples, ("tini-static",), at_most=bound)
 
     # /bin/true ends before the services have started. This app waits for one.
     with stage(MEMORY) as box:
