@@ -107,6 +107,6 @@ def test_why_knows_that_trace_is_refused_behind_a_proxy(lab, box, has_upstream):
     )
     why = ("--why", f"request:TRACE http://{API}/")
     running = lab.boot(GRANT, env=env).running
-    assert lab.get(f"http://{API}/", method="TRACE").status == 403 or not has_upstream
+    assert (lab.get(f"http://{API}/", method="TRACE").status == 403) == has_upstream
     answers = [running.ask(*why), running.ask("--exec", "agent-init", *why), box.run(*why, env=env)]
     assert [each.code for each in answers] == [has_upstream] * 3
