@@ -95,6 +95,13 @@ static int await_file_guard(const struct confinement *confinement)
     return message_receive(confinement->file_guard, &byte, 1, NULL) == 1 ? 0 : -ESRCH;
 }
 
+static int await_rules(const struct confinement *confinement)
+{
+    return !confinement->awaits_rules || read(confinement->rules_done, &(char){ 0 }, 1) == 1
+               ? 0
+               : -EPIPE;
+}
+
 static int enforce_landlock(const struct confinement *confinement)
 {
     return landlock_enforce(&confinement->ruleset);
@@ -162,6 +169,18 @@ static int load_filters(const struct confinement *confinement)
     return r;
 }
 
+/* This takes the kernel about as long as the rules take the parent. */
+static int load_filters_meanwhile(const struct confinement *confinement)
+{
+    return confinement->awaits_rules ? load_filters(confinement) : 0;
+}
+
+/* A file guard's traps would take the calls that test Landlock. */
+static int load_filters_last(const struct confinement *confinement)
+{
+    return confinement->awaits_rules ? 0 : load_filters(confinement);
+}
+
 /* Bind mounts, and file sharing that fakes ownership, can defeat a plan that looked sound. */
 static int prove_hidden(const struct confinement *confinement)
 {
@@ -218,18 +237,20 @@ static const struct {
     { "enter the app's folder", enter_folder,
       explain_folder }, /* not as root: the app may have swapped it */
     { "limit the number of processes", limit_processes, NULL },
+    { "load the seccomp filters", load_filters_meanwhile, explain_guard },
+    { "wait for the Landlock rules", await_rules, NULL },
     { "start the file guard", await_file_guard, NULL }, /* which adds the last rules */
     { "enforce the Landlock rules", enforce_landlock, NULL },
     { "keep the hidden paths unreadable", prove_hidden, NULL },
     { "keep the protected paths unwritable", prove_protected, NULL },
-    { "load the seccomp filters", load_filters, explain_guard },
+    { "load the seccomp filters", load_filters_last, explain_guard },
 };
 
 /* --learn has only the guard, so that it sees the hosts of clients that use no proxy. */
 static bool is_taken(size_t step, const struct boundary *boundary)
 {
     return boundary->containment != CONTAIN_NOTHING ||
-           (boundary->direct && steps[step].apply == load_filters);
+           (boundary->direct && steps[step].apply == load_filters_last);
 }
 
 int confine(const struct confinement *confinement, size_t *failed_step)

@@ -12,6 +12,10 @@ struct confinement {
     int file_guard;        /* and a socket to it */
     int parent;            /* a socket, over which the guard's descriptor goes */
     bool starts_elsewhere; /* Our working folder is not the app's. */
+
+    /* The parent fills the ruleset after the fork, and then writes a byte to this pipe. */
+    bool awaits_rules;
+    int rules_done;
 };
 
 /* The part that comes before the app is forked off its file guard. Returns 0 or a negative errno.

@@ -175,8 +175,7 @@ static void add_stdio(const struct builder *builder, int fd, bool is_input)
     check(r == -EBADFD ? 0 : r, "stdio");
 }
 
-static struct ruleset build(const struct boundary *boundary, const struct protection *protection,
-                            const int stdio[3])
+static struct ruleset create(const struct boundary *boundary, const struct protection *protection)
 {
     struct builder builder = { .boundary = boundary, .protection = protection };
     bool hides = meets_hidden(&builder, "/");
@@ -186,19 +185,38 @@ static struct ruleset build(const struct boundary *boundary, const struct protec
     handled |= boundary->policy->sandbox.limits_exec ? FS_EXECUTE : 0;
     check(landlock_create(&builder.ruleset, boundary->abi, handled, port_rules_handled(boundary)),
           "this app");
-    if (!boundary_limits_reads(boundary))
-        add_grant(&builder, "/", FS_READ);
-    for (size_t i = 0; i < boundary->grant_count; i++)
-        add_grant(&builder, boundary->grants[i].real, rights_of(boundary, &boundary->grants[i]));
-    for (int i = 0; i < 3; i++)
-        add_stdio(&builder, stdio[i], i == STDIN_FILENO);
-    check(port_rules_add(&builder.ruleset, boundary), "a port");
     return builder.ruleset;
+}
+
+static void fill(const struct builder *builder, const int stdio[3])
+{
+    const struct boundary *boundary = builder->boundary;
+
+    if (!boundary_limits_reads(boundary))
+        add_grant(builder, "/", FS_READ);
+    for (size_t i = 0; i < boundary->grant_count; i++)
+        add_grant(builder, boundary->grants[i].real, rights_of(boundary, &boundary->grants[i]));
+    for (int i = 0; i < 3; i++)
+        add_stdio(builder, stdio[i], i == STDIN_FILENO);
+    check(port_rules_add(&builder->ruleset, boundary), "a port");
+}
+
+struct ruleset ruleset_create(const struct boundary *boundary)
+{
+    return create(boundary, &boundary->protection);
+}
+
+void ruleset_fill(struct ruleset ruleset, const struct boundary *boundary, const int stdio[3])
+{
+    fill(&(struct builder){ boundary, &boundary->protection, ruleset }, stdio);
 }
 
 struct ruleset ruleset_build(const struct boundary *boundary, const int stdio[3])
 {
-    return build(boundary, &boundary->protection, stdio);
+    struct ruleset ruleset = ruleset_create(boundary);
+
+    ruleset_fill(ruleset, boundary, stdio);
+    return ruleset;
 }
 
 static void allow_path(const struct ruleset *ruleset, const char *path, uint64_t rights)
@@ -211,8 +229,10 @@ static void allow_path(const struct ruleset *ruleset, const char *path, uint64_t
 
 struct ruleset ruleset_build_for_guard(const struct boundary *boundary, const int stdio[3])
 {
-    struct ruleset ruleset = build(boundary, &(struct protection){ 0 }, stdio);
+    const struct protection none = { 0 };
+    struct ruleset ruleset = create(boundary, &none);
 
+    fill(&(struct builder){ boundary, &none, ruleset }, stdio);
     allow_path(&ruleset, "/proc", FS_READ);
     allow_path(&ruleset, "/proc/self/exe", FS_READ_FILE | FS_EXECUTE);
 #ifdef SANITIZED /* That build has a loader and libraries. */

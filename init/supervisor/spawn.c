@@ -225,16 +225,44 @@ static void impose_limits(const struct launch *launch, int socket)
     must_succeed(message_send(socket, "", 1, -1), "reach the app's process");
 }
 
+static void finish_rules(const struct launch *launch, int ends[2])
+{
+    ruleset_fill(launch->confinement.ruleset, launch->confinement.boundary, launch->stdio);
+    must(write(ends[1], "", 1) < 0 ? -1 : 0, "reach the app's process");
+    close(ends[0]);
+    close(ends[1]);
+}
+
+/* Every rule is made before any app runs, so that none can swap a path under another's. An app that
+ * is alone can get on with its other steps meanwhile. */
+static void begin_rules(struct launch *launch)
+{
+    struct confinement *confinement = &launch->confinement;
+    const struct boundary *boundary = confinement->boundary;
+
+    if (boundary->containment == CONTAIN_NOTHING)
+        return;
+    confinement->ruleset = ruleset_create(boundary);
+    confinement->awaits_rules = launch->plan->app_count == 1 && !boundary_has_file_guard(boundary);
+    if (!confinement->awaits_rules)
+        ruleset_fill(confinement->ruleset, boundary, launch->stdio);
+    if (boundary_has_file_guard(boundary))
+        confinement->outer = ruleset_build_for_guard(boundary, launch->stdio);
+}
+
 static void start(struct launch *launch)
 {
     struct child *child = launch->child;
     bool traced = launch->plan->settings->trace || launch->plan->kind == RUN_LEARN;
-    int report[2], trace[2] = { -1, -1 };
+    int report[2], trace[2] = { -1, -1 }, rules[2] = { -1, -1 };
 
     must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, report), "make a socket pair");
     if (traced)
         must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, trace), "make a socket pair");
+    if (launch->confinement.awaits_rules)
+        must(pipe2(rules, O_CLOEXEC), "make a pipe");
     launch->confinement.parent = report[1];
+    launch->confinement.rules_done = rules[0];
     launch->tracer = trace[0];
     launch->init = getpid();
     if (boundary_has_file_guard(launch->confinement.boundary))
@@ -244,9 +272,12 @@ static void start(struct launch *launch)
         child->pid = must(fork(), "start the app's process");
     if (child->pid == 0) {
         close_fd(&trace[1]);
+        close_fd(&rules[1]);
         become_app(launch);
     }
     impose_limits(launch, report[0]);
+    if (launch->confinement.awaits_rules)
+        finish_rules(launch, rules);
     close(report[1]);
     close_fd(&trace[0]);
     child->emulator.sockets.ruleset = launch->confinement.ruleset;
@@ -266,7 +297,6 @@ void spawn_apps(struct ev_loop *loop, const struct runtime *runtime, struct chil
     const struct plan *plan = runtime->plan;
     AUTO_FREE struct launch *launches = xalloc(plan->app_count * sizeof(*launches));
 
-    /* Every rule is made before any app runs, so that none can swap a path under another's. */
     for (size_t i = 0; i < plan->app_count; i++) {
         struct launch *launch = &launches[i];
         const struct boundary *boundary = &runtime->instances[i].boundary;
@@ -282,10 +312,7 @@ void spawn_apps(struct ev_loop *loop, const struct runtime *runtime, struct chil
             .outer.fd = -1,
             .starts_elsewhere = plan->multi_app || plan->kind == RUN_EXEC,
         };
-        if (boundary->containment != CONTAIN_NOTHING)
-            launch->confinement.ruleset = ruleset_build(boundary, launch->stdio);
-        if (boundary_has_file_guard(launch->confinement.boundary))
-            launch->confinement.outer = ruleset_build_for_guard(boundary, launch->stdio);
+        begin_rules(launch);
         if (!plan->apps[i].program)
             refuse_exec(&runtime->instances[i], ENOENT);
     }
