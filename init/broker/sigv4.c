@@ -4,7 +4,6 @@
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <strings.h>
 
 #include "policy/net/target.h"
@@ -101,11 +100,6 @@ static bool add_respelled(struct text *out, const char *bytes, size_t length)
     return true;
 }
 
-static int compare_strings(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* Sorted by name and then value. A space stands for = until then, since it sorts before all else.
  */
 static bool add_query(struct text *out, const char *target)
@@ -128,8 +122,7 @@ static bool add_query(struct text *out, const char *target)
             return false;
         strings_add(&pairs, pair.data);
     }
-    if (pairs.count)
-        qsort(pairs.items, pairs.count, sizeof(char *), compare_strings);
+    strings_sort(&pairs);
     for (size_t i = 0; i < pairs.count; i++)
         *strchr(pairs.items[i], ' ') = '=';
     strings_join(out, &pairs, "&");

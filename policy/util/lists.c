@@ -48,13 +48,19 @@ static int compare_strings(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+void strings_sort(struct strings *list)
+{
+    if (list->count)
+        qsort(list->items, list->count, sizeof(char *), compare_strings);
+}
+
 void strings_sort_unique(struct strings *list)
 {
     size_t kept = 1;
 
     if (list->count == 0)
         return;
-    qsort(list->items, list->count, sizeof(char *), compare_strings);
+    strings_sort(list);
     for (size_t i = 1; i < list->count; i++) {
         if (streq(list->items[i], list->items[kept - 1]))
             free(list->items[i]);

@@ -16,6 +16,7 @@ void strings_add_all(struct strings *list, const struct strings *more);
 void strings_split(struct strings *list, const char *string, const char *separators);
 void strings_remove(struct strings *list, size_t index);
 bool strings_has(const struct strings *list, const char *string);
+void strings_sort(struct strings *list);
 void strings_sort_unique(struct strings *list);
 bool strings_has_sorted(const struct strings *list, const char *string);
 void strings_join(struct text *out, const struct strings *list, const char *separator);
