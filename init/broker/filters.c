@@ -162,37 +162,50 @@ static void report_stale_stand_in(struct outgoing *out)
     }
 }
 
-/* Returns how many times `from` was there. After --reload, `to` may have another length. */
-static size_t replace_all(struct text *text, const char *from, const char *to)
-{
-    const char *rest = text_string(text), *end = rest + text->length;
-    struct text replaced = { 0 };
-    size_t count = 0;
-
-    for (const char *at; (at = memmem(rest, (size_t)(end - rest), from, strlen(from))); count++) {
-        text_add(&replaced, rest, (size_t)(at - rest));
-        text_puts(&replaced, to);
-        rest = at + strlen(from);
-    }
-    if (count) {
-        text_add(&replaced, rest, (size_t)(end - rest));
-        text_free(text);
-        *text = replaced;
-    }
-    return count;
-}
-
-/* A signing key is never sent: S3 would quote the field in hexadecimal, past the mask. */
-static size_t swap(const struct outgoing *out, struct text *value)
+/* Where a stand-in next occurs, from `start` on; or the length of the text. A signing key is never
+ * sent: S3 would quote the field in hexadecimal, past the mask. */
+static size_t find_stand_in(const struct outgoing *out, size_t index, const struct text *text,
+                            size_t start)
 {
     const struct app *app = out->app;
-    size_t count = 0;
+    const char *stand_in = app->stand_ins->items[index], *bytes = text_string(text);
+    const char *at = memmem(bytes + start, text->length - start, stand_in, strlen(stand_in));
 
-    for (size_t i = 0; i < app->values->count; i++)
-        if (credential_is_for(&app->policy->sandbox.credentials[i], out->host) &&
-            !signs_for(app, i, out->host))
-            count += replace_all(value, app->stand_ins->items[i], app->values->items[i]);
-    return count;
+    return at && credential_is_for(&app->policy->sandbox.credentials[index], out->host) &&
+                   !signs_for(app, index, out->host)
+               ? (size_t)(at - bytes)
+               : text->length;
+}
+
+/* Returns whether there was a stand-in. All are sought in what the app wrote: if the end of one
+ * real value could begin another's stand-in, the rest of that value would be echoed unmasked. */
+static bool swap(const struct outgoing *out, struct text *value)
+{
+    const struct app *app = out->app;
+    AUTO_FREE size_t *next = xalloc(app->values->count * sizeof(*next));
+    struct text swapped = { 0 };
+    size_t done = 0;
+
+    for (;;) {
+        size_t first = 0;
+
+        for (size_t i = 0; i < app->values->count; i++) {
+            if (next[i] <= done)
+                next[i] = find_stand_in(out, i, value, done);
+            first = next[i] < next[first] ? i : first;
+        }
+        if (next[first] == value->length)
+            break;
+        text_add(&swapped, value->data + done, next[first] - done);
+        text_puts(&swapped, app->values->items[first]);
+        done = next[first] + strlen(app->stand_ins->items[first]);
+    }
+    if (done == 0)
+        return false;
+    text_add(&swapped, value->data + done, value->length - done);
+    text_free(value);
+    *value = swapped;
+    return true;
 }
 
 /* git sends a token as the password of Basic authentication. */
@@ -203,7 +216,7 @@ static void swap_in_basic(const struct outgoing *out, struct text *value)
     if (!decode_basic(&plain, value))
         return;
     base64_encode(&before, &plain);
-    if (swap(out, &plain) == 0)
+    if (!swap(out, &plain))
         return;
     base64_encode(&after, &plain);
     mask_add(out->mask, after.data, before.data);
@@ -214,10 +227,10 @@ static void swap_in_basic(const struct outgoing *out, struct text *value)
 /* Real values go only to their own hosts, and only over TLS that was verified. */
 static void swap_credentials(struct outgoing *out)
 {
-    if (!out->route->secure)
+    if (!out->route->secure || out->app->values->count == 0)
         return;
     EACH_FIELD (field, &out->head->fields)
-        if (swap(out, &field->value) == 0)
+        if (!swap(out, &field->value))
             swap_in_basic(out, &field->value);
 }
 

@@ -271,3 +271,17 @@ def test_a_value_that_cannot_be_protected_stops_the_boot(box, lab):
     result = box.run("echo", KEY, env={"API_KEY": KEY}).refused("command line holds")
     assert KEY not in result.err
     box.run("true", env={"API_KEY": "12345678"}).ok()
+
+
+def test_a_real_value_cannot_supply_the_start_of_another_stand_in(lab, box):
+    """Its last letter would be swapped away, and the mask would not know the rest."""
+    first, second = "First0123456789g", "Second0123456789"
+    path = box.write("/etc/keys.env", f"ONE={KEY}\nTWO=ghp_Before0123456789\n", mode=0o600)
+    origin = lab.tls_origin(echo)
+    lab.boot(GRANT, env={"BERTH_SECRETS_FILE": path}, credentials={"ONE": [API], "TWO": [API]})
+    box.write(path, f"ONE={first}\nTWO={second}\n", mode=0o600)
+    lab.running.ask("--reload").ok()
+    one, two = lab.env["ONE"], lab.env["TWO"]
+    for written in (two + one + two, one + two[1:]):
+        assert first[:-1] not in lab.tls().request("/", f"Authorization: {written}").text
+    assert sent(origin) == [second + first + second, first + two[1:]]
