@@ -28,6 +28,9 @@
 #define CHORES_PER_TICK 50
 #define TICK            0.005
 
+/* To read this much of a publish, only to find that it must wait, is a chore too. */
+#define CHORE_BYTES 1024
+
 struct account {
     LIST_ENTRY(account) link;
     uid_t uid;

@@ -10,10 +10,10 @@
 /* For "%.*s". */
 #define LOGGED(slice) ((slice).length < LOGGED_MAX ? (int)(slice).length : LOGGED_MAX), (slice).data
 
-static void charge_chore(const struct connection *connection)
+static void charge_chores(const struct connection *connection, size_t count)
 {
-    connection->account->chores++;
-    if (!ev_is_active(&connection->bus->tick))
+    connection->account->chores += (unsigned)count;
+    if (count && !ev_is_active(&connection->bus->tick))
         ev_timer_again(connection->bus->loop, &connection->bus->tick);
 }
 
@@ -171,7 +171,7 @@ static void fan_out(const struct topic *topic, const struct connection *publishe
     }
     block_release(events.shared);
     if (left_out) {
-        charge_chore(publisher);
+        charge_chores(publisher, 1);
         hooks->withheld(&publisher->account->user, left_out,
                         (struct slice){ topic->name, topic->length });
     }
@@ -193,6 +193,8 @@ static size_t handle_publish(struct connection *publisher, struct frame *frame, 
         const struct subscription *full = find_full(topic, publisher, run.length);
 
         if (full) {
+            /* It is read again whenever anyone makes room, and all but a plain payload costs. */
+            charge_chores(publisher, (is_plain ? frame->name.length : used) / CHORE_BYTES);
             publisher->awaited = full->connection;
             return 0;
         }
@@ -242,10 +244,10 @@ static size_t dispatch(struct connection *connection, struct frame *frame, uint8
                            "conn %lu sent a frame that is no request; all such are ignored",
                            connection->number);
         connection->sent_garbage = true;
-        charge_chore(connection);
+        charge_chores(connection, 1);
         return size;
     }
-    charge_chore(connection);
+    charge_chores(connection, 1);
     if (error)
         refuse_request(connection, error);
     else

@@ -241,3 +241,27 @@ def test_an_app_has_4096_subscriptions_and_1_mib_of_topics(bus):
     eventually(lambda: bus.counters()["subscriptions"] == 1)
     second.subscribe("x" * MIB)
     assert b"1 MiB of topic names" in second.ask(SUBSCRIBE, "y")
+
+
+def test_a_frame_that_waits_is_not_decoded_again_for_each_request_of_others(bus):
+    """Each is the same publish, but only the first is plain enough to need no decoding."""
+
+    def processor_seconds():
+        path = Path(f"/proc/{bus.running.child('context-bus')}/schedstat")
+        return int(path.read_text().split()[0]) / 1e9
+
+    def cost_while_waiting(topic, extra):
+        subscriber, publisher = bus.clients(2, APP)
+        other, payload = bus.client(), bytes(7 * MIB)
+        subscriber.subscribe(topic)
+        publisher.publish(topic, bytes(MIB))
+        publisher.send(framed(field(PUBLISH, field(1, topic) + field(2, payload) + extra)))
+        events, before = frame(EVENT, topic, bytes(MIB)), processor_seconds()
+        for step in range(300):
+            subscriber.expect(events[step : step + 1])
+            assert other.has_nothing()
+        cost = processor_seconds() - before
+        subscriber.expect(events[300:] + frame(EVENT, topic, payload))
+        return cost
+
+    assert cost_while_waiting("a", b"") + 0.5 > cost_while_waiting("b", b"\x48\x00" * 500)
