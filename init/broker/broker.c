@@ -66,17 +66,17 @@ void broker_configure(struct broker *broker, const struct broker_config *config)
 /* An app that is alone needs no share: it can only wait for itself. */
 void broker_set_means(struct broker *broker, size_t descriptors, bool sees_owners)
 {
+    const struct helper_app *apps = broker->config->common.apps;
     size_t count = broker->config->common.app_count, users = 0;
 
     broker->sees_owners = sees_owners;
     for (size_t i = 0; i < count; i++)
-        users += policy_needs_broker(broker->apps[i].policy);
+        users += apps[i].has_broker;
     size_t shared =
         descriptors - smaller(descriptors / 2, DESCRIPTORS_KEPT + DESCRIPTORS_LEAST * count);
     for (size_t i = 0; count > 1 && i < count; i++)
         broker->apps[i].budget.descriptors_max =
-            DESCRIPTORS_LEAST +
-            (users && policy_needs_broker(broker->apps[i].policy) ? shared / users : 0);
+            DESCRIPTORS_LEAST + (users && apps[i].has_broker ? shared / users : 0);
 }
 
 void broker_free(struct broker *broker)

@@ -15,6 +15,7 @@ static void code_app(struct codec *codec, void *value)
     CODEC_NUMBER(codec, "uid", app->uid, 0, UINT32_MAX);
     CODEC_NUMBER(codec, "fenceTtl", app->fence_ttl, 0, UINT8_MAX);
     codec_policy(codec, "policy", &app->policy);
+    codec_bool(codec, "hasBroker", &app->has_broker);
 }
 
 void helper_config_coder(struct codec *codec, void *value)

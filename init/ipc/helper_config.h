@@ -11,6 +11,7 @@ struct helper_app {
     uid_t uid;
     int fence_ttl;
     struct policy *policy;
+    bool has_broker; /* as at the start, whatever has been revoked since */
 };
 
 struct helper_config {

@@ -122,7 +122,8 @@ static struct helper_config common_config(const struct runtime *runtime, enum he
         const struct boundary *boundary = &instance->boundary;
 
         *APPEND(config.apps, config.app_count) =
-            (struct helper_app){ boundary->identity.uid, boundary->fence.ttl, boundary->policy };
+            (struct helper_app){ boundary->identity.uid, boundary->fence.ttl, boundary->policy,
+                                 policy_needs_broker(boundary->policy) };
     }
     return config;
 }

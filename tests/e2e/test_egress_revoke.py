@@ -87,3 +87,14 @@ def test_no_client_is_served_under_a_configuration_that_a_waiting_one_replaces(l
     client.ask(f"http://{API}/")
     os.kill(broker, signal.SIGCONT)
     assert "is not granted" in client.reply().text
+
+
+def test_an_app_keeps_its_descriptors_if_the_broker_restarts_while_it_has_no_grant(lab):
+    lab.origin()
+    running = lab.boot_several(one=([GRANT], None), two=([GRANT], None)).running
+    running.ask("--revoke", GRANT).ok()
+    lab.restart_broker()
+    assert lab.get(f"http://{API}/").status == 403
+    running.ask("--grant", GRANT).ok()
+    for tunnel in [lab.tunnel(f"{API}:80") for _ in range(4)]:
+        assert tunnel.request("/").status == 200
