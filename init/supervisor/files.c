@@ -10,6 +10,8 @@
 #include "policy/policy_json.h"
 #include "policy/util/file.h"
 
+#define PADDING_MAX 65536
+
 static bool is_current(const char *path, const struct text *contents, gid_t group)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -83,8 +85,11 @@ void files_update_boundary(const struct instance *instance)
         return;
     codec_write(&(struct json){ .out = &contents }, NULL, boundary_coder, &instance->boundary);
 
-    /* Blanks cover the end of a longer one, so that a single write does it. */
-    while (contents.length < (size_t)status.st_size)
+    /* Blanks cover the end of a longer one, so that a single write does it. But an app that shares
+     * our uid may have given the file any size. */
+    size_t length = smaller((size_t)status.st_size, contents.length + PADDING_MAX);
+    while (contents.length < length)
         text_puts(&contents, " ");
-    fd_write_all(fd, contents.data, contents.length);
+    if (ftruncate(fd, (off_t)length) == 0)
+        fd_write_all(fd, contents.data, contents.length);
 }

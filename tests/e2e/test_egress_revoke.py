@@ -98,3 +98,13 @@ def test_an_app_keeps_its_descriptors_if_the_broker_restarts_while_it_has_no_gra
     running.ask("--grant", GRANT).ok()
     for tunnel in [lab.tunnel(f"{API}:80") for _ in range(4)]:
         assert tunnel.request("/").status == 200
+
+
+def test_a_description_that_the_app_has_made_huge_costs_init_nothing(lab):
+    """With one uid, init keeps that file in /tmp."""
+    lab.manifest(GRANT, "filesystem:write:/tmp")
+    running = lab.start(user=1000).running
+    running.ask("--exec", "sh", "-c", "truncate -s 64M $AGENT_INIT_BOUNDARY").ok()
+    running.ask("--grant", SPARE).ok()
+    assert lab.box.path(lab.env["AGENT_INIT_BOUNDARY"]).stat().st_blocks * 512 < 1 << 20
+    assert "spare.test" in running.ask("--exec", "agent-init", "--describe").ok().out
