@@ -102,7 +102,9 @@ static void reply_with_app(int fd, size_t index, bool with_env)
 static void answer_exec(int fd, uint64_t ticket, size_t app, enum note_kind answer)
 {
     (void)ticket;
-    if (answer == NOTE_APPROVED)
+    if (control.supervisor->children[app].expired)
+        reply(fd, false, "the app's sandbox.ttl has run out");
+    else if (answer == NOTE_APPROVED)
         reply_with_app(fd, app, true);
     else
         reply(fd, false,

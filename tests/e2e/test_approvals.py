@@ -90,3 +90,20 @@ def test_no_answer_in_a_minute_is_a_refusal(running):
     assert pending(running)[0]["secondsLeft"] <= 60
     assert command.wait(patience=120).refused("nobody approved").out == ""
     running.wait_for("approval_expired")
+
+
+def test_an_approval_starts_no_command_in_an_app_whose_time_has_run_out(lab):
+    asks = {"rules": [{"effect": "ask", "exec_command": "echo *"}]}
+    running = lab.boot_several(one=([], asks), two=([], asks | {"ttl": "2s"})).running
+    late = running.spawn("agent-init", "--exec", "--app", "two", "echo", "ran")
+    in_time = ask(running, "ran")
+    running.wait_for("sandbox.ttl has run out")
+
+    def approve_all():
+        for question in running.ask("--pending", "--json").json():
+            running.ask("--approve", question["id"]).ok()
+        return None not in (late.popen.poll(), in_time.popen.poll())
+
+    eventually(approve_all, "both commands to end")
+    assert in_time.finish().ok().out == "ran\n"
+    assert late.finish().refused("sandbox.ttl has run out").out == ""
