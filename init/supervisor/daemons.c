@@ -164,9 +164,13 @@ void daemons_start(const struct runtime *runtime)
                    "the service %s cannot be run as %s", daemon->name, daemon->user);
 
         struct daemon_service *self = xalloc(sizeof(*self));
-        *self = (struct daemon_service){ { daemon->name, daemon->restart, .become = become_daemon },
-                                         daemon,
-                                         runtime };
+        *self = (struct daemon_service){
+            .service = { .name = daemon->name,
+                         .restart = daemon->restart,
+                         .become = become_daemon },
+            .daemon = daemon,
+            .runtime = runtime,
+        };
         services_add(&self->service);
         launch_and_await(&self->service, daemon);
         log_info("started the service %s", daemon->name);
