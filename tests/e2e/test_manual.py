@@ -132,5 +132,6 @@ def test_the_database(box, laptop):
 
 def test_a_denial_beside_the_guides_app(box, web):
     box.write("/app/berth.yml", blocks("docs/coding-agent.md", "yaml")[0].text)
-    box.mkdir("/workspace", owner=10000)
-    Reader(box.idle().spawn("bash")).follow("docs/denied.md")
+    box.mkdir("/workspace", owner=1000)
+    booted = box.idle("--manifest", "/app/berth.yml", "--user", "1000", cwd="/workspace")
+    Reader(booted.spawn("bash")).follow("docs/denied.md")
