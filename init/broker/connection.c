@@ -152,8 +152,14 @@ static enum phase await_request(struct connection *connection)
     return PHASE_HEAD;
 }
 
+/* A head that comes in parts has its verdict in a later turn than the one that it began in. */
 static enum phase read_head(struct connection *connection)
 {
+    struct stream *stream = &connection->client.stream;
+
+    if (connection->http1.parser.head_size && stream->in.length &&
+        !turn_take_time(&connection->turn, &connection->client.app->turns, stream))
+        return PHASE_HEAD;
     if (!http1_server_read_head(&connection->http1, connection->request, connection->front_end))
         return PHASE_HEAD;
     return connection->request->is_tunnel ? PHASE_CONNECTING : PHASE_EXCHANGE;

@@ -193,3 +193,21 @@ def test_a_killed_broker_resets_a_stream_unless_that_had_ended(lab):
         with pytest.raises(ConnectionResetError):
             end.reader.read()
     assert whole.reader.read() == b""
+
+
+def test_heads_that_end_together_wait_for_their_apps_turns(lab):
+    lab.tls_origin()
+    boot_both(lab)
+    head = f"DELETE http://{API}/{'a//b;c/%2F./' * 330} HTTP/1.1\r\n\r\n"
+    noisy, quiet = [lab.connect().send(head[:1]) for _ in range(300)], lab.connect(uid=QUIET)
+    eventually(lambda: lab.running.status()["broker"]["connections"] == 301, "the heads to begin")
+    broker = lab.running.child("egress-broker")
+    os.kill(broker, signal.SIGSTOP)
+    for number, client in enumerate(noisy):
+        client.send(head[1:])
+        if number == 150:
+            quiet.ask(f"http://{API}/", method="DELETE")
+    os.kill(broker, signal.SIGCONT)
+    assert {client.reply().status for client in (quiet, *noisy)} == {403}
+    lab.running.until(lambda: len(lab.running.events("request_denied")) == 301, "the log")
+    assert "quiet" in [event["app"] for event in lab.running.events("request_denied")[:100]]
