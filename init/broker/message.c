@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "policy/util/lists.h"
+
 #define TOKEN_CHARACTERS UPPERCASE LOWERCASE DIGITS "!#$%&'*+-.^_`|~"
 #define HOP_FIELDS                                                                                 \
     "Connection Keep-Alive Proxy-Authenticate Proxy-Authorization Proxy-Connection TE Trailer "    \
@@ -119,6 +121,24 @@ static bool is_listed(const char *word, const void *words)
     return false;
 }
 
+static char *lower_copy(const char *string)
+{
+    char *copy = xstrdup(string);
+
+    for (char *c = copy; *c; c++)
+        *c = (char)tolower((uint8_t)*c);
+    return copy;
+}
+
+/* `named` is sorted, since Connection can hold thousands of words for each field to be sought in.
+ */
+static bool is_hop_field(const char *name, const void *named)
+{
+    AUTO_FREE char *lower = ((const struct strings *)named)->count ? lower_copy(name) : NULL;
+
+    return is_listed(name, HOP_FIELDS) || strings_has_sorted(named, lower);
+}
+
 /* A reply with no body may still state the length of the one that it stands for. */
 void head_drop_hop_fields(struct head *head)
 {
@@ -126,14 +146,17 @@ void head_drop_hop_fields(struct head *head)
                *codings = fields_find(&head->fields, "TE");
     bool keeps_length = length && head->status >= 200 && head->framing == FRAMING_NONE;
     AUTO_FREE char *stated = keeps_length ? xstrdup(length) : NULL;
-    AUTO_TEXT struct text hop = { 0 };
+    AUTO_STRINGS struct strings named = { 0 };
 
     head->accepts_trailers = !head->status && codings && is_listed("trailers", codings);
-    text_puts(&hop, HOP_FIELDS);
-    EACH_FIELD (field, &head->fields)
-        if (strcasecmp(field->name.data, "Connection") == 0)
-            text_printf(&hop, " %s", field->value.data);
-    fields_remove(&head->fields, is_listed, hop.data);
+    EACH_FIELD (field, &head->fields) {
+        if (strcasecmp(field->name.data, "Connection") != 0)
+            continue;
+        AUTO_FREE char *words = lower_copy(text_string(&field->value));
+        strings_split(&named, words, ", \t");
+    }
+    strings_sort(&named);
+    fields_remove(&head->fields, is_hop_field, &named);
     if (stated)
         fields_add(&head->fields, "Content-Length", stated);
 }

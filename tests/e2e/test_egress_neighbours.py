@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from harness import eventually, skip_if_sanitized
-from harness.broker import API, APP_UID, GRANT, NO_DELETE, OTHER, Client
-from harness.mocks import Reply
+from harness.broker import API, APP_UID, GRANT, NO_DELETE, OTHER, Client, echoed
+from harness.mocks import Reply, echo
 
 QUIET = APP_UID + 1
 MEGABYTE = bytes(1 << 20)
@@ -211,3 +211,19 @@ def test_heads_that_end_together_wait_for_their_apps_turns(lab):
     assert {client.reply().status for client in (quiet, *noisy)} == {403}
     lab.running.until(lambda: len(lab.running.events("request_denied")) == 301, "the log")
     assert "quiet" in [event["app"] for event in lab.running.events("request_denied")[:100]]
+
+
+def test_a_connection_field_of_many_words_costs_little_more_than_another_field(lab):
+    lab.origin(echo)
+    lab.boot(GRANT)
+
+    def cost(name):
+        before = lab.processor_seconds()
+        for _ in range(5):
+            reply = lab.get("http://denied.test/", f"{name}: {'a,' * 28000}", *["b:"] * 500)
+            assert reply.status == 403
+        return lab.processor_seconds() - before
+
+    seen = echoed(lab.get(f"http://{API}/", "Connection: z,\tX-a b", "x-A: 1", "X-Ab: 2"))
+    assert "x-a" not in seen["headers"] and "x-ab" in seen["headers"]
+    assert cost("Connection") < cost("X-Other") + 0.8
