@@ -11,4 +11,5 @@ test-kernel: all test-tools
 
 test-arm64:
 	$(Q)$(MAKE) VARIANT=arm64 all test-tools
+	$(Q)mkdir -p build/release
 	tests/kernel/boot arm64 tests/kernel/guest-pytest arm64 $(TESTS)
