@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "init/os/process.h"
+#include "init/os/sockets.h"
 #include "policy/util/file.h"
 
 #define BOUND_MAX   4096
@@ -157,7 +158,7 @@ int own_sockets_bind(struct own_sockets *sockets, const struct unix_call *call)
     int r = is_abstract(call) ? bind_name(call, fd, &key) : bind_path(sockets, call, fd, &key);
     if (r < 0)
         return r;
-    if (listen(fd, SOMAXCONN) < 0)
+    if (listen(fd, LISTEN_BACKLOG) < 0)
         return -errno;
     if (sockets->bound.count == BOUND_MAX)
         strings_remove(&sockets->bound, 0);

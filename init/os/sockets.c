@@ -7,8 +7,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define BACKLOG 4096
-
 static int unix_socket(const char *path, int type,
                        int (*attach)(int, const struct sockaddr *, socklen_t))
 {
@@ -34,7 +32,7 @@ static int attach_as_client(int fd, const struct sockaddr *address, socklen_t si
 
 static int attach_as_server(int fd, const struct sockaddr *address, socklen_t size)
 {
-    return bind(fd, address, size) < 0 ? -1 : listen(fd, BACKLOG);
+    return bind(fd, address, size) < 0 ? -1 : listen(fd, LISTEN_BACKLOG);
 }
 
 int unix_connect(const char *path, int type)

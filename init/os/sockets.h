@@ -8,7 +8,8 @@
 #include "policy/net/address.h"
 #include "policy/util/text.h"
 
-#define LOOPBACK_INDEX 1 /* of the device */
+#define LOOPBACK_INDEX 1    /* of the device */
+#define LISTEN_BACKLOG 4096 /* musl's SOMAXCONN is 128. */
 
 /* A `path` that starts with @ is in the abstract namespace. `type` may have SOCK_NONBLOCK. */
 int unix_connect(const char *path, int type);

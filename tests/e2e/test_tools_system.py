@@ -138,6 +138,13 @@ def test_a_commands_own_unix_sockets_work(laptop, abi, network):
     assert acts_on(laptop, acts, *NETWORKS[network]) == dict.fromkeys(acts, "ok") | expected
 
 
+@pytest.mark.parametrize("abi", USUAL_ABIS)
+def test_hundreds_of_clients_can_wait_at_a_commands_own_socket(laptop, abi):
+    laptop.at_abi(abi)
+    crowd = "s = socket(AF_UNIX); s.bind('own'); s.listen(300); [unix('own') for _ in range(300)]"
+    assert acts_on(laptop, [crowd]) == {crowd: "ok"}
+
+
 BESIDE_A_SERVER = """
 import socket, subprocess, sys
 server = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
