@@ -59,8 +59,9 @@ static inline bool hiding_holds(enum hiding how)
 struct hidden {
     char *path; /* without links */
     enum hiding how;
-    char *witness; /* a file there that the confined process proves it cannot read */
-    bool is_store; /* Nobody asked for it: it is one of the usual ones. */
+    char *witness;    /* a file there that the confined process proves it cannot read */
+    bool is_store;    /* Nobody asked for it: it is one of the usual ones. */
+    bool has_aliases; /* Another mount shows it too. */
 };
 
 struct boundary {

@@ -328,6 +328,20 @@ bool hide_is_free(const struct boundary *boundary, const char *path)
            !boundary_find(boundary, path, ACCESS_WRITE);
 }
 
+/* A rule binds to an inode, so one on a second mount of a folder above `path` would open it too.
+ * With such a name hidden, that mount is granted entry by entry. */
+static void hide_under_other_mounts(struct boundary *boundary, const char *path)
+{
+    AUTO_STRINGS struct strings names = { 0 };
+
+    must_succeed(mount_aliases_above(&names, path), "examine the mounts");
+    for (size_t i = 0; i < names.count; i++)
+        if (!boundary_find_hidden(boundary, names.items[i]) &&
+            hide_is_free(boundary, names.items[i]))
+            *APPEND(boundary->hidden, boundary->hidden_count) =
+                (struct hidden){ .path = xstrdup(names.items[i]), .how = HIDDEN_BY_SIBLING_RULES };
+}
+
 void hide_plan(struct boundary *boundary, const char *path, enum hide_origin origin)
 {
     struct trust trust = boundary_trust(boundary);
@@ -371,19 +385,21 @@ void hide_plan(struct boundary *boundary, const char *path, enum hide_origin ori
         strings_add_all(&boundary->exposed, &survey.linked);
         strings_free(&survey.linked);
     }
-    *APPEND(boundary->hidden, boundary->hidden_count) = hidden;
-
     AUTO_STRINGS struct strings targets = survey.link_targets, aliases = { 0 };
-    if (r < 0 || hidden.how == HIDDEN_NOT)
-        return;
-
-    /* With dotfile managers, ~/.aws/credentials is often a link to the real file. */
-    for (size_t i = 0; i < targets.count; i++)
-        hide_plan(boundary, targets.items[i], hidden.is_store ? HIDE_LINKED : HIDE_ASKED);
+    bool has_contents = r == 0 && hidden.how != HIDDEN_NOT;
 
     /* Such as one folder that is mounted at both /app and /workspace. */
-    must_succeed(mount_aliases(&aliases, hidden.path, hidden.how == HIDDEN_BY_OPERATOR_MOUNT),
-                 "examine the mounts");
+    if (has_contents)
+        must_succeed(mount_aliases(&aliases, hidden.path, hidden.how == HIDDEN_BY_OPERATOR_MOUNT),
+                     "examine the mounts");
+    hidden.has_aliases = aliases.count > 0;
+    *APPEND(boundary->hidden, boundary->hidden_count) = hidden;
+
+    /* With dotfile managers, ~/.aws/credentials is often a link to the real file. */
+    for (size_t i = 0; has_contents && i < targets.count; i++)
+        hide_plan(boundary, targets.items[i], hidden.is_store ? HIDE_LINKED : HIDE_ASKED);
     for (size_t i = 0; i < aliases.count; i++)
         hide_plan(boundary, aliases.items[i], origin);
+    if (hidden.how == HIDDEN_BY_SIBLING_RULES && origin == HIDE_ASKED)
+        hide_under_other_mounts(boundary, hidden.path);
 }

@@ -126,7 +126,9 @@ static char *rebase(const char *path, const char *from, const char *to)
     return *rest ? path_join(to, rest) : xstrdup(to);
 }
 
-static void add_aliases(struct strings *out, const struct mount *holder, const char *path)
+/* `with_parts` takes in the mounts that show only something below the path. */
+static void add_aliases(struct strings *out, const struct mount *holder, const char *path,
+                        bool with_parts)
 {
     AUTO_FREE char *inside = rebase(path, holder->point, holder->root);
 
@@ -134,7 +136,7 @@ static void add_aliases(struct strings *out, const struct mount *holder, const c
         bool shows_all = path_within(inside, other->root);
 
         if (other == holder || !streq(other->device, holder->device) ||
-            !(shows_all || path_within(other->root, inside)))
+            !(shows_all || (with_parts && path_within(other->root, inside))))
             continue;
         AUTO_FREE char *alias =
             shows_all ? rebase(inside, other->root, other->point) : xstrdup(other->point);
@@ -153,9 +155,18 @@ int mount_aliases(struct strings *out, const char *path, bool covered)
     read_table();
     for (const struct mount *mount = table; mount < table + table_count; mount++) {
         if (mount->id == id && path_within(path, mount->point))
-            add_aliases(out, mount, path);
+            add_aliases(out, mount, path, true);
         else if (!covered && path_within(mount->point, path) && mount_id(mount->point) == mount->id)
-            add_aliases(out, mount, mount->point);
+            add_aliases(out, mount, mount->point, true);
     }
+    return failure;
+}
+
+int mount_aliases_above(struct strings *out, const char *path)
+{
+    read_table();
+    for (const struct mount *mount = table; mount < table + table_count; mount++)
+        if (path_within(path, mount->point))
+            add_aliases(out, mount, path, false);
     return failure;
 }

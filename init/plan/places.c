@@ -49,12 +49,13 @@ static bool mentions(const struct strings *command, const char *text)
     return false;
 }
 
+/* Not if another mount shows it too: a rule on a folder above would hold under that name. */
 static void stop_hiding(struct boundary *boundary, const char *covered)
 {
     size_t kept = 0;
 
     for (size_t i = 0; i < boundary->hidden_count; i++)
-        if (boundary->hidden[i].how != HIDDEN_BY_SIBLING_RULES ||
+        if (boundary->hidden[i].how != HIDDEN_BY_SIBLING_RULES || boundary->hidden[i].has_aliases ||
             !streq(boundary->hidden[i].path, covered))
             boundary->hidden[kept++] = boundary->hidden[i];
     boundary->hidden_count = kept;

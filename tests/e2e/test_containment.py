@@ -298,6 +298,25 @@ def test_the_users_other_terminals_cannot_be_read(box, user):
     assert result.ok().out == "" and "Permission denied" in result.err
 
 
+@pytest.mark.parametrize("prefix", [(), ("no_namespaces",)], ids=["namespaces", "none"])
+@pytest.mark.parametrize("mount", ["--rbind /dev /srv/dev", "--bind /dev /mnt", "--bind / /mnt"])
+def test_a_second_mount_does_not_open_the_users_terminals(box, user, mount, prefix):
+    code = f"""if 1:
+        import os, subprocess, sys
+        subprocess.run("mount {mount}".split(), check=True)
+        os.setgid(1000), os.setuid(1000)
+        keyboard, terminal = os.openpty()
+        os.write(keyboard, b"typed\\n" * 2)
+        subprocess.run([*sys.argv[1:], "head", "-qn1", "/dev/pts/0", "/srv/dev/pts/0"])
+    """
+    box.mkdir("/srv/dev"), box.mkdir("/mnt"), box.install(tool("no_namespaces"))
+    box.env["HOME"] = box.mkdir("/home/new", owner=1000)  # A store would be hidden there too.
+    options = {"privileged": True, "cwd": user["cwd"]}
+    assert "typed" in box.plain("python3", "-c", code, **options).out
+    result = box.plain("python3", "-c", code, *prefix, "agent-init", *READ, **options)
+    assert result.ok().out == "" and "head: cannot open" in result.err
+
+
 @needs_abi(9)
 def test_a_socket_in_the_workspace_is_reached_only_if_it_is_named_or_the_commands_own(box, user):
     with socket.socket(socket.AF_UNIX) as agent:
