@@ -78,7 +78,9 @@ void places_for_command(struct runtime *runtime)
     bool wants_terminals = wants_memory || command_needs(command, NEEDS_TERMINALS);
     bool wants_tmp = scratch && command_needs(command, NEEDS_TMP) && !mentions(command, "/tmp/");
 
-    if (!(wants_terminals || wants_tmp) || !may_mount(runtime) || !mounts_are_allowed())
+    /* The probe is heard even if nothing is wanted, or the loop would reap it and lose its answer.
+     */
+    if (!may_mount(runtime) || !mounts_are_allowed())
         return;
     private->shared_memory = wants_memory;
     if (private->shared_memory)

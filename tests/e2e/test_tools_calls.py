@@ -110,6 +110,12 @@ def test_fakeroot_needs_the_grant_that_its_failure_names(laptop):
     assert laptop.box.sh(FAKEROOT).ok().out == "5\n"
 
 
+def test_the_hint_does_not_depend_on_a_private_place(laptop):
+    laptop.needs_namespaces()
+    flags = ("--json", "--allow", "filesystem:write:/dev/shm")
+    assert laptop.contained("ipcmk -Q", *flags).json()["hints"] == [f"--allow '{IPC}'"]
+
+
 def test_a_contained_command_has_ipc_objects_of_its_own(laptop):
     laptop.needs_namespaces()
     acts = {"theirs": "checked(libc.shmget(7, 0, 0))", "queue": QUEUE}
