@@ -38,6 +38,7 @@ struct grant {
     enum access access;
     char *reason;    /* why we added it; NULL if the policy lists it */
     bool was_absent; /* after set-up, so no rule could be made for it */
+    bool was_socket; /* then */
 };
 
 enum hiding {

@@ -28,10 +28,8 @@ unsigned emulator_refusing_filters(const struct boundary *boundary)
 
 static bool names_a_socket(const struct boundary *boundary)
 {
-    struct stat status;
-
     for (size_t i = 0; i < boundary->grant_count; i++)
-        if (stat(boundary->grants[i].real, &status) == 0 && S_ISSOCK(status.st_mode))
+        if (boundary->grants[i].was_socket)
             return true;
     return false;
 }

@@ -166,15 +166,19 @@ int own_sockets_bind(struct own_sockets *sockets, const struct unix_call *call)
     return take_fd(&fd);
 }
 
-/* Not by a link: the command may be able to put one in the place of a path that it can write. */
+/* The command may be able to put a link, or another's socket, in the place of a file or folder that
+ * it can write. Neither counts. */
 static bool is_named_by_grant(const struct boundary *boundary, int target)
 {
     AUTO_FREE char *real = process_fd_path(target);
 
-    for (size_t i = 0; real && i < boundary->grant_count; i++)
-        if ((boundary->grants[i].access & (ACCESS_WRITE | ACCESS_SOCKET)) &&
-            streq(boundary->grants[i].real, real))
+    for (size_t i = 0; real && i < boundary->grant_count; i++) {
+        const struct grant *grant = &boundary->grants[i];
+
+        if ((grant->access & (ACCESS_WRITE | ACCESS_SOCKET)) && grant->was_socket &&
+            streq(grant->real, real))
             return true;
+    }
     return false;
 }
 

@@ -133,8 +133,13 @@ static void grant_all(const struct plan *plan, struct instance *instance)
     const struct app *app = instance->app;
     struct boundary *boundary = &instance->boundary;
 
-    for (size_t i = 0; i < boundary->grant_count; i++)
-        boundary->grants[i].was_absent = access(boundary->grants[i].real, F_OK) < 0;
+    for (size_t i = 0; i < boundary->grant_count; i++) {
+        struct grant *grant = &boundary->grants[i];
+        struct stat status;
+
+        grant->was_absent = stat(grant->real, &status) < 0;
+        grant->was_socket = !grant->was_absent && S_ISSOCK(status.st_mode);
+    }
     boundary_grant(boundary, "/dev/tty", ACCESS_WRITE, "its terminal");
     if (boundary->containment == CONTAIN_BY_POLICY) {
         boundary_grant(boundary, "/dev/shm", ACCESS_SHARED_MEMORY, "shared memory");

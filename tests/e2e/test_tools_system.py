@@ -212,6 +212,22 @@ def test_below_abi_9_a_socket_needs_a_grant_of_its_very_path(laptop):
     assert reached("--allow", f"filesystem:write:{PROJECT}/theirs") == "True"
 
 
+@pytest.mark.parametrize("place", ["os.environ['TMPDIR']", "'/tmp/folder'", "'/tmp/file'"])
+def test_a_socket_that_is_moved_onto_a_granted_path_is_not_granted(laptop, place):
+    laptop.box.env |= at_abi(min(6, ABI))
+    move = f"os.rename({place}, 'aside'); os.rename('theirs', {place}); unix({place})"
+
+    def reached(*prefix):
+        laptop.plain("cd /tmp; rm -rf ./*; mkdir folder own; touch file").ok()
+        command = ("python3", "-c", BESIDE_A_SERVER, "theirs", *prefix, *attempts_command([move]))
+        results, answer = laptop.run(*command, cwd="/tmp").ok().out.splitlines()
+        return json.loads(results)[move], answer
+
+    grants = ("--allow", "filesystem:write:/tmp/folder", "--allow", "filesystem:write:/tmp/file")
+    assert reached("env", "TMPDIR=/tmp/own") == ("ok", "True")
+    assert reached("agent-init", *WRITE, *grants) == ("EACCES", "False")
+
+
 @pytest.mark.parametrize("abi", USUAL_ABIS)
 def test_a_socket_cannot_take_a_protected_name(laptop, abi):
     laptop.at_abi(abi)
