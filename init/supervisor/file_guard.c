@@ -93,15 +93,18 @@ pid_t file_guard_fork(struct file_guard *guard, struct confinement *confinement,
     return app;
 }
 
-/* Init does not look into the call. If the guard is gone, Landlock judges it. */
+/* Init does not look into the call. If the guard is gone or swamped, Landlock judges it. */
 enum trap_result file_guard_pass(void *context, int listener, const struct seccomp_notif *call)
 {
-    const struct file_guard *guard = context;
+    struct file_guard *guard = context;
 
     (void)listener;
     if (!file_guard_takes(call->data.nr))
         return TRAP_UNKNOWN;
-    return write(guard->calls, call, sizeof(*call)) == sizeof(*call) ? TRAP_TAKEN : TRAP_HARMLESS;
+    if (write(guard->calls, call, sizeof(*call)) == sizeof(*call))
+        return TRAP_TAKEN;
+    guard->missed_a_call = true;
+    return TRAP_HARMLESS;
 }
 
 bool file_guard_read(struct file_guard *guard, struct ev_loop *loop, int *status)
@@ -132,7 +135,8 @@ bool file_guard_read(struct file_guard *guard, struct ev_loop *loop, int *status
 void file_guard_on_exit(struct file_guard *guard, int status)
 {
     guard->pid = 0;
-    guard->found_nothing = WIFEXITED(status) && WEXITSTATUS(status) == FILE_GUARD_FOUND_NOTHING;
+    guard->found_nothing = !guard->missed_a_call && WIFEXITED(status) &&
+                           WEXITSTATUS(status) == FILE_GUARD_FOUND_NOTHING;
 }
 
 int file_guard_try(const struct boundary *boundary, bool (*act)(void))

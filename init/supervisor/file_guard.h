@@ -11,6 +11,7 @@ struct file_guard {
     ev_io notes;
     int calls;          /* the pipe on which calls are passed to it, or -1 */
     bool found_nothing; /* that the review of the run would */
+    bool missed_a_call;
     bool has_last_status;
     int last_status;
 };

@@ -1,16 +1,21 @@
 """sandbox.readonly, hiding inside a write grant, and the sets: what cannot be done."""
 
+import ctypes
+import fcntl
 import json
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
 from harness import ABI, at_abi, attempts_command, eventually, tool
 from harness.apps import shell_app, start_ready
+from harness.process import children_of, name_of
 from harness.projects import ALL_SETS, CONTAINED, NO, USER, WORKSPACE, Project
 
 GIT = ("--protect", "git")
+PTRACE_ATTACH, PTRACE_DETACH = 16, 17
 
 
 @pytest.fixture
@@ -409,6 +414,32 @@ def test_hundreds_of_threads_can_wait_for_the_guard(project, network):
     """
     assert project.run(*ALL_SETS, *network, "python3", "-c", code).ok().err == ""
     assert len(list(project.path("many").iterdir())) == 400
+
+
+def test_a_call_that_passed_a_swamped_guard_is_still_reviewed(project):
+    code = """if 1:
+        import ctypes, sys, threading
+        passed, unlink = threading.Event(), ctypes.CDLL(None).unlink
+        print("app-is-up", file=sys.stderr); input()
+        for _ in range(1000):
+            threading.Thread(target=lambda: (unlink(b"missing"), passed.set())).start()
+            if passed.is_set(): break
+        passed.wait(); open("src/.envrc", "w").close(); print("planted", file=sys.stderr)
+    """
+    flags = ("--protect", "tools", "--allow", "network:host:example.com")
+    running = project.start(*flags, "python3", "-BSc", code).wait_for("app-is-up")
+    (supervisor,) = children_of(running.pid)
+    (guard,) = [pid for pid in children_of(supervisor) if name_of(pid) == "file-guard"]
+    for name in Path(f"/proc/{guard}/fd").iterdir():
+        if int(name.name) > 2 and name.is_fifo():
+            with open(name, "wb") as pipe:  # It would take 13,000 threads to fill.
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4096)
+    ptrace = ctypes.CDLL(None).ptrace  # Init would undo a SIGSTOP.
+    assert ptrace(PTRACE_ATTACH, guard, None, None) == 0 and os.waitpid(guard, 0)
+    running.send("\n")
+    running.wait_for("planted")
+    assert ptrace(PTRACE_DETACH, guard, None, None) == 0
+    assert "src/.envrc" in running.finish().ok().err
 
 
 def test_a_project_in_shared_memory_is_protected_too(project):
