@@ -156,6 +156,14 @@ static long refuse(const struct call *call, const char *action, const struct tar
     return TO_KERNEL;
 }
 
+/* We cannot bind another's socket, so Landlock lets one be made all over the spine. */
+static long refuse_making(const struct call *call, const struct target *target, mode_t type)
+{
+    long r = refuse(call, "make", target);
+
+    return S_ISSOCK(type) ? -EACCES : r;
+}
+
 static bool take_umask(const struct call *call)
 {
     int mask = caller_umask(call->thread);
@@ -323,14 +331,13 @@ static long on_truncate(struct call *call)
 /* Making and removing names. */
 
 /* Returns the folder in which to make the entry, or else what the handler is to return. */
-static long prepare_entry(struct call *call, struct target *target, bool is_folder,
-                          const char **name)
+static long prepare_entry(struct call *call, struct target *target, mode_t type, const char **name)
 {
     if (!find_entry(call, call->path, false, target) || target->exists)
         return TO_KERNEL;
     enum zone zone = target->verdict.zone;
-    if (zone == ZONE_PROTECTED || (zone == ZONE_SPINE && !is_folder))
-        return refuse(call, "make", target);
+    if (zone == ZONE_PROTECTED || (zone == ZONE_SPINE && !S_ISDIR(type)))
+        return refuse_making(call, target, type);
     if ((zone != ZONE_SERVED && zone != ZONE_SPINE) || !take_umask(call))
         return TO_KERNEL;
     return open_folder(target, name);
@@ -340,7 +347,7 @@ static long on_mkdir(struct call *call)
 {
     struct target target;
     const char *name = NULL;
-    long r = prepare_entry(call, &target, true, &name);
+    long r = prepare_entry(call, &target, S_IFDIR, &name);
 
     if (r < 0)
         return r;
@@ -353,8 +360,7 @@ static long on_mknod(struct call *call)
     mode_t type = (mode_t)call->flags & S_IFMT;
     struct target target;
     const char *name = NULL;
-    long r =
-        S_ISCHR(type) || S_ISBLK(type) ? TO_KERNEL : prepare_entry(call, &target, false, &name);
+    long r = S_ISCHR(type) || S_ISBLK(type) ? TO_KERNEL : prepare_entry(call, &target, type, &name);
 
     if (r < 0)
         return r;
@@ -370,7 +376,7 @@ static long on_symlink(struct call *call)
 
     if (caller_string(call->thread, call->other.address, contents) < 0)
         return TO_KERNEL;
-    long r = prepare_entry(call, &target, false, &name);
+    long r = prepare_entry(call, &target, S_IFLNK, &name);
     if (r < 0)
         return r;
     AUTO_CLOSE int folder = (int)r;
@@ -408,7 +414,8 @@ static long judge_pair(struct call *call, const char *action, const struct targe
     if (is_refused(from))
         return from->exists ? refuse(call, action, from) : TO_KERNEL;
     if (is_refused(to))
-        return refuse(call, to->exists ? "replace" : "make", to);
+        return to->exists ? refuse(call, "replace", to)
+                          : refuse_making(call, to, from->exists ? from->status.st_mode : 0);
     if (a == ZONE_OUTSIDE || b == ZONE_OUTSIDE || (a == ZONE_GRANTED && b == ZONE_GRANTED))
         return TO_KERNEL;
     call->is_accounted_for = is_harmless(call, from) && is_harmless(call, to);
@@ -496,7 +503,6 @@ static long on_link(struct call *call)
 
 /* Calls that the kernel always makes itself. */
 
-/* We cannot bind another's socket, so Landlock allows that all over the spine. */
 static long on_bind(struct call *call)
 {
     char address[sizeof(struct sockaddr_un) + 1] = "";
@@ -510,8 +516,7 @@ static long on_bind(struct call *call)
         !find_entry_by(call, AT_FDCWD, address + sizeof(family), false, &target) ||
         !is_refused(&target) || target.exists)
         return TO_KERNEL;
-    refuse(call, "make", &target);
-    return -EACCES;
+    return refuse_making(call, &target, S_IFSOCK);
 }
 
 static bool read_interpreter(const char *script, char out[PATH_MAX])

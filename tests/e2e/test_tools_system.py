@@ -236,6 +236,18 @@ def test_a_socket_cannot_take_a_protected_name(laptop, abi):
     assert results["own"] == "ok" and results[".mcp.json"] in ("EACCES", "EPERM", "EROFS")
 
 
+def test_nor_can_a_socket_that_is_made_without_bind(laptop):
+    def make(first, second):
+        acts = {
+            "mknod": f"os.mknod('{first}', 0o140600)",
+            "link": f"os.mknod('{second}~', 0o140600); os.link('{second}~', '{second}')",
+        }
+        return set(acts_on(laptop, acts, "--protect", "tools").values())
+
+    assert make("one", "two") == {"ok"}
+    assert make(".mcp.json", ".envrc") == {"EACCES"}
+
+
 def test_a_shared_projects_files_keep_their_group(laptop):
     laptop.write("file", "a")
     for name in (".", "file"):
