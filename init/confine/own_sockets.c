@@ -219,7 +219,7 @@ static int connect_path(const struct own_sockets *sockets, const struct unix_cal
     if (!S_ISSOCK(status.st_mode))
         return -ECONNREFUSED;
     AUTO_FREE char *key = key_of_file(&status);
-    snprintf(pinned.sun_path, sizeof(pinned.sun_path), "/proc/self/fd/%d", target);
+    snprintf(pinned.sun_path, sizeof(pinned.sun_path), "%s", fd_name(target).text);
     if (is_named_by_grant(sockets->boundary, target))
         return dial(&pinned, sizeof(pinned), call->type);
     if (!strings_has(&sockets->bound, key))

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "init/os/process.h"
 #include "init/os/walk.h"
 #include "policy/util/file.h"
 
@@ -73,9 +74,7 @@ static int separate_ipc(const struct rules *rules)
 
 static int bind_fd(int fd, const char *path)
 {
-    AUTO_FREE char *source = xformat("/proc/self/fd/%d", fd);
-
-    return mount_on(path, source, NULL, MS_BIND | MS_REC, NULL);
+    return mount_on(path, fd_name(fd).text, NULL, MS_BIND | MS_REC, NULL);
 }
 
 /* The source may be in a kept cache, where another run could put a link in its place. */

@@ -17,6 +17,7 @@
 #include "init/fileguard/resolve.h"
 #include "init/os/linkless.h"
 #include "init/os/notify.h"
+#include "init/os/process.h"
 #include "policy/util/file.h"
 
 /* A handler returns the call's result, a negative errno, or one of these. */
@@ -461,7 +462,6 @@ static int linked_descriptor(const struct call *call, const char *text)
 /* Of files with no name, the kernel links only those from O_TMPFILE. None of these is protected. */
 static long link_nameless(struct call *call, int file, const struct target *to)
 {
-    AUTO_FREE char *source = xformat("/proc/self/fd/%d", file);
     const char *name;
 
     if (is_refused(to))
@@ -469,8 +469,9 @@ static long link_nameless(struct call *call, int file, const struct target *to)
     if (to->verdict.zone == ZONE_OUTSIDE)
         return TO_KERNEL;
     AUTO_CLOSE int folder = open_folder(to, &name);
-    return folder < 0 ? folder
-                      : result_of(linkat(AT_FDCWD, source, folder, name, AT_SYMLINK_FOLLOW));
+    return folder < 0
+               ? folder
+               : result_of(linkat(AT_FDCWD, fd_name(file).text, folder, name, AT_SYMLINK_FOLLOW));
 }
 
 static long on_link(struct call *call)

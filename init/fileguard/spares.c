@@ -10,6 +10,7 @@
 #include "init/fileguard/resolve.h"
 #include "init/os/linkless.h"
 #include "init/os/memory.h"
+#include "init/os/process.h"
 #include "policy/util/file.h"
 
 #define POOL_SIZE 32
@@ -36,19 +37,6 @@ struct pool {
     struct spare spares[POOL_SIZE];
     size_t fresh;
 };
-
-/* A descriptor's name in /proc, by which its file can be opened again or linked. */
-struct proc_name {
-    char text[NAME_SIZE];
-};
-
-static struct proc_name proc_name(int fd)
-{
-    struct proc_name name;
-
-    snprintf(name.text, sizeof(name.text), "/proc/self/fd/%d", fd);
-    return name;
-}
 
 static void invent_name(char name[NAME_SIZE])
 {
@@ -94,7 +82,7 @@ static int park(const struct spares *spares, struct pool *pool, struct spare *sp
     name_spare(name, pool, spare);
     if (folder < 0)
         return folder;
-    if (linkat(AT_FDCWD, proc_name(spare->fd).text, folder, name, AT_SYMLINK_FOLLOW) < 0)
+    if (linkat(AT_FDCWD, fd_name(spare->fd).text, folder, name, AT_SYMLINK_FOLLOW) < 0)
         return -errno;
     spare->state = SPARE_PARKED;
     return 0;
@@ -128,7 +116,7 @@ static int fill_pool(const struct spares *spares, struct pool *pool, const struc
 
         if (fd < 0)
             return 0;
-        spare->fd = open(proc_name(fd).text, O_PATH | O_CLOEXEC);
+        spare->fd = open(fd_name(fd).text, O_PATH | O_CLOEXEC);
         if (spare->fd < 0 || fstat(fd, &status) < 0)
             return -errno;
         spare->device = status.st_dev;
@@ -220,7 +208,7 @@ void spares_rescue(struct spares *spares, const struct stat *status)
 /* The kernel grants a lease for writing only on a file that nobody else runs or has open. */
 static bool is_idle(const struct spare *spare)
 {
-    AUTO_CLOSE int fd = open(proc_name(spare->fd).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(fd_name(spare->fd).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct stat status;
 
     return fd >= 0 && fstat(fd, &status) == 0 && status.st_nlink == 1 &&
@@ -260,7 +248,7 @@ static int evict(const struct spares *spares, struct pool *pool, struct spare *s
     char path[PATH_MAX], temporary[NAME_SIZE];
     struct stat status;
 
-    if (resolve_proc_link(proc_name(spare->fd).text, path) < 0)
+    if (resolve_proc_link(fd_name(spare->fd).text, path) < 0)
         return -ENOENT;
     enum zone zone = spine_judge_write(spares->spine, path).zone;
     AUTO_CLOSE int folder = linkless_open_parent(path);
@@ -311,8 +299,8 @@ static int fill(const struct spare *spare, const char *path)
 
     if (from < 0)
         return from;
-    chmod(proc_name(spare->fd).text, 0600);
-    AUTO_CLOSE int to = open(proc_name(spare->fd).text, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    chmod(fd_name(spare->fd).text, 0600);
+    AUTO_CLOSE int to = open(fd_name(spare->fd).text, O_WRONLY | O_TRUNC | O_CLOEXEC);
     return to < 0 ? -errno : copy(from, to);
 }
 
@@ -329,7 +317,7 @@ static int move_to(const struct spares *spares, struct pool *pool, const struct 
         return put_in_place(parking, name, folder, path_leaf(path));
     }
     invent_name(name);
-    if (linkat(AT_FDCWD, proc_name(spare->fd).text, folder, name, AT_SYMLINK_FOLLOW) < 0)
+    if (linkat(AT_FDCWD, fd_name(spare->fd).text, folder, name, AT_SYMLINK_FOLLOW) < 0)
         return -errno;
     return put_in_place(folder, name, folder, path_leaf(path));
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -21,11 +22,18 @@ long process_status(pid_t pid, const char *key, int base)
     return line ? strtol(line + strlen(label), NULL, base) : -ENODATA;
 }
 
+struct fd_name fd_name(int fd)
+{
+    struct fd_name name;
+
+    snprintf(name.text, sizeof(name.text), "/proc/self/fd/%d", fd);
+    return name;
+}
+
 char *process_fd_path(int fd)
 {
-    AUTO_FREE char *link = xformat("/proc/self/fd/%d", fd);
     char target[PATH_MAX];
-    ssize_t n = readlink(link, target, sizeof(target));
+    ssize_t n = readlink(fd_name(fd).text, target, sizeof(target));
 
     return n > 0 && n < PATH_MAX ? xstrndup(target, (size_t)n) : NULL;
 }

@@ -7,6 +7,13 @@
 /* The number after "KEY:" in /proc/PID/status, in this base; or a negative errno. */
 long process_status(pid_t pid, const char *key, int base);
 
+/* A descriptor's name in /proc, by which its file can be opened again or linked. */
+struct fd_name {
+    char text[sizeof("/proc/self/fd/-2147483648")];
+};
+
+struct fd_name fd_name(int fd);
+
 /* Where one of our descriptors leads, for the caller to free; or NULL. */
 char *process_fd_path(int fd);
 

@@ -6,6 +6,7 @@
 #include "init/log/log.h"
 #include "init/os/env.h"
 #include "init/os/mirror.h"
+#include "init/os/process.h"
 #include "init/plan/replaceable.h"
 #include "policy/compile.h"
 #include "policy/load.h"
@@ -53,7 +54,7 @@ static int write_policy(const char *path, const struct policy *policy)
 
     if (r < 0)
         return r;
-    AUTO_FREE char *pinned = xformat("/proc/self/fd/%d/%s", folder.fd, path_leaf(path));
+    AUTO_FREE char *pinned = path_join(fd_name(folder.fd).text, path_leaf(path));
     policy_format(&contents, policy);
     return file_replace(pinned, &contents, 0644, (uid_t)-1, (gid_t)-1);
 }

@@ -7,6 +7,7 @@
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/env.h"
+#include "init/os/process.h"
 #include "init/plan/stand_in.h"
 #include "policy/git_helper.h"
 #include "policy/secrets.h"
@@ -264,8 +265,7 @@ static void read_again(struct reload *reload, const struct runtime *runtime,
     }
 
     /* The apps are running, so the name may already lead to another file than the one walked to. */
-    AUTO_FREE char *opened = xformat("/proc/self/fd/%d", walk.fd);
-    if (r < 0 || (r = file_read(opened, FILE_SIZE_MAX, &source)) < 0) {
+    if (r < 0 || (r = file_read(fd_name(walk.fd).text, FILE_SIZE_MAX, &source)) < 0) {
         text_printf(&reload->refusal, "cannot read %s: %s", file->path, strerror(-r));
         return;
     }

@@ -11,6 +11,7 @@
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/filter.h"
+#include "init/os/process.h"
 #include "init/os/sockets.h"
 #include "init/supervisor/output.h"
 #include "init/supervisor/signals.h"
@@ -182,9 +183,8 @@ static void await_exec(struct ev_loop *loop, struct child *child, int socket)
 /* A terminal's descriptor reads as well as writes, and what is typed is for the first app. */
 static int write_only(int fd)
 {
-    AUTO_FREE char *path = xformat("/proc/self/fd/%d", fd);
-
-    return isatty(fd) ? must(open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC), "reopen the terminal")
+    return isatty(fd) ? must(open(fd_name(fd).text, O_WRONLY | O_NOCTTY | O_CLOEXEC),
+                             "reopen the terminal")
                       : fd;
 }
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "init/os/process.h"
 #include "policy/util/base.h"
 
 static struct loan {
@@ -38,24 +39,22 @@ void stdio_restore(void)
 {
     while (loan_count > 0) {
         const struct loan *loan = &loans[--loan_count];
-        AUTO_FREE char *path = xformat("/proc/self/fd/%d", loan->fd);
 
         /* By name, if it has been released. */
         if (fchownat(loan->fd, "", (uid_t)-1, loan->group, AT_EMPTY_PATH) == 0 &&
             fchmod(loan->fd, loan->mode) < 0)
-            chmod(path, loan->mode);
+            chmod(fd_name(loan->fd).text, loan->mode);
     }
 }
 
 /* An O_PATH descriptor does not keep a pipe open, yet /proc/1/fd/1 still leads to it. */
 void stdio_release(int fd)
 {
-    AUTO_FREE char *path = xformat("/proc/self/fd/%d", fd);
     struct stat status;
 
     if (fstat(fd, &status) < 0 || !(S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)))
         return;
-    AUTO_CLOSE int name = open(path, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int name = open(fd_name(fd).text, O_PATH | O_CLOEXEC);
     if (name >= 0)
         dup2(name, fd);
 }
