@@ -6,6 +6,7 @@
 
 #include "init/broker/record.h"
 #include "policy/decide.h"
+#include "policy/util/file.h"
 
 /* An HTTP/1 server may close an idle connection just as we use it. None does so within this time.
  */
@@ -130,6 +131,11 @@ void request_deny(struct request *request, const char *reason)
     request_refuse(request, 403, "%s", reason);
 }
 
+static const char *manifest_name(const struct policy *policy)
+{
+    return glob_match("*.y*ml", policy->source) ? path_leaf(policy->source) : "berth.yml";
+}
+
 /* `reason` is NULL if it is not granted. */
 static void deny_host(struct request *request, const char *reason)
 {
@@ -143,10 +149,9 @@ static void deny_host(struct request *request, const char *reason)
     if (reason)
         request_refuse(request, 403, "%s: %s", request->host.name, reason);
     else
-        request_refuse(
-            request, 403,
-            "%s is not granted; add %s to capabilities in berth.yml, or pass it with --allow",
-            request->host.name, capability);
+        request_refuse(request, 403,
+                       "%s is not granted; add %s to capabilities in %s, or pass it with --allow",
+                       request->host.name, capability, manifest_name(app_of(request)->policy));
 }
 
 /* `outcome` says why an `ask` rule denies, and is NULL for any other. */

@@ -125,12 +125,13 @@ static void say_protected(struct text *out, const struct protection *protection)
         else
             strings_add(&paths, rule->path);
     }
+    const char *lead = paths.count ? "You cannot make the other files that are protected for"
+                                   : "You cannot make the files that are protected for";
     add_sentence(out, "You cannot change, move or make", &paths, ".");
     if (!has_more)
         return;
     strings_add_all(&paths, &protection->sets);
-    add_sentence(out, "You cannot make the other files that are protected for", &paths,
-                 ", which --describe --json lists.");
+    add_sentence(out, lead, &paths, ", which --describe --json lists.");
 }
 
 static void say_writes(struct text *out, const struct sandbox_view *view)

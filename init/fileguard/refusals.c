@@ -26,9 +26,10 @@ void refusals_log(struct refusals *refusals, const char *action, const char *pat
 
     if (!is_news(refusals, action, path))
         return;
-    log_warning(NULL, "refused to %s %s: %s is %s (%s)", action, path,
-                streq(path, rule->path) ? "it" : rule->path, rule->hides ? "hidden" : "read-only",
-                rule->origin);
+    if (log_format() == LOG_BERTH) /* The other formats print the event. */
+        log_warning(NULL, "refused to %s %s: %s is %s (%s)", action, path,
+                    streq(path, rule->path) ? "it" : rule->path,
+                    rule->hides ? "hidden" : "read-only", rule->origin);
     struct json *json = audit_begin(&event, "path_denied", refusals->app);
     json_string(json, "action", action);
     json_string(json, "path", path);

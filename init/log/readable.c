@@ -27,7 +27,7 @@ static const struct form {
     { "connection_refused", "denied", RED, "a connection to the broker" },
     { "publish_denied", "denied", RED, "publishing on {topic}" },
     { "subscribe_denied", "denied", RED, "subscribing to {topic}" },
-    { "path_denied", "denied", RED, "{action} {path}" },
+    { "path_denied", "denied", RED, "{action} {path} ({rule})" },
     { "event_withheld", "withheld", YELLOW, "an event on {topic}, from {subscriber}" },
     { "budget_spent", "waiting", YELLOW, "for room in the broker" },
     { "lookup_failed", "failed", YELLOW, "looking up {host}" },

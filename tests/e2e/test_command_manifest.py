@@ -97,3 +97,9 @@ def test_the_audit_log_has_its_folder_and_its_variables_but_not_their_values(box
         ("true", None, None),
     ]
     assert "s3cret" not in result.err
+
+
+def test_a_refusal_names_the_manifest_that_was_given(laptop):
+    laptop.box.write("/app/tool.yml", laptop.box.read(laptop.box.manifest(GRANT)))
+    result = laptop.contained("curl -s http://other.test/", "--manifest", "/app/tool.yml")
+    assert "add network:host:other.test to capabilities in tool.yml," in result.out

@@ -133,3 +133,11 @@ def test_colour_is_only_for_a_terminal(box):
 
     assert b"\033[1;31mdenied\033[0m app" in screen()
     assert b"\033" not in screen(NO_COLOR=1)
+
+
+def test_a_refused_protected_path_is_one_line(box):
+    box.mkdir("/workspace", mode=0o777)
+    box.write("/workspace/.env", "secret")
+    box.manifest("filesystem:write:/workspace", sandbox={"protect": ["env"]})
+    lines = lines_of(box.sh("! cat /workspace/.env 2>/dev/null", *TEXT).ok().err)
+    assert lines[1:-1] == ["denied app: read /workspace/.env (protect: env)"]
