@@ -130,8 +130,7 @@ static char *lower_copy(const char *string)
     return copy;
 }
 
-/* `named` is sorted, since Connection can hold thousands of words for each field to be sought in.
- */
+/* `named` is sorted, since Connection can hold thousands of words. */
 static bool is_hop_field(const char *name, const void *named)
 {
     AUTO_FREE char *lower = ((const struct strings *)named)->count ? lower_copy(name) : NULL;

@@ -328,18 +328,21 @@ bool hide_is_free(const struct boundary *boundary, const char *path)
            !boundary_find(boundary, path, ACCESS_WRITE);
 }
 
-/* A rule binds to an inode, so one on a second mount of a folder above `path` would open it too.
+/* A rule binds to an inode, so one on a second mount of a folder above the path would open it too.
  * With such a name hidden, that mount is granted entry by entry. */
-static void hide_under_other_mounts(struct boundary *boundary, const char *path)
+static void hide_under_other_mounts(struct boundary *boundary, const struct hidden *hidden)
 {
     AUTO_STRINGS struct strings names = { 0 };
 
-    must_succeed(mount_aliases_above(&names, path), "examine the mounts");
+    must_succeed(mount_aliases_above(&names, hidden->path), "examine the mounts");
     for (size_t i = 0; i < names.count; i++)
         if (!boundary_find_hidden(boundary, names.items[i]) &&
             hide_is_free(boundary, names.items[i]))
-            *APPEND(boundary->hidden, boundary->hidden_count) =
-                (struct hidden){ .path = xstrdup(names.items[i]), .how = HIDDEN_BY_SIBLING_RULES };
+            *APPEND(boundary->hidden, boundary->hidden_count) = (struct hidden){
+                .path = xstrdup(names.items[i]),
+                .how = HIDDEN_BY_SIBLING_RULES,
+                .is_store = hidden->is_store,
+            };
 }
 
 void hide_plan(struct boundary *boundary, const char *path, enum hide_origin origin)
@@ -400,6 +403,6 @@ void hide_plan(struct boundary *boundary, const char *path, enum hide_origin ori
         hide_plan(boundary, targets.items[i], hidden.is_store ? HIDE_LINKED : HIDE_ASKED);
     for (size_t i = 0; i < aliases.count; i++)
         hide_plan(boundary, aliases.items[i], origin);
-    if (hidden.how == HIDDEN_BY_SIBLING_RULES && origin == HIDE_ASKED)
-        hide_under_other_mounts(boundary, hidden.path);
+    if (hidden.how == HIDDEN_BY_SIBLING_RULES)
+        hide_under_other_mounts(boundary, &hidden);
 }

@@ -357,3 +357,19 @@ def test_a_broker_that_cannot_tell_who_calls_says_so_and_refuses(box, user):
     )
     result = box.plain(*silent_kernel, *command, **user)
     assert "modprobe tcp_diag" in result.err and result.out != "502"
+
+
+def test_a_second_mount_does_not_open_a_store_that_is_made_during_the_run(box, user):
+    script = """
+        mount --bind /home /mnt
+        { until [ -e ready ]; do sleep 0.02; done; echo secret >~/.netrc; touch made; } &
+        setpriv --reuid 1000 --regid 1000 --clear-groups "$@" sh -c '
+            touch ready; until [ -e made ]; do sleep 0.02; done; cat ~/.netrc /mnt/new/.netrc'
+        rm ready made ~/.netrc
+    """
+    box.mkdir("/mnt")
+    box.env["HOME"] = box.mkdir("/home/new", owner=1000)
+    options = {"privileged": True, "cwd": user["cwd"]}
+    assert box.plain("sh", "-c", script, "sh", **options).ok().out == "secret\n" * 2
+    result = box.plain("sh", "-c", script, "sh", "agent-init", *WRITE, **options).ok()
+    assert result.out == "" and result.err.count("Permission denied") == 2
