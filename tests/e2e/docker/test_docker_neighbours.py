@@ -71,4 +71,5 @@ def test_unread_downloads_kill_nobody_and_the_sibling_is_served(engine, other, t
     running.until(lambda: running.out.count("quiet was served") > served + 40, "quiet's requests")
     assert not running.inspect()["State"]["OOMKilled"] and running.events("app_exited") == []
     assert {each["app"] for each in running.events("budget_spent")} == {"noisy"}
-    assert 10 < sum(each.target == "/endless" for each in origin.requests) < 1200
+    # How many fit depends on how far the kernel had grown their buffers, which can be 10 MiB each.
+    assert 3 <= sum(each.target == "/endless" for each in origin.requests) < 1200
