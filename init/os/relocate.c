@@ -27,7 +27,7 @@ void unrelocate_openssl(void)
 
 /* NOLINTBEGIN(*-reserved-identifier,cert-dcl*,*-int-to-ptr) */
 extern NEARBY char __ehdr_start[];
-extern NEARBY const ElfW(Dyn) _DYNAMIC[];
+extern NEARBY const ElfW(Dyn) dynamic_section[] __asm__("_DYNAMIC");
 extern NEARBY char openssl_tables_start[], openssl_tables_end[]; /* from scripts/openssl.ld */
 
 int main(int argc, char **argv), __real___libc_start_main(int (*)(int, char **), int, char **);
@@ -37,7 +37,7 @@ static bool has_openssl;
 
 static EARLY uintptr_t dynamic_entry(ElfW(Sxword) tag)
 {
-    const ElfW(Dyn) *entry = _DYNAMIC;
+    const ElfW(Dyn) *entry = dynamic_section;
 
     while (entry->d_tag != DT_NULL && entry->d_tag != tag)
         entry++;

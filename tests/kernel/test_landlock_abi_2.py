@@ -1,6 +1,7 @@
 """What --doctor says of Linux 6.1, and the file guarantees that it claims there."""
 
 import os
+import socket
 
 import pytest
 
@@ -96,11 +97,15 @@ def test_containment_holds_for_an_ordinary_user(box):
     box.write("/home/other/key", CONTENTS, mode=0o600, owner=1000)
     flags = ["--containment", "workspace-write", "--hide", "/home/other/key"]
     place = {"user": 1000, "cwd": "/home/project"}
-    refused = ["write('../other/new')", "read('../other/key')", "socket()", "socket(AF_UNIX)"]
+    refused = ["write('../other/new')", "read('../other/key')", "socket()", "unix('../agent')"]
 
-    outcomes = attempt(box, ["write('new')", *refused], *flags, **place)
-    assert outcomes == {"write('new')": "ok"} | dict.fromkeys(refused, "EACCES")
-    assert set(attempt_unconfined(box, refused, **place).values()) == {"ok"}
+    with socket.socket(socket.AF_UNIX) as agent:
+        agent.bind(str(box.path("/home/agent")))
+        agent.listen()
+        box.path("/home/agent").chmod(0o666)
+        outcomes = attempt(box, ["write('new')", *refused], *flags, **place)
+        assert outcomes == {"write('new')": "ok"} | dict.fromkeys(refused, "EACCES")
+        assert set(attempt_unconfined(box, refused, **place).values()) == {"ok"}
     assert not emptied(box, lambda *command: box.run(*flags, *command, **place), "/home/other")
 
 

@@ -275,8 +275,10 @@ static void make_calls_with_traps(unsigned refusing, unsigned traps)
     static atomic_int listener = -1;
     pthread_t thread;
 
-    if (pthread_create(&thread, NULL, answer_traps, &listener) ||
-        load_backstop(SECCOMP_RET_TRACE) || (listener = filter_load_set(refusing, traps)) < 0)
+    if (pthread_create(&thread, NULL, answer_traps, &listener) || load_backstop(SECCOMP_RET_TRACE))
+        _exit(1);
+    listener = filter_load_set(refusing, traps);
+    if (listener < 0)
         _exit(1);
     make_calls();
 }
