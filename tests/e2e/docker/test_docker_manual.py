@@ -12,6 +12,12 @@ from harness.process import Process
 
 pytestmark = ON_DOCKER
 
+# A reader takes longer to type than the app does to subscribe.
+AWAIT_SEARCH = (
+    "for try in $(seq 300); do docker exec apps agent-init --metrics 2>&1 |"
+    """ grep -q 'bus_subscriptions{app="search"} 1' && break; sleep 0.2; done"""
+)
+
 
 @pytest.mark.parametrize("page", ON_DOCKER_PAGES)
 def test_on_docker(engine, binary, runtime, app, other, tmp_path, page):
@@ -22,6 +28,7 @@ def test_on_docker(engine, binary, runtime, app, other, tmp_path, page):
     run = ["docker run --pull never --label", engine.label, *other.beside]
     run += [f"-e BERTH_EGRESS_UPSTREAM_PROXY=http://{other.address}:3128"]
     typed = {
+        r"""echo '{"id":"1","export":"save""": rf"{AWAIT_SEARCH}; \g<0>",
         "docker run": " ".join(run),
         "docker build": f"docker build --force-rm --network none --build-arg RUNTIME={runtime}",
         r"(?<=FROM )python:\S+": engine.base,
