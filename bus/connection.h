@@ -36,7 +36,8 @@ struct account {
     uid_t uid;
     struct bus_user user;
     struct bus_usage own_usage; /* unless the user has one */
-    unsigned chores;            /* Each tick takes some off. */
+    struct bus_traffic *traffic;
+    unsigned chores; /* Each tick takes some off. */
     size_t topic_bytes, inbound, assembly, outbound, stalled_bytes;
 };
 

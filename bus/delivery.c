@@ -134,8 +134,7 @@ static void on_check(struct ev_loop *loop, ev_timer *watcher, int events)
         bus->hooks.log(&connection->account->user,
                        "conn %lu (\"%s\") is closed: the app has left too much unread",
                        connection->number, connection->account->user.name);
-        bus->hooks.counters->dropped++;
-        connection->account->user.usage->traffic.dropped++;
+        connection->account->traffic->dropped++;
         shutdown(connection->writer.fd, SHUT_RDWR);
         delivery_stop(connection);
         delivery_mark(connection);
@@ -177,8 +176,7 @@ bool delivery_send(struct connection *connection, const struct batch *batch)
                                        "conn %lu (\"%s\") is not reading; dropping its frames",
                                        connection->number, connection->account->user.name);
         connection->missed += batch->frames;
-        connection->bus->hooks.counters->dropped += batch->frames;
-        connection->account->user.usage->traffic.dropped += batch->frames;
+        connection->account->traffic->dropped += batch->frames;
         return false;
     }
     if (batch->shared)

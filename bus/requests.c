@@ -67,10 +67,8 @@ static const char *check_rules(const struct connection *connection, const struct
     const void *identity = connection->account->user.identity;
     const char *error = identity ? hooks->check(identity, frame->kind, frame->name) : NULL;
 
-    if (error) {
-        hooks->counters->denied++;
-        connection->account->user.usage->traffic.denied++;
-    }
+    if (error)
+        connection->account->traffic->denied++;
     return error;
 }
 
@@ -162,12 +160,10 @@ static void fan_out(const struct topic *topic, const struct connection *publishe
 
         if (s->connection == publisher)
             continue;
-        if (!(user->payloads & kind)) {
+        if (!(user->payloads & kind))
             left_out = user;
-        } else if (delivery_send(s->connection, &events)) {
-            hooks->counters->delivered += events.frames;
-            user->usage->traffic.delivered += events.frames;
-        }
+        else if (delivery_send(s->connection, &events))
+            s->connection->account->traffic->delivered += events.frames;
     }
     block_release(events.shared);
     if (left_out) {
@@ -206,8 +202,7 @@ static size_t handle_publish(struct connection *publisher, struct frame *frame, 
             run.length = frame_encode(frame, bytes);
         fan_out(topic, publisher, run, kind);
     }
-    publisher->bus->hooks.counters->published += run.frames;
-    publisher->account->user.usage->traffic.published += run.frames;
+    publisher->account->traffic->published += run.frames;
     accept_requests(publisher, run.frames);
     return used;
 }

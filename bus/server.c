@@ -215,6 +215,8 @@ static struct account *find_account(struct bus *bus, uid_t uid)
         account->uid = uid;
         account->user.payloads = PAYLOAD_ANY;
         bus->hooks.identify(uid, &account->user);
+        account->traffic =
+            account->user.usage ? &account->user.usage->traffic : &bus->hooks.counters->others;
         if (!account->user.usage)
             account->user.usage = &account->own_usage;
         LIST_INSERT_HEAD(&bus->accounts, account, link);

@@ -10,22 +10,19 @@
 
 #define BUS_NAME_SIZE 256
 
-struct bus_counters {
-    uint64_t connections; /* open now */
-    uint64_t subscriptions;
-    uint64_t published;
-    uint64_t delivered;
+struct bus_traffic {
+    uint64_t published, delivered, denied;
     uint64_t dropped; /* frames that a client missed by not reading */
-    uint64_t denied;
 };
 
-struct bus_traffic {
-    uint64_t published, delivered, dropped, denied;
+struct bus_counters {
+    uint64_t connections, subscriptions; /* of all users, now */
+    struct bus_traffic others;           /* of those that are given no `usage` */
 };
 
 /* What one user has of the bus. It outlasts a bus that dies, and then shows what was lost. */
 struct bus_usage {
-    struct bus_traffic traffic; /* its share of the counters above */
+    struct bus_traffic traffic;
     uint32_t connections, subscriptions;
     uint32_t subscriptions_lost; /* The bus clears it once the user has as many again. */
     bool is_cut_off;             /* It had a connection that it will never make again. */

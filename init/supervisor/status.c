@@ -60,6 +60,28 @@ static bool write_services(struct json *json)
     return healthy;
 }
 
+static void write_bus(struct json *json, const struct counters *counters)
+{
+    struct bus_traffic total = counters->bus.others;
+
+    for (size_t i = 0; i < APPS_MAX; i++) {
+        const struct bus_traffic *app = &counters->bus_apps[i].traffic;
+
+        total.published += app->published;
+        total.delivered += app->delivered;
+        total.dropped += app->dropped;
+        total.denied += app->denied;
+    }
+    json_open_map(json, "bus");
+    json_number(json, "connections", (int64_t)counters->bus.connections);
+    json_number(json, "subscriptions", (int64_t)counters->bus.subscriptions);
+    json_number(json, "published", (int64_t)total.published);
+    json_number(json, "delivered", (int64_t)total.delivered);
+    json_number(json, "dropped", (int64_t)total.dropped);
+    json_number(json, "denied", (int64_t)total.denied);
+    json_close(json);
+}
+
 static void write_broker(struct json *json, const struct broker_counters *counters)
 {
     uint64_t connections = 0, allowed = 0, denied = counters->strangers;
@@ -86,14 +108,7 @@ void status_write(struct json *json, const struct supervisor *supervisor)
     json_string(json, "bootId", audit_boot_id());
     bool healthy = write_apps(json, supervisor, &counters);
     healthy &= write_services(json);
-    json_open_map(json, "bus");
-    json_number(json, "connections", (int64_t)counters.bus.connections);
-    json_number(json, "subscriptions", (int64_t)counters.bus.subscriptions);
-    json_number(json, "published", (int64_t)counters.bus.published);
-    json_number(json, "delivered", (int64_t)counters.bus.delivered);
-    json_number(json, "dropped", (int64_t)counters.bus.dropped);
-    json_number(json, "denied", (int64_t)counters.bus.denied);
-    json_close(json);
+    write_bus(json, &counters);
     write_broker(json, &counters.broker);
     grants_write(json, "changes");
     json_number(json, "pending", (int64_t)approvals_count());

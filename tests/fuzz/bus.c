@@ -154,7 +154,7 @@ void fuzz_bus(const uint8_t *data, size_t size)
         text_free(&peer->received);
     }
     HOLDS(counters.connections == 0 && counters.subscriptions == 0);
-    HOLDS(counters.delivered == events && counters.dropped == 0);
+    HOLDS(counters.others.delivered == events && counters.others.dropped == 0);
     bus_free(bus);
     ev_loop_destroy(loop);
 }
