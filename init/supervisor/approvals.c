@@ -4,6 +4,7 @@
 
 #include "init/log/audit.h"
 #include "init/supervisor/watchers.h"
+#include "policy/kinds.h"
 
 /* For each app, so that one cannot crowd out another's questions. */
 #define PENDING_MAX 32
@@ -195,20 +196,31 @@ void approvals_granted(int fd, uint64_t ticket)
             resolve(questions[i], NOTE_APPROVED);
 }
 
-/* A wildcard in a name does not reach other ports than the usual two. */
-static bool covers(const char *capability, const char *request)
+/* A request that names no port may have been for either of the usual two. */
+static bool covers(const struct host_pattern *granted, const char *request)
 {
-    if (!starts_with(capability, HOST_PREFIX) || !glob_match(capability, request))
-        return false;
-    return strchr(capability + strlen(HOST_PREFIX), ':') ||
-           !strchr(request + strlen(HOST_PREFIX), ':');
+    static const uint16_t usual_ports[] = { 80, 443 };
+    bool is_covered = starts_with(request, HOST_PREFIX);
+
+    for (size_t i = 0; is_covered && i < COUNT_OF(usual_ports); i++) {
+        const char *scope = request + strlen(HOST_PREFIX);
+        struct host host;
+
+        is_covered = !host_parse(&host, scope, strlen(scope), usual_ports[i]) &&
+                     host_pattern_grants(granted, &host);
+    }
+    return is_covered;
 }
 
 void approvals_close_covered(size_t app, const char *capability)
 {
-    for (size_t i = question_count; i-- > 0;)
+    CLEANUP(capability_free) struct capability parsed = { 0 };
+    const struct right *right =
+        capability_parse(&parsed, capability) ? capability_right(&parsed, MECHANISM_HOST) : NULL;
+
+    for (size_t i = question_count; right && i-- > 0;)
         if (questions[i]->fd < 0 && questions[i]->app == app && !questions[i]->is_approved &&
-            covers(capability, questions[i]->request))
+            covers(&right->host, questions[i]->request))
             resolve(questions[i], NOTE_APPROVED);
 }
 

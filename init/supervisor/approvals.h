@@ -22,7 +22,7 @@ void approvals_ask(size_t app, const char *request, int fd, uint64_t ticket,
 void approvals_withdraw(int fd, uint64_t ticket);
 
 /* A new grant answers questions. The broker tells which of those that it waits for; the ones with
- * no client are closed by their spelling, which permits nothing. */
+ * no client are closed here, which permits nothing. */
 void approvals_granted(int fd, uint64_t ticket);
 void approvals_close_covered(size_t app, const char *capability);
 

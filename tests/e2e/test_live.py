@@ -203,7 +203,9 @@ def test_a_question_outlives_its_client_and_the_retry_passes_once(lab):
     assert question(running)["request"] == GRANT
 
 
-@pytest.mark.parametrize("grant", [GRANT, "network:host:*.example.com"])
+@pytest.mark.parametrize(
+    "grant", [GRANT, "network:host:*.example.com", "network:host:*.Example.COM."]
+)
 def test_a_grant_answers_the_questions_that_it_covers(lab, grant):
     lab.running = running = asking(lab)
 
