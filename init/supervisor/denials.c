@@ -2,21 +2,30 @@
 
 #include <stdlib.h>
 
+#include "init/ipc/channel.h"
+
 #define DENIALS_KEPT 256
 
-/* The latest, in a ring. */
-static struct denial {
-    size_t app;
+struct denial {
+    uint64_t number; /* among those of all apps */
     char *capability;
-} denials[DENIALS_KEPT];
+};
+
+/* Each app's latest, so that one cannot push out another's. */
+static struct {
+    struct denial *slots;
+    uint64_t count;
+} rings[APPS_MAX];
 static uint64_t denial_count;
 
 void denials_add(size_t app, const char *capability)
 {
-    struct denial *slot = &denials[denial_count++ % DENIALS_KEPT];
+    if (!rings[app].slots)
+        rings[app].slots = xalloc(DENIALS_KEPT * sizeof(struct denial));
+    struct denial *slot = &rings[app].slots[rings[app].count++ % DENIALS_KEPT];
 
     free(slot->capability);
-    *slot = (struct denial){ app, xstrdup(capability) };
+    *slot = (struct denial){ ++denial_count, xstrdup(capability) };
 }
 
 uint64_t denials_count(void)
@@ -26,12 +35,12 @@ uint64_t denials_count(void)
 
 void denials_list(struct strings *out, size_t app, uint64_t after)
 {
-    if (denial_count > DENIALS_KEPT && after < denial_count - DENIALS_KEPT)
-        after = denial_count - DENIALS_KEPT;
-    for (; after < denial_count; after++) {
-        const struct denial *denial = &denials[after % DENIALS_KEPT];
+    uint64_t end = rings[app].count;
 
-        if (denial->app == app && !strings_has(out, denial->capability))
+    for (uint64_t i = end - smaller(end, DENIALS_KEPT); i < end; i++) {
+        const struct denial *denial = &rings[app].slots[i % DENIALS_KEPT];
+
+        if (denial->number > after && !strings_has(out, denial->capability))
             strings_add(out, denial->capability);
     }
 }

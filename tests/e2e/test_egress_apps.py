@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness import eventually
 from harness.broker import API, APP_UID, GRANT, OTHER
 
 CURL = ("curl", "-sS", "-m", "30", "-x")
@@ -33,6 +34,16 @@ def test_each_app_has_its_own_grants_and_none_can_borrow(apps):
     allowed = [(event["app"], event["host"]) for event in apps.running.events("navigate_allowed")]
     assert allowed == [("first", API), ("second", OTHER)]
     assert {name for name, env in apps.envs.items() if "HTTPS_PROXY" in env} == {"first", "second"}
+
+
+def test_a_neighbours_denials_do_not_push_a_commands_own_out_of_its_result(apps):
+    script = f"curl -so /dev/null http://{OTHER}/; echo asked >$HOME/asked; cat"
+    command = apps.running.spawn(
+        "agent-init", "--exec", "--app=first", "--json", "sh", "-c", script
+    )
+    eventually(apps.box.path("/tmp/first/asked").exists)
+    apps.running.ask("--exec", "--app=second", "curl", "-s", f"http://{API}/[1-300]").ok()
+    assert command.finish().json()["denied"] == [f"network:host:{OTHER}"]
 
 
 def test_a_process_that_is_no_app_is_turned_away(apps):
