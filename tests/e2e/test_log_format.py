@@ -5,6 +5,7 @@ import os
 import re
 
 from harness import MOCK_RANGE, eventually
+from harness.bus import OK, PUBLISH, Bus
 
 TEXT = ("--log-format", "text")
 GRANT = "network:host:granted.test"
@@ -44,6 +45,14 @@ def test_a_run_reads_as_its_denials_with_repeats_counted(box):
     assert recorded.count("navigate_denied") == 5 and "capability_policy_applied" in recorded
     assert len(lines_of(box.sh(script, "--log-format", "berth").err)) > 15
     box.run("--log-format", "xml", "true").refused("berth or text")
+
+
+def test_a_nul_in_a_topic_hides_nothing_that_follows_it(box):
+    box.manifest(sandbox={"rules": RULES})
+    running = box.idle(*TEXT)
+    with Bus(box, running) as bus:
+        assert bus.client(10000).ask(PUBLISH, "admin\0.drop \\u0000", "1") != OK
+    assert "publishing on admin\ufffd.drop \\u0000: " in running.stop().err
 
 
 def test_commands_questions_and_their_answers(box):
