@@ -54,9 +54,7 @@ int confine_with_guard(const struct confinement *confinement)
 
 static int cover_hidden(const struct confinement *confinement)
 {
-    return boundary_has_file_guard(confinement->boundary)
-               ? 0
-               : mounts_apply(confinement->boundary, &confinement->ruleset, 1);
+    return mounts_apply(confinement->boundary, &confinement->ruleset, 1);
 }
 
 static int drop_privileges(const struct confinement *confinement)
@@ -88,18 +86,12 @@ static int limit_processes(const struct confinement *confinement)
 
 static int await_file_guard(const struct confinement *confinement)
 {
-    char byte;
-
-    if (!boundary_has_file_guard(confinement->boundary))
-        return 0;
-    return message_receive(confinement->file_guard, &byte, 1, NULL) == 1 ? 0 : -ESRCH;
+    return message_receive(confinement->file_guard, &(char){ 0 }, 1, NULL) == 1 ? 0 : -ESRCH;
 }
 
 static int await_rules(const struct confinement *confinement)
 {
-    return !confinement->awaits_rules || read(confinement->rules_done, &(char){ 0 }, 1) == 1
-               ? 0
-               : -EPIPE;
+    return read(confinement->rules_done, &(char){ 0 }, 1) == 1 ? 0 : -EPIPE;
 }
 
 static int enforce_landlock(const struct confinement *confinement)
@@ -169,18 +161,6 @@ static int load_filters(const struct confinement *confinement)
     return r;
 }
 
-/* This takes the kernel about as long as the rules take the parent. */
-static int load_filters_meanwhile(const struct confinement *confinement)
-{
-    return confinement->awaits_rules ? load_filters(confinement) : 0;
-}
-
-/* A file guard's traps would take the calls that test Landlock. */
-static int load_filters_last(const struct confinement *confinement)
-{
-    return confinement->awaits_rules ? 0 : load_filters(confinement);
-}
-
 /* Bind mounts, and file sharing that fakes ownership, can defeat a plan that looked sound. */
 static int prove_hidden(const struct confinement *confinement)
 {
@@ -226,37 +206,56 @@ static void explain_guard(const struct boundary *boundary, int error)
                                   "another guard, and the kernel allows only one");
 }
 
+enum way {
+    RULES_READY = 1,
+    RULES_COMING = 2, /* from the parent, in about the time that the kernel takes over a filter */
+    FILE_GUARD = 4,   /* Its traps would take the calls that test Landlock. */
+    LEARNING = 8,     /* only the socket guard, to see the hosts of clients that use no proxy */
+    CONFINED = RULES_READY | RULES_COMING | FILE_GUARD,
+};
+
 static const struct {
+    unsigned ways;
     const char *what;
     int (*apply)(const struct confinement *);
     void (*explain)(const struct boundary *, int error); /* Refuses, if it knows the cause. */
 } steps[] = {
-    { "close inherited descriptors", seal, NULL },
-    { "mount over the hidden paths", cover_hidden, NULL }, /* needs privileges */
-    { "give up privileges", drop_privileges, NULL }, /* sets no_new_privs, which the rest need */
-    { "enter the app's folder", enter_folder,
-      explain_folder }, /* not as root: the app may have swapped it */
-    { "limit the number of processes", limit_processes, NULL },
-    { "load the seccomp filters", load_filters_meanwhile, explain_guard },
-    { "wait for the Landlock rules", await_rules, NULL },
-    { "start the file guard", await_file_guard, NULL }, /* which adds the last rules */
-    { "enforce the Landlock rules", enforce_landlock, NULL },
-    { "keep the hidden paths unreadable", prove_hidden, NULL },
-    { "keep the protected paths unwritable", prove_protected, NULL },
-    { "load the seccomp filters", load_filters_last, explain_guard },
+    { CONFINED, "close inherited descriptors", seal, NULL },
+    /* Needs privileges. A file guard has done it already. */
+    { CONFINED & ~FILE_GUARD, "mount over the hidden paths", cover_hidden, NULL },
+    /* Sets no_new_privs, which the rest need. */
+    { CONFINED, "give up privileges", drop_privileges, NULL },
+    /* Not as root: the app may have swapped it. */
+    { CONFINED, "enter the app's folder", enter_folder, explain_folder },
+    { CONFINED, "limit the number of processes", limit_processes, NULL },
+    { RULES_COMING, "load the seccomp filters", load_filters, explain_guard },
+    { RULES_COMING, "wait for the Landlock rules", await_rules, NULL },
+    /* It adds the last rules. */
+    { FILE_GUARD, "start the file guard", await_file_guard, NULL },
+    { CONFINED, "enforce the Landlock rules", enforce_landlock, NULL },
+    { CONFINED, "keep the hidden paths unreadable", prove_hidden, NULL },
+    { CONFINED, "keep the protected paths unwritable", prove_protected, NULL },
+    { RULES_READY | FILE_GUARD | LEARNING, "load the seccomp filters", load_filters,
+      explain_guard },
 };
 
-/* --learn has only the guard, so that it sees the hosts of clients that use no proxy. */
-static bool is_taken(size_t step, const struct boundary *boundary)
+static unsigned way_of(const struct confinement *confinement)
 {
-    return boundary->containment != CONTAIN_NOTHING ||
-           (boundary->direct && steps[step].apply == load_filters_last);
+    const struct boundary *boundary = confinement->boundary;
+
+    if (boundary->containment == CONTAIN_NOTHING)
+        return boundary->direct ? LEARNING : 0;
+    if (boundary_has_file_guard(boundary))
+        return FILE_GUARD;
+    return confinement->awaits_rules ? RULES_COMING : RULES_READY;
 }
 
 int confine(const struct confinement *confinement, size_t *failed_step)
 {
+    unsigned way = way_of(confinement);
+
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        int r = is_taken(i, confinement->boundary) ? steps[i].apply(confinement) : 0;
+        int r = steps[i].ways & way ? steps[i].apply(confinement) : 0;
 
         if (r < 0) {
             *failed_step = i;

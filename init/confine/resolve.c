@@ -40,12 +40,18 @@ int walk_open_output(const char *path, int flags, const struct trust *trust, con
     return fd;
 }
 
-char *walk_resolve(const char *path)
+int walk_follow(struct walk *out, const char *path)
 {
     AUTO_FREE char *absolute = path_absolute(path);
+
+    return walk_open(out, absolute, NULL);
+}
+
+char *walk_resolve(const char *path)
+{
     AUTO_WALK struct walk result;
 
-    walk_open(&result, absolute, NULL);
+    walk_follow(&result, path);
     return xstrdup(result.real);
 }
 

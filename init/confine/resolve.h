@@ -10,6 +10,9 @@ void walk_refuse_link(const struct walk *walk, const char *purpose, const char *
 int walk_open_output(const char *path, int flags, const struct trust *trust, const char *purpose,
                      char **real);
 
+/* walk_open() that follows every link, of a path that may be relative. */
+int walk_follow(struct walk *out, const char *path);
+
 /* Where the kernel would arrive, following every link. The end need not exist. The caller frees
  * the result, as it does the next. */
 char *walk_resolve(const char *path);

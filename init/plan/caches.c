@@ -216,9 +216,8 @@ static void place(struct planner *planner, const struct tool_folder *row)
 {
     const struct cache_request *request = planner->request;
     AUTO_FREE char *old = tool_folder_path(row, &planner->user);
-    AUTO_FREE char *absolute = old ? path_absolute(old) : NULL;
     AUTO_WALK struct walk walk = { .fd = -1 };
-    bool exists = old && walk_open(&walk, absolute, NULL) == 0;
+    bool exists = old && walk_follow(&walk, old) == 0;
     const char *real = walk.real;
     bool stays = strings_has(request->named, row->variable) ||
                  (real && boundary_find(request->boundary, real, ACCESS_WRITE));

@@ -16,6 +16,7 @@
 struct stores {
     struct strings homes, paths;
     struct strings public, for_agent; /* files in them, which few runs have to list */
+    bool is_listed;
 };
 
 static void add_home(struct stores *stores, const char *home)
@@ -43,8 +44,9 @@ static void list_public_in(struct stores *stores, const char *home)
 
 static void list_public(struct stores *stores)
 {
-    for (size_t i = 0; i < stores->homes.count; i++)
+    for (size_t i = 0; !stores->is_listed && i < stores->homes.count; i++)
         list_public_in(stores, stores->homes.items[i]);
+    stores->is_listed = true;
 }
 
 /* A uid need not have an account, but a failed search must not pass for that. */
@@ -115,16 +117,17 @@ static void show_for_agent(struct boundary *boundary, const struct stores *store
 }
 
 /* What root keeps for all to read, as in the Nix store, is no secret. */
-static bool is_secret(const struct stores *stores, const char *real)
+static bool is_secret(struct stores *stores, const char *real)
 {
     struct stat status;
 
+    list_public(stores);
     return !leads_into_any(&stores->public, real) && !leads_into_any(&stores->for_agent, real) &&
            !(stat(real, &status) == 0 && status.st_uid == 0 && (status.st_mode & 0222) == 0 &&
              (status.st_mode & S_IROTH));
 }
 
-static void warn_of_exposed(const struct stores *stores, const struct strings *exposed)
+static void warn_of_exposed(struct stores *stores, const struct strings *exposed)
 {
     const char *first = NULL;
     size_t count = 0;
@@ -171,8 +174,6 @@ void stores_hide(const struct plan *plan, struct boundary *boundary)
     for (size_t i = 0; i < stores.paths.count; i++)
         if (stat(stores.paths.items[i], &status) < 0 || !S_ISCHR(status.st_mode))
             hide_plan(boundary, stores.paths.items[i], HIDE_CREDENTIALS);
-    if (boundary->exposed.count && !settings->with_agent)
-        list_public(&stores);
     warn_of_exposed(&stores, &boundary->exposed);
     warn_of_read_grants(boundary);
     strings_free(&stores.homes);
