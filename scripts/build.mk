@@ -71,8 +71,9 @@ $(GENERATED)/version.h: Makefile $(SOURCES)/versions
 $(OUT)/init/os/filter.o: $(GENERATED)/filters.h
 $(OUT)/init/cli/help.o: $(GENERATED)/version.h
 
-$(OUT)/agent-init.a: $(OBJECTS)
-	$(Q)rm -f $@ && $(AR) rcs $@ $^
+# The archives are thin, so that the linker's script can tell their members by folder.
+$(OUT)/agent-init.a: $(OBJECTS) scripts/layout.ld
+	$(Q)rm -f $@ && $(AR) rcsT $@ $(OBJECTS)
 
 $(OUT)/agent-init.debug: $(OUT)/init/main.o $(ARCHIVES)
 	$(call step,LD)$(call link,$^)

@@ -6,7 +6,7 @@ LIBRARY_INCLUDES = $(addprefix -isystem $(SOURCES)/,libyaml/include cjson protob
 # These change the libraries' headers too, so our code is compiled with them.
 LIBRARY_DEFINES = -DCARES_STATICLIB -DNGHTTP2_STATICLIB -DEV_COMPAT3=0 \
 	$(foreach watcher,PERIODIC STAT IDLE FORK CLEANUP CHILD ASYNC EMBED SIGNAL,-DEV_$(watcher)_ENABLE=0)
-LIBRARY_SETTINGS = scripts/libraries.mk scripts/toolchain.mk scripts/openssl.ld $(SOURCES)/versions
+LIBRARY_SETTINGS = scripts/libraries.mk scripts/toolchain.mk $(SOURCES)/versions
 
 LIBRARY_FILES = \
 	$(addprefix libyaml/src/,api.c parser.c reader.c scanner.c) \
@@ -54,4 +54,4 @@ $(LIB)/%.o: $(SOURCES)/%.c $(LIBRARY_SETTINGS) | $(TOOLCHAIN)
 	$(call step,CC)$(CC) $(COMMON_FLAGS) -Os -w -DNDEBUG $(OWN_FLAGS) -c $< -o $@
 
 $(LIB)/libraries.a: $(LIBRARY_OBJECTS)
-	$(call step,AR)rm -f $@ && $(AR) rcs $@ $^
+	$(call step,AR)rm -f $@ && $(AR) rcsT $@ $^

@@ -58,12 +58,11 @@ PACKED = $(if $(filter x86_64,$(ARCH)),-z pack-relative-relocs)
 WRAPPED = -Wl,--wrap=__libc_start_main,--wrap=__mmap,--wrap=munmap,-u,__wrap___mmap
 
 # musl-gcc -static-pie would quietly make a dynamic binary, so the start files are named here.
-# OpenSSL comes after our part of libc, so that a run without it maps few of its pages.
 link = $(CC) -nostdlib -Wl,-static,-pie,--no-dynamic-linker,--gc-sections,--build-id \
-	-Wl,-z,text,-z,relro,-z,now,-z,noexecstack $(PACKED) $(WRAPPED) -T scripts/openssl.ld $(LDFLAGS) \
+	-Wl,-z,text,-z,relro,-z,now,-z,noexecstack $(PACKED) $(WRAPPED) -T scripts/layout.ld $(LDFLAGS) \
 	$(MUSL_LIB)/Scrt1.o $(MUSL_LIB)/crti.o $$($(CC) -print-file-name=crtbeginS.o) \
-	$(filter-out $(OPENSSL_ARCHIVES),$(1)) -Wl,--start-group $(MUSL_LIB)/libc.a -lgcc \
-	$(OPENSSL_ARCHIVES) -Wl,--end-group $$($(CC) -print-file-name=crtendS.o) $(MUSL_LIB)/crtn.o -o $@
+	$(1) -Wl,--start-group $(MUSL_LIB)/libc.a -lgcc -Wl,--end-group \
+	$$($(CC) -print-file-name=crtendS.o) $(MUSL_LIB)/crtn.o -o $@
 
 # The kernel's headers and BSD's list macros, which musl lacks, without glibc's beside them.
 $(TOOLCHAIN):

@@ -4,6 +4,7 @@
 #include <linux/filter.h>
 #include <seccomp.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 #include "init/confine/filter_shrink.h"
 
 #define BINARY_TREE 2
+#define X32_BIT     0x40000000
 
 static void check(int result, const char *what)
 {
@@ -76,8 +78,22 @@ static uint32_t action_of(const struct filter_rule *rule, bool allow_list)
     return allow_list ? SCMP_ACT_ALLOW : SCMP_ACT_NOTIFY;
 }
 
-/* Returns how many instructions it printed. */
-static unsigned print_filter(enum filter filter, uint32_t architecture)
+/* How many instructions refuse other architectures' entry points, and load the call's number. */
+static unsigned preamble_length(const struct sock_filter *code)
+{
+    unsigned length = 3;
+
+    if (code[0].k != offsetof(struct seccomp_data, arch) ||
+        code[2].code != (BPF_LD | BPF_W | BPF_ABS) ||
+        code[2].k != offsetof(struct seccomp_data, nr))
+        return 0;
+    while (BPF_CLASS(code[length].code) == BPF_JMP && code[length].k >= X32_BIT)
+        length++;
+    return length;
+}
+
+/* Returns how many instructions it printed. A program that follows another may skip `*preamble`. */
+static unsigned print_filter(enum filter filter, uint32_t architecture, unsigned *preamble)
 {
     bool allow_list = (1u << filter) & ALLOW_LISTS;
     scmp_filter_ctx context = seccomp_init(allow_list ? SCMP_ACT_ERRNO(EPERM) : SCMP_ACT_ALLOW);
@@ -97,6 +113,7 @@ static unsigned print_filter(enum filter filter, uint32_t architecture)
     check(seccomp_export_bpf(context, fileno(exported)), "export");
     rewind(exported);
     size_t length = filter_shrink(code, fread(code, sizeof(*code), BPF_MAXINSNS, exported));
+    *preamble = count ? 0 : preamble_length(code);
     for (size_t i = 0; i < length; i++, count++)
         print_op(code[i]);
     fclose(exported);
@@ -104,10 +121,18 @@ static unsigned print_filter(enum filter filter, uint32_t architecture)
     return count;
 }
 
+static void print_numbers(const char *name, const unsigned *numbers, size_t count)
+{
+    printf("static const unsigned %s[] = {", name);
+    for (size_t i = 0; i < count; i++)
+        printf(" %u,", numbers[i]);
+    puts(" };");
+}
+
 int main(int argc, char **argv)
 {
     uint32_t architecture = argc == 2 ? seccomp_arch_resolve_name(argv[1]) : 0;
-    unsigned starts[FILTER_COUNT + 1] = { 0 };
+    unsigned starts[FILTER_COUNT + 1] = { 0 }, preambles[FILTER_COUNT];
 
     if (architecture != SCMP_ARCH_X86_64 && architecture != SCMP_ARCH_AARCH64)
         errx(2, "usage: filter-generator x86_64|aarch64");
@@ -116,10 +141,10 @@ int main(int argc, char **argv)
     check(seccomp_api_set(6), "API level");
     puts("static const struct sock_filter filter_code[] = {");
     for (enum filter filter = 0; filter < FILTER_COUNT; filter++)
-        starts[filter + 1] = starts[filter] + print_filter(filter, architecture);
-    printf("};\nstatic const unsigned filter_starts[] = {");
-    for (size_t i = 0; i <= FILTER_COUNT; i++)
-        printf(" %u,", starts[i]);
-    puts(" };");
+        starts[filter + 1] =
+            starts[filter] + print_filter(filter, architecture, &preambles[filter]);
+    puts("};");
+    print_numbers("filter_starts", starts, FILTER_COUNT + 1);
+    print_numbers("filter_preambles", preambles, FILTER_COUNT);
     return fflush(stdout) != 0;
 }

@@ -73,6 +73,13 @@ static bool is_mask_test(const struct sock_filter *code, size_t at)
            (code[at].k == 0 || ignores_register(&code[next(code, at + 1, false)]));
 }
 
+/* Two tests of bits, either of which leads to the same place. */
+static bool is_pair_of_bit_tests(const struct sock_filter *code, size_t at)
+{
+    return code[at].code == IF_ANY && code[at + 1].code == IF_ANY && code[at].jf == 0 &&
+           next(code, at, true) == next(code, at + 1, true) && !is_jumped_to(code, at + 1);
+}
+
 size_t filter_shrink(struct sock_filter *code, size_t length)
 {
     for (size_t at = length - 1; at-- > 0;) {
@@ -91,5 +98,11 @@ size_t filter_shrink(struct sock_filter *code, size_t length)
     for (size_t at = length - 1; at-- > 0;)
         if (code[at].code == LOAD && has_loaded(code, at, code[at].k))
             cut(code, &length, at);
+    for (size_t at = length - 1; at-- > 0;) {
+        if (is_pair_of_bit_tests(code, at)) {
+            code[at + 1].k |= code[at].k;
+            cut(code, &length, at);
+        }
+    }
     return length;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stddef.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,6 +11,8 @@
 #include "policy/util/base.h"
 
 static const struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+static const struct sock_filter load_number =
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr));
 
 static int load(const struct sock_filter *code, size_t length, unsigned long flags)
 {
@@ -26,31 +29,38 @@ int filter_load(enum filter filter)
 }
 
 /* Where one program would allow the call, it goes on to the next. Those in `trapping` trap what
- * they would refuse. Returns the end of what it has added. */
-static struct sock_filter *join(struct sock_filter *out, unsigned set, unsigned trapping)
+ * they would refuse. Only the first need check the architecture. Returns the new length. */
+static size_t join(struct sock_filter *code, size_t length, unsigned set, unsigned trapping)
 {
     for (unsigned filter = 0; filter < FILTER_COUNT; filter++) {
-        for (unsigned i = filter_starts[filter], end = filter_starts[filter + 1];
-             (set & 1u << filter) && i < end; i++) {
-            struct sock_filter op = filter_code[i];
+        unsigned at = filter_starts[filter], end = filter_starts[filter + 1];
+
+        if (!(set & 1u << filter))
+            continue;
+        if (length > 0) {
+            code[length++] = load_number;
+            at += filter_preambles[filter];
+        }
+        for (; at < end; at++) {
+            struct sock_filter op = filter_code[at];
 
             if (op.code == allow.code && op.k == allow.k)
-                op = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, end - i - 1);
+                op = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, end - at - 1);
             else if (op.code == allow.code && (trapping & 1u << filter))
                 op.k = SECCOMP_RET_USER_NOTIF;
-            *out++ = op;
+            code[length++] = op;
         }
     }
-    return out;
+    return length;
 }
 
 int filter_load_set(unsigned refusing, unsigned traps)
 {
-    struct sock_filter code[COUNT_OF(filter_code) + 1];
-    struct sock_filter *end = join(join(code, refusing & ~traps, 0), traps, FILTER_REFUSALS);
+    struct sock_filter code[COUNT_OF(filter_code) + FILTER_COUNT + 1];
+    size_t length = join(code, 0, refusing & ~traps, 0);
 
-    *end++ = allow;
-    size_t length = (size_t)(end - code);
+    length = join(code, length, traps, FILTER_REFUSALS);
+    code[length++] = allow;
     if (!traps)
         return load(code, length, 0);
 

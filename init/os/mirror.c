@@ -17,8 +17,11 @@ void mirror_match(struct strings *out, const char *folder, const char *pattern)
     AUTO_TEXT struct text whole = { 0 };
     glob_t matches;
 
-    for (const char *c = folder; *c; c++)
-        text_printf(&whole, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
+    for (const char *c = folder; *c; c++) {
+        if (strchr("*?[\\", *c))
+            text_puts(&whole, "\\");
+        text_add(&whole, c, 1);
+    }
     text_printf(&whole, "/%s", pattern);
     if (glob(whole.data, GLOB_NOSORT, NULL, &matches) != 0)
         return;

@@ -28,7 +28,7 @@ void unrelocate_openssl(void)
 /* NOLINTBEGIN(*-reserved-identifier,cert-dcl*,*-int-to-ptr) */
 extern NEARBY char __ehdr_start[];
 extern NEARBY const ElfW(Dyn) dynamic_section[] __asm__("_DYNAMIC");
-extern NEARBY char openssl_tables_start[], openssl_tables_end[]; /* from scripts/openssl.ld */
+extern NEARBY char openssl_start[], openssl_constants_end[], openssl_end[]; /* scripts/layout.ld */
 
 int main(int argc, char **argv), __real___libc_start_main(int (*)(int, char **), int, char **);
 int __wrap___libc_start_main(void *unusable, int argc, char **argv);
@@ -46,7 +46,7 @@ static EARLY uintptr_t dynamic_entry(ElfW(Sxword) tag)
 
 static EARLY bool is_openssl(const uintptr_t *place)
 {
-    return (const char *)place >= openssl_tables_start && (const char *)place < openssl_tables_end;
+    return (const char *)place >= openssl_start && (const char *)place < openssl_end;
 }
 
 /* An even word is the place of a pointer. An odd one has a bit for each of the next 63 places. */
@@ -107,24 +107,19 @@ EARLY int __wrap___libc_start_main(void *unusable, int argc, char **argv)
 
 int relocate_openssl(void)
 {
-    size_t size = (size_t)(openssl_tables_end - openssl_tables_start);
+    size_t size = (size_t)(openssl_constants_end - openssl_start);
 
-    if (has_openssl)
-        return 0;
-    if (mprotect(openssl_tables_start, size, PROT_READ | PROT_WRITE) < 0)
-        return -errno;
-    apply(true);
+    if (!has_openssl)
+        apply(true);
     has_openssl = true;
-    return mprotect(openssl_tables_start, size, PROT_READ) < 0 ? -errno : 0;
+    return mprotect(openssl_start, size, PROT_READ) < 0 ? -errno : 0;
 }
 
 /* The pages come back as they are in the file. A failure costs only the memory. */
 void unrelocate_openssl(void)
 {
-    size_t size = (size_t)(openssl_tables_end - openssl_tables_start);
-
-    if (has_openssl && madvise(openssl_tables_start, size, MADV_DONTNEED) == 0)
-        has_openssl = false;
+    if (has_openssl)
+        madvise(openssl_start, (size_t)(openssl_end - openssl_start), MADV_DONTNEED);
 }
 
 #endif

@@ -6,5 +6,5 @@
  * Returns 0 or a negative errno. */
 int relocate_openssl(void);
 
-/* Undoes that, and so gives back 300 kB. */
+/* Gives back 300 kB. This process can then never use OpenSSL again. */
 void unrelocate_openssl(void);

@@ -18,11 +18,13 @@ static bool may_mount(const struct runtime *runtime)
 {
     const struct plan *plan = runtime->plan;
     struct stat folder;
-    bool minds = plan->settings->with_agent || command_needs(&plan->apps->command, NEEDS_AGENT) ||
-                 (stat(".", &folder) == 0 && folder.st_gid != getegid() &&
-                  identity_is_member(&plan->apps->boundary.identity, folder.st_gid));
+    bool needs_real_ids = plan->settings->with_agent ||
+                          command_needs(&plan->apps->command, NEEDS_AGENT) ||
+                          (stat(".", &folder) == 0 && folder.st_gid != getegid() &&
+                           identity_is_member(&plan->apps->boundary.identity, folder.st_gid));
 
-    return plan->kind == RUN_CONTAINED && plan->abi >= ABI_FILES && (geteuid() == 0 || !minds);
+    return plan->kind == RUN_CONTAINED && plan->abi >= ABI_FILES &&
+           (geteuid() == 0 || !needs_real_ids);
 }
 
 /* A mount there must not cover what the command was given, except `but`, or open what was not. */

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define SHORT_PIECE 64
+
 static size_t capacity_for(size_t needed)
 {
     return needed < 128 ? 128 : needed + needed / 2;
@@ -18,13 +20,24 @@ static void reserve(struct text *text, size_t more)
     text->data = xrealloc(text->data, text->capacity);
 }
 
+/* Most pieces are short, and musl's memcpy() is slow to get going. One of a fixed size is inlined.
+ */
+static void copy(char *to, const char *from, size_t length)
+{
+    if (length > SHORT_PIECE) {
+        memcpy(to, from, length);
+        return;
+    }
+    for (; length >= 4; length -= 4, to += 4, from += 4)
+        memcpy(to, from, 4);
+    for (size_t i = 0; i < 3 && i < length; i++)
+        to[i] = from[i];
+}
+
 void text_add(struct text *text, const void *bytes, size_t length)
 {
     reserve(text, length);
-    if (length == 1) /* Half of all calls, and musl's memcpy() is slow to get going. */
-        text->data[text->length] = *(const char *)bytes;
-    else if (length)
-        memcpy(text->data + text->length, bytes, length);
+    copy(text->data + text->length, bytes, length);
     text->length += length;
     text->data[text->length] = '\0';
 }

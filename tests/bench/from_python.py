@@ -51,7 +51,10 @@ CONTENDERS = {
     "unconfined": as_child,
 }
 
+# A harness calls one sandbox again and again. After a fork of Python, its next writes are slow, and
+# without the untimed call one contender would leave that cost to the next.
 for name in sys.argv[1:]:
+    CONTENDERS[name]()
     start = time.perf_counter()
     status = CONTENDERS[name]()
     print(time.perf_counter() - start)
