@@ -79,13 +79,15 @@ void stream_fill(struct stream *stream)
 
         if (n < 0 && !stream->tls)
             n = -errno;
-        meter_add(stream->meter, 0, n > 0 ? (size_t)n : 0);
-        if (n > 0)
+        if (n > 0) {
+            meter_add(stream->meter, 0, (size_t)n);
+            charge_note_read(&stream->charge, stream->io.fd, (size_t)n);
             text_add(&stream->in, buffer, (size_t)n);
-        else if (n != -EAGAIN)
+        } else if (n != -EAGAIN) {
             stream->ending = n == 0 && !stream->was_reset ? ENDING_CLEAN
                              : n == -ENODATA              ? ENDING_UNANNOUNCED
                                                           : ENDING_BROKEN;
+        }
         if (n <= 0 || !stream->tls || !tls_has_buffered(stream->tls))
             break;
     }

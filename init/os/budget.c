@@ -4,11 +4,16 @@
 #include <netinet/tcp.h>
 
 #include "init/os/sockets.h"
+#include "policy/util/base.h"
 
 #ifndef SO_BUF_LOCK
 #define SO_BUF_LOCK 72
 #endif
 
+#define CHECK_INTERVAL (256 << 10)
+
+/* The kernel doubles what is asked for as a receive buffer. */
+#define AMPLE_RECEIVE  (3 << 20)
 #define NARROW_RECEIVE 65536
 #define NARROW_UNSENT  16384
 
@@ -42,6 +47,40 @@ static void set_narrow(int fd, bool is_narrow)
         socket_option(fd, SOL_SOCKET, SO_RCVBUF, NARROW_RECEIVE);
     else
         socket_option(fd, SOL_SOCKET, SO_BUF_LOCK, 0);
+}
+
+static int receive_buffer_of(int fd)
+{
+    int size = 0;
+
+    getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, &(socklen_t){ sizeof(size) });
+    return size;
+}
+
+/* net.core.rmem_max may allow only a size that would slow a download. */
+static bool may_ask_for_ample(void)
+{
+    static int granted;
+
+    if (!granted) {
+        AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+        socket_option(fd, SOL_SOCKET, SO_RCVBUF, AMPLE_RECEIVE);
+        granted = receive_buffer_of(fd);
+    }
+    return granted >= AMPLE_RECEIVE;
+}
+
+/* Newer kernels give one fast download a buffer as large as a whole budget. Cut back early, it has
+ * not been promised to the sender yet. Cut back later, packets are lost, and the sender stalls. */
+void charge_note_read(struct charge *charge, int fd, size_t length)
+{
+    charge->unchecked += length;
+    if (!charge->budget || charge->unchecked < CHECK_INTERVAL)
+        return;
+    charge->unchecked = 0;
+    if (receive_buffer_of(fd) > 2 * AMPLE_RECEIVE && may_ask_for_ample())
+        socket_option(fd, SOL_SOCKET, SO_RCVBUF, AMPLE_RECEIVE);
 }
 
 size_t charge_fit_socket(struct charge *charge, int fd, bool is_unread, bool is_unwritable)

@@ -30,6 +30,7 @@ static inline void meter_add(struct meter *meter, size_t written, size_t read)
 struct charge {
     struct budget *budget;
     size_t memory, descriptors;
+    size_t unchecked; /* bytes read since the size of the socket's buffer was looked at */
     bool is_narrow;
 };
 
@@ -38,6 +39,9 @@ void charge_set(struct charge *charge, size_t memory, size_t descriptors);
 /* Past half of its memory, an app's connections trade speed for size. */
 bool budget_is_tight(const struct budget *budget);
 bool budget_has_descriptors(const struct budget *budget, size_t count);
+
+/* Call after each read. It keeps the socket's receive buffer to 6 MiB. */
+void charge_note_read(struct charge *charge, int fd, size_t length);
 
 /* What the kernel may hold for a TCP socket that we have stopped reading, or cannot write to. Its
  * buffers are kept small for as long as the budget is tight. */

@@ -149,6 +149,7 @@ static bool take_in(struct tunnel *tunnel, struct flow *flow)
         return false;
     }
     count(tunnel, flow, (size_t)n, 0);
+    charge_note_read(&flow->charge, flow->io.fd, (size_t)n);
     if (splicing) {
         flow->piped = (size_t)n;
     } else {

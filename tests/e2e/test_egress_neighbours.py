@@ -1,6 +1,7 @@
 """What connections cost the broker is charged to their app, and its sibling is still served."""
 
 import os
+import re
 import resource
 import signal
 import socket
@@ -80,6 +81,21 @@ def test_downloads_that_are_not_read_make_only_their_app_wait(lab, many_files, h
     assert {each["app"] for each in lab.running.events("budget_spent")} == {"noisy"}
     skip_if_sanitized("memory is not measured")
     assert in_kernel + in_broker - before < BUDGET * 1.5
+
+
+@pytest.mark.parametrize("host", [API, OTHER], ids=["inspected", "tunnelled"])
+def test_one_fast_download_keeps_an_ample_buffer_that_leaves_room_in_the_budget(lab, host):
+    if int(Path("/proc/sys/net/core/rmem_max").read_text()) < 3 << 20:
+        pytest.skip("needs a higher net.core.rmem_max")
+    sizes = Path("/proc/sys/net/ipv4/tcp_rmem")
+    lab.network.inside.within(lambda: sizes.write_text(f"4096 {BUDGET} {BUDGET}"))
+    lab.tls_origin(endless)
+    boot_both(lab)
+    client = lab.tls(host).ask("/endless")
+    for _ in range(50):
+        assert len(client.reader.read(len(MEGABYTE))) == len(MEGABYTE)
+    listing = lab.running.exec("ss", "-tmn", "state", "established", "dport", ":443").ok().out
+    assert re.findall(r"\brb(\d+)", listing) == [str(6 << 20)]
 
 
 @pytest.mark.slow
