@@ -103,12 +103,21 @@ static struct policy *empty_policy(void)
     return policy;
 }
 
+static bool declares_write(const struct policy *policy, const char *path)
+{
+    EACH_CAPABILITY (capability, policy) {
+        const struct right *right = capability_right(capability, MECHANISM_WRITE);
+
+        if (right && streq(right->path, path))
+            return true;
+    }
+    return false;
+}
+
 static void drop_write_path(struct policy *policy, char *path)
 {
-    AUTO_FREE char *declared = xformat("filesystem:write:%s", path);
-
     for (size_t i = policy->write_paths.count; i-- > 0;)
-        if (streq(policy->write_paths.items[i], path) && !policy_find_match(policy, declared))
+        if (streq(policy->write_paths.items[i], path) && !declares_write(policy, path))
             strings_remove(&policy->write_paths, i);
     free(path);
 }

@@ -103,3 +103,12 @@ def test_a_refusal_names_the_manifest_that_was_given(laptop):
     laptop.box.write("/app/tool.yml", laptop.box.read(laptop.box.manifest(GRANT)))
     result = laptop.contained("curl -s http://other.test/", "--manifest", "/app/tool.yml")
     assert "add network:host:other.test to capabilities in tool.yml," in result.out
+
+
+@pytest.mark.parametrize("scope", ["/tmp/app", "/tmp/app/*"])
+def test_a_boots_own_folder_is_writable_only_if_the_manifest_grants_it(laptop, scope):
+    laptop.box.mkdir("/tmp/app", owner=1000)
+    laptop.box.manifest()
+    assert laptop.contained("echo >/tmp/app/file", *MANIFEST).code == 2
+    laptop.box.manifest(f"filesystem:write:{scope}")
+    laptop.contained("echo >/tmp/app/file", *MANIFEST).ok()
