@@ -5,6 +5,7 @@
 #include "init/log/log.h"
 #include "init/supervisor/helpers.h"
 #include "init/supervisor/tracing.h"
+#include "policy/kind_host.h"
 #include "policy/kinds.h"
 #include "policy/util/file.h"
 #include "policy/util/node_yaml.h"
@@ -40,7 +41,7 @@ static bool has_ancestor(const struct strings *writes, const char *capability)
 /* A path that no capability can spell, or that Berth's SDKs refuse, gives way to its parent. */
 static char *grantable_part(const char *path)
 {
-    const char *modules = strstr(path, "/node_modules");
+    const char *modules = path_is_in_node_modules(path) ? strstr(path, "/node_modules") : NULL;
     size_t length =
         smaller(strcspn(path, "*\r\n"), modules ? (size_t)(modules - path) + 1 : SIZE_MAX);
     AUTO_FREE char *start = xstrndup(path, length);
@@ -136,7 +137,7 @@ static void keep_unobservable(struct draft *draft, const struct node *list)
             continue;
         draft->limits_reads |= capability.right.mechanism == MECHANISM_READ;
         draft->guards_github |= capability.right.mechanism == MECHANISM_GITHUB;
-        if (!is_observable(capability.right.mechanism))
+        if (!is_observable(capability.right.mechanism) || capability.kind == &kind_navigate)
             strings_add(&draft->capabilities, capability.text);
         capability_free(&capability);
     }

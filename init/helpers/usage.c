@@ -9,7 +9,7 @@
 
 static int record = -1;
 
-/* The latest TCP bind, which counts only if the same thread goes on to listen. */
+/* The latest TCP bind. One to port 0 counts only if the same thread goes on to listen. */
 static struct act bound;
 static struct ports listening;
 static bool listens_on_any_port;
@@ -97,6 +97,8 @@ void usage_observe(const struct boundary *boundary, const struct act *act)
         note_write(boundary, act->other_path, true);
     } else if (act->kind == ACT_BIND && act->is_tcp) {
         bound = *act;
+        if (act->port && act->error == 0)
+            note_listener();
     } else if (act->kind == ACT_LISTEN && bound.thread == act->thread && bound.fd == act->fd) {
         note_listener();
         bound.thread = 0;

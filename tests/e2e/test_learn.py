@@ -116,7 +116,12 @@ def test_stdout_is_only_the_manifest_and_the_status_is_the_commands(box):
 
 
 def test_what_a_run_cannot_show_is_kept(box):
-    kept = ["app:invoke:notes", "filesystem:read:/context", "github:read:repos"]
+    kept = [
+        "app:invoke:notes",
+        "browser:navigate:example.com",
+        "filesystem:read:/context",
+        "github:read:repos",
+    ]
     box.manifest(*kept, "network:connect:*", description="yes: «no»", sandbox={"ttl": "5m"})
     capabilities, _ = learn(box, "touch", "/workspace/new")
     assert capabilities == sorted(
@@ -157,6 +162,20 @@ def test_a_server_is_opened_to_other_machines_only_if_it_listened_for_them(box, 
         client.wait()
     """
     assert learn(box, "python3", "-c", code) == ([*learned, "network:localhost:*"], [])
+    box.python(code).ok()
+
+
+def test_a_port_is_learned_whoever_listens_on_it_and_whenever(box):
+    code = """if True:
+        import os, socket
+        first, second = socket.socket(), socket.socket()
+        first.bind(("", 9000)), second.bind(("", 9001))
+        if os.fork():
+            assert os.wait()[1] == 0
+        else:
+            first.listen(), second.listen()
+    """
+    assert learn(box, "python3", "-c", code) == (["network:bind:9000", "network:bind:9001"], [])
     box.python(code).ok()
 
 
