@@ -82,6 +82,8 @@ static const struct shape {
 
 static const struct shape *shape_of(const struct call *call)
 {
+    if (call->number == SYS_prlimit64 && call->arguments[0] == 0)
+        return NULL; /* This is setrlimit(), which needs no grant. */
     for (const struct shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++)
         if ((uint64_t)shape->number == call->number)
             return shape->address && !call->arguments[shape->address - 1] ? NULL : shape;

@@ -195,3 +195,11 @@ def test_without_its_tracer_the_app_runs_on_confined(box):
     app = box.start(TRACE, "sh", "-c", script).wait_for("up\n")
     os.kill(app.child("tracer"), signal.SIGKILL)
     assert "Permission denied" in app.finish("go\n").ok().err
+
+
+def test_only_a_limit_of_another_process_is_blamed_on_the_sandbox(box):
+    box.manifest()
+    own = box.sh("ulimit -n 64; ulimit -n 128", TRACE)
+    assert own.code != 0 and denials(own) == []
+    other = box.sh("prlimit --pid 1 --nofile=64", TRACE)
+    assert ["system:debug" in line for line in denials(other)] == [True]
