@@ -43,7 +43,11 @@ static bool read_body(struct http1_server *server, struct request *request)
     } else {
         event = http1_parse(&server->parser, &stream->in, message);
     }
-    bool ends = stream->ending && stream->in.length == 0 && !exchange->client_ending;
+
+    /* A whole body that waits to be signed must reach the origin before the end of input does. */
+    bool is_spooled =
+        event == PARSED_END && (request->phase == REQUEST_SPOOLING || request->spool.bytes.length);
+    bool ends = stream->ending && stream->in.length == 0 && !exchange->client_ending && !is_spooled;
     if (ends)
         exchange->client_ending = stream->ending;
     if (ends || stream->in.length != unparsed)

@@ -1,5 +1,6 @@
 """The app signs with a stand-in for an AWS secret, and the broker signs again with the real one."""
 
+import socket
 import textwrap
 import threading
 
@@ -90,6 +91,14 @@ def test_curl_signs_a_large_body_over_http_2(box, lab):
             -w %{{http_version}} -u $AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY https://{BEDROCK}/model/m/invoke
     """)
     assert result.ok().out == "2" and origin.requests[0].body == body
+
+
+def test_a_signed_body_arrives_whole_from_a_client_that_has_half_closed(lab):
+    origin = serve(lab, Aws({KEY_ID: SECRET}))
+    client, body = lab.start().tls(BEDROCK), "x" * MIB
+    client.ask(*signed(lab.env["AWS_SECRET_ACCESS_KEY"], body=body), method="POST", body=body)
+    socket.socket.shutdown(client.socket, socket.SHUT_WR)  # SSLSocket's would drop the session.
+    assert client.reply().status == 200 and origin.requests[0].body == body.encode()
 
 
 def test_each_event_of_a_streamed_reply_arrives_before_the_next_is_sent(lab):
