@@ -13,13 +13,21 @@
 
 struct bridge {
     struct dns_relay *relay;
+    size_t slot;          /* among the relay's strangers */
     ev_io client, remote; /* The second has no socket until the token has come. */
     struct text replies;
     bool is_accepted;
 };
 
+static void leave_strangers(const struct bridge *bridge)
+{
+    if (bridge->relay->strangers[bridge->slot] == bridge)
+        bridge->relay->strangers[bridge->slot] = NULL;
+}
+
 static void bridge_free(struct bridge *bridge)
 {
+    leave_strangers(bridge);
     ev_io_stop(bridge->relay->loop, &bridge->client);
     ev_io_stop(bridge->relay->loop, &bridge->remote);
     close_fd(&bridge->client.fd);
@@ -63,6 +71,7 @@ static bool connect_remote(struct bridge *bridge)
 
     if (fd < 0)
         return false;
+    leave_strangers(bridge);
     ev_io_set(&bridge->remote, fd, EV_READ);
     ev_io_start(bridge->relay->loop, &bridge->remote);
     return send(fd, &preamble, sizeof(preamble), MSG_NOSIGNAL) == sizeof(preamble);
@@ -97,16 +106,22 @@ static void on_packet(struct ev_loop *loop, ev_io *watcher, int events)
 void dns_relay_adopt(void *context, int client)
 {
     struct dns_relay *relay = context;
+    size_t slot = relay->arrivals++ % COUNT_OF(relay->strangers);
 
+    if (relay->strangers[slot])
+        bridge_free(relay->strangers[slot]);
     if (relay->connections == CONNECTIONS_MAX) {
         close(client);
         return;
     }
     struct bridge *bridge = xalloc(sizeof(*bridge));
     bridge->relay = relay;
+    bridge->slot = slot;
+    relay->strangers[slot] = bridge;
     relay->connections++;
     ev_io_init(&bridge->client, on_packet, client, EV_READ);
     ev_io_init(&bridge->remote, on_replies, -1, 0);
     bridge->client.data = bridge->remote.data = bridge;
     ev_io_start(relay->loop, &bridge->client);
+    on_packet(relay->loop, &bridge->client, EV_READ);
 }

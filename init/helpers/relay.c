@@ -98,8 +98,9 @@ static void start(struct helper *helper)
     if (config->dns_token) {
         static struct dns_relay dns;
 
-        dns = (struct dns_relay){ helper->loop, xstrdup(config->dns.remote),
-                                  xstrdup(config->dns_token), 0 };
+        dns = (struct dns_relay){ .loop = helper->loop,
+                                  .remote = xstrdup(config->dns.remote),
+                                  .token = xstrdup(config->dns_token) };
         helper_listen(helper, config->dns.listener, dns_relay_adopt, &dns);
     }
 }

@@ -313,6 +313,18 @@ def test_through_an_upstream_proxy(lab, dns):
     assert client.wait().ok().out == "hello"
 
 
+CROWD_THE_RESOLVER = """
+import glob, json, resource, socket, sys, time
+resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
+name = json.load(open(glob.glob("/run/berth/.*.boundary.json")[0]))["dnsSocket"]
+silent = [socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) for _ in range(2100)]
+for each in silent:
+    each.connect(name.replace("@", "\\0", 1))
+print("crowded", file=sys.stderr, flush=True)
+time.sleep(600)
+"""
+
+
 @pytest.mark.parametrize("client", CLIENTS)
 def test_behind_a_broker_outside_the_container(box, dns, client):
     (box.root.parent / "container").mkdir()
@@ -325,6 +337,9 @@ def test_behind_a_broker_outside_the_container(box, dns, client):
     try:
         assert container.run(*fetch(client)).ok().out == "hello"
         assert container.run(*fetch(client, DENIED)).code == 1
+        running = container.idle()
+        running.spawn("python3", "-Sc", CROWD_THE_RESOLVER).wait_for("crowded")
+        assert running.ask("--exec", *fetch(client)).ok().out == "hello"
     finally:
         container.close()
     assert [event["host"] for event in host.stop().events("lookup_denied")] == [DENIED]
