@@ -256,7 +256,7 @@ const char *answer_network(struct answer *answer, const struct sandbox_view *vie
             answer_note(answer, "only on loopback, where the broker listens");
     } else if (localhost && request->right.mechanism != MECHANISM_CONNECT) {
         answer_granted(answer, localhost);
-        answer_note(answer, "only the app's own processes can connect to it");
+        answer_note(answer, "it is for the app's own processes to connect to");
     } else {
         deny_port(answer, view, request);
     }

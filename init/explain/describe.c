@@ -96,12 +96,12 @@ static void write_implicit(struct json *json, const struct boundary *boundary)
     json_open_list(json, "implicit");
     for (const struct grant *grant = boundary->grants;
          grant < boundary->grants + boundary->grant_count; grant++)
-        if (grant->reason)
+        if (grant->reason && grant->access)
             write_addition(json,
-                           grant->access == ACCESS_READ      ? "filesystem:read:"
-                           : grant->access == ACCESS_SOCKET  ? "socket:connect:"
-                           : grant->access == ACCESS_EXECUTE ? "exec:"
-                                                             : "filesystem:write:",
+                           grant->access & (ACCESS_READ | ACCESS_SHOWN) ? "filesystem:read:"
+                           : grant->access == ACCESS_SOCKET             ? "socket:connect:"
+                           : grant->access == ACCESS_EXECUTE            ? "exec:"
+                                                                        : "filesystem:write:",
                            grant->path, grant->reason);
     write_addition(json, "filesystem:read:", "/dev/stdin", "its stdio");
     write_addition(json, "filesystem:write:", "/dev/stdout", "its stdio");

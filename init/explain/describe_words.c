@@ -47,7 +47,7 @@ static void list_paths(struct strings *out, const struct boundary *boundary, enu
         bool is_covered = !streq(grant->real, "/") && streq(grant->real, grant->path) &&
                           boundary_find(boundary, parent, access);
 
-        if ((grant->access & (access | ACCESS_SHARED_MEMORY)) && !is_covered)
+        if ((grant->access & (access | ACCESS_SHARED_MEMORY | ACCESS_PRIVATE)) && !is_covered)
             strings_add(out, grant->path);
     }
 }

@@ -163,3 +163,12 @@ def test_tiers_follow_the_kernel_and_a_direct_port_unseats_the_broker(box, abi, 
     assert list(tiers(described).values()) == [write, port, "unenforced"]
     assert ("would refuse to run this" in described["description"]) == (abi < 4)
     assert "can be bypassed by connecting directly" in described["description"]
+
+
+def test_a_shown_store_is_described_as_readable_and_a_private_place_as_writable(box):
+    box.write("/root/.aws/config", "")
+    flags = ("--describe", "--json", "--containment", "read-only", "--show", "/root/.aws")
+    described = box.run(*flags, env={"HOME": "/root"}, privileged=True).ok().json()
+    shown = [each["capability"] for each in described["implicit"] if each["reason"] == "--show"]
+    assert shown == ["filesystem:read:/root/.aws"]
+    assert "/dev/shm" in described["description"]
