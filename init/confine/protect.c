@@ -218,12 +218,12 @@ static void add_hidden_pattern(struct planner *planner, const char *path,
     adopt_hidden(planner);
 }
 
-static void add_routes(struct planner *planner, const char *home)
+static void add_routes(struct planner *planner, const struct strings *env)
 {
     const struct strings *projects = &planner->protection->projects;
     CLEANUP(git_routes_free) struct git_routes routes = { 0 };
 
-    git_routes_of_user(&routes, home);
+    git_routes_of_user(&routes, env);
     for (size_t i = 0; i < projects->count; i++)
         git_routes_of_folder(&routes, projects->items[i]);
     for (size_t i = 0; i < routes.unreadable.count; i++)
@@ -271,7 +271,7 @@ static void add_set(struct planner *planner, const struct protect_set *set,
     planner->origin = origin;
     planner->is_set = true;
     if (set->covers_repositories)
-        add_routes(planner, request->home);
+        add_routes(planner, request->env);
     for (size_t i = 0; i < projects->count; i++)
         add_entries(planner, set, projects->items[i]);
     for (size_t i = 0; set->covers_manifest && i < request->own_files.count; i++)

@@ -7,8 +7,8 @@
 /* The paths are absolute, and the last segment of `readonly` and `hide` may be a pattern. */
 struct protect_request {
     struct strings readonly, hide, sets;
-    struct strings own_files; /* the manifest and the policy file */
-    const char *home;         /* where the user's git settings are, or NULL */
+    struct strings own_files;  /* the manifest and the policy file */
+    const struct strings *env; /* which says where the user's git settings are */
 };
 
 /* Call once the write grants are known. */

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "init/confine/resolve.h"
+#include "init/os/env.h"
 #include "policy/git_config.h"
 #include "policy/util/file.h"
 
@@ -268,16 +269,24 @@ static void add_work_tree(struct git_routes *routes, const char *tree)
     add_submodules(routes, real);
 }
 
-void git_routes_of_user(struct git_routes *routes, const char *home)
+void git_routes_of_user(struct git_routes *routes, const struct strings *env)
 {
     CLEANUP(settings_free) struct settings settings = { .routes = routes };
+    const char *home = env_get(env, "HOME"), *xdg = env_get(env, "XDG_CONFIG_HOME");
+    static const char *const named[] = { "GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL" };
 
+    /* All are read, since the next user of git may have other variables. */
     routes->home = home ? xstrdup(home) : NULL;
     read_settings(&settings, "/etc", "gitconfig");
     if (home) {
         read_settings(&settings, home, ".config/git/config");
         read_settings(&settings, home, ".gitconfig");
     }
+    if (xdg)
+        read_settings(&settings, xdg, "git/config");
+    for (size_t i = 0; i < COUNT_OF(named); i++)
+        if (env_get(env, named[i]))
+            read_settings(&settings, "/", env_get(env, named[i]));
     strings_add_all(&routes->user_hooks, &settings.hooks);
 }
 

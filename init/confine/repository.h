@@ -23,8 +23,8 @@ struct git_routes {
 /* What in a git folder decides which commands git runs. NULL ends it. */
 extern const char *const git_folder_routes[];
 
-/* Call first. `home` may be NULL. */
-void git_routes_of_user(struct git_routes *routes, const char *home);
+/* Call first. `env` says where the user's own settings are. */
+void git_routes_of_user(struct git_routes *routes, const struct strings *env);
 
 /* Adds those of the repository at or around `folder`, of its submodules and worktrees, and of
  * repositories in its direct subfolders. */

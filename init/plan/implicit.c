@@ -124,8 +124,8 @@ static void protect_all(const struct plan *plan, struct instance *instance)
         strings_add(&sets, "git");
     add_absolute(&own_files, instance->app->manifest_path);
     add_absolute(&own_files, instance->app->policy_path);
-    protect_plan(&instance->boundary, &(struct protect_request){ readonly, hide, sets, own_files,
-                                                                 env_get(&plan->env, "HOME") });
+    protect_plan(&instance->boundary,
+                 &(struct protect_request){ readonly, hide, sets, own_files, &plan->env });
 }
 
 static void grant_all(const struct plan *plan, struct instance *instance)

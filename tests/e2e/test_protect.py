@@ -204,6 +204,18 @@ def test_git_covers_what_its_settings_and_hooks_lead_to(project):
     assert refused_writes(project, *routes, "scripts/other", "tools/other") == routes
 
 
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("XDG_CONFIG_HOME", "/opt"),
+        *((f"GIT_CONFIG_{n}", "/opt/git/config") for n in ("GLOBAL", "SYSTEM")),
+    ],
+)
+def test_git_covers_the_hooks_of_settings_that_a_variable_names(project, variable, value):
+    project.box.write("/opt/git/config", "[core]\nhooksPath = .githooks\n")
+    assert refused_writes(project, ".githooks/x", "other", env={variable: value}) == [".githooks/x"]
+
+
 def test_git_covers_submodules_worktrees_and_projects_side_by_side(project):
     project.outside("""
         git clone -q . ~/library; git submodule -q add ~/library deps/a; git commit -qm two
