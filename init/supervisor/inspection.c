@@ -24,10 +24,15 @@ struct job {
 
 static int record(const struct job *job)
 {
-    AUTO_STRINGS struct strings projects = { 0 };
+    const struct strings *writable = &job->boundary->writable;
+    AUTO_STRINGS struct strings roots = { 0 };
+    struct stat status;
 
-    protect_list_projects(&projects, job->boundary);
-    return changes_record(job->inventory, &projects);
+    for (size_t i = 0; i < writable->count; i++)
+        if (lstat(writable->items[i], &status) == 0 && S_ISREG(status.st_mode))
+            strings_add(&roots, writable->items[i]);
+    protect_list_projects(&roots, job->boundary);
+    return changes_record(job->inventory, &roots);
 }
 
 static int compare(const struct job *job)

@@ -268,6 +268,29 @@ def test_changes_lists_what_the_run_did(project, flags):
     assert changes(project.box, "/home/user/list") == []
 
 
+def test_changes_covers_a_file_that_is_granted_by_itself(project):
+    paths = [project.box.write("/opt/out", "", owner=USER), f"{WORKSPACE}/README"]
+    grants = [f"--allow=filesystem:write:{path}" for path in paths]
+    project.sh("echo two | tee /opt/out README", *grants, "--changes", "/home/user/list").ok()
+    expected = [("changed", "file", "/opt/out"), ("changed", "file", "/README")]
+    assert changes(project.box, "/home/user/list") == expected
+
+
+def test_a_hidden_file_may_have_the_null_device_mounted_over_it(project):
+    script = 'mount --bind /dev/null .env; exec agent-init "$@"'
+    flags = (
+        "--containment",
+        "workspace-write",
+        "--protect",
+        "env",
+        "sh",
+        "-c",
+        "cat .env; echo ran",
+    )
+    result = project.box.plain("sh", "-ec", script, "sh", *flags, cwd=WORKSPACE, privileged=True)
+    assert result.ok().out == "ran\n"
+
+
 def test_changes_works_in_a_boot(project):
     project.box.manifest(f"filesystem:write:{WORKSPACE}")
     project.box.sh(CHANGING, "--user", str(USER), "--changes", "/var/log/list").ok()
