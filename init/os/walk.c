@@ -109,13 +109,14 @@ static int step(struct walker *walker, const char *name)
     AUTO_CLOSE int fd = openat(folder, name, flags);
     struct stat status;
 
-    walker->out->created = fd < 0 && errno == ENOENT && walker->create;
-    if (walker->out->created) {
+    walker->out->created = false;
+    if (fd < 0 && errno == ENOENT && walker->create) {
         mode_t mask = umask(0);
         int r = mkdirat(folder, name, streq(name, "tmp") && !walker->real.length ? 01777 : 0755);
 
         umask(mask);
-        fd = r < 0 ? -1 : openat(folder, name, flags);
+        walker->out->created = r == 0;
+        fd = r < 0 && errno != EEXIST ? -1 : openat(folder, name, flags);
     }
     if (fd < 0 || fstat(fd, &status) < 0)
         return -errno;
