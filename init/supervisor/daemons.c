@@ -77,6 +77,8 @@ static void become_daemon(const struct service *service)
         identity_join(&identity, self->runtime->plan->shared_gid);
         if ((errno = -identity_assume(&identity)))
             return;
+    } else if (gid != getegid() && self->runtime->plan->privileged && setgid(gid) < 0) {
+        return;
     }
     build_environment(self->runtime, daemon, &env);
     signals_reset();

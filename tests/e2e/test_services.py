@@ -86,12 +86,14 @@ def test_it_has_its_user_only_the_secrets_it_names_and_none_of_the_apps_stdio(bo
             {"name": name, "command": ["sh", "-c", report, name], "restart": "never"} | keys
             for name, keys in {
                 "named": {"user": "keeper", "env": ["A_TOKEN"]},
+                "grouped": {"user": "0:50"},
                 "numbered": {"user": "800:801", "when": "browser:*"},
             }.items()
         ),
     )
     running = box.start("cat", env={"A_TOKEN": "a", "B_TOKEN": "b"})
     running.wait_for("named: 700 701 9999 /var/keeper / a,  <>\n")
+    running.wait_for("grouped: 0 50 ")
     running.wait_for("numbered: 800 801 9999 / / , 10000 <>\n")
     assert running.finish("for the app").ok().out == "for the app"
 
