@@ -63,7 +63,7 @@ static int connect_to_app(const char *name)
 static void end_line(struct call *call)
 {
     AUTO_DIAGS struct diags diags = { 0 };
-    AUTO_NODE struct node *request = node_parse_json(&call->line, &diags);
+    AUTO_NODE struct node *request = node_parse_json_with_nuls(&call->line, &diags);
 
     call->unanswered += request && request->type == NODE_MAP && diags.errors == 0;
     text_cut(&call->line, 0);

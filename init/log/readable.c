@@ -140,23 +140,10 @@ void readable_start_over(void)
     }
 }
 
-/* A topic may hold a NUL, which would end the parsed string. */
-static struct node *parse_event(const struct text *json)
-{
-    static const char replacement[] = { 'f', 'f', 'f', 'd' };
-    AUTO_DIAGS struct diags ignored = { 0 };
-    AUTO_TEXT struct text copy = { 0 };
-
-    text_add(&copy, json->data, json->length);
-    for (char *escape = copy.data; (escape = strchr(escape, '\\')) && escape[1]; escape += 2)
-        if (starts_with(escape, "\\u0000"))
-            memcpy(escape + 2, replacement, sizeof(replacement));
-    return node_parse_json(&copy, &ignored);
-}
-
 bool readable_print(const struct text *json, bool in_colour)
 {
-    AUTO_NODE struct node *event = parse_event(json);
+    AUTO_DIAGS struct diags ignored = { 0 };
+    AUTO_NODE struct node *event = node_parse_json_with_nuls(json, &ignored);
     AUTO_TEXT struct text line = { 0 };
 
     if (!readable_format(&line, event, in_colour))

@@ -143,3 +143,15 @@ struct node *node_parse_json(const struct text *source, struct diags *diags)
         node_release(&root);
     return root;
 }
+
+struct node *node_parse_json_with_nuls(const struct text *source, struct diags *diags)
+{
+    static const char replacement[] = { 'f', 'f', 'f', 'd' };
+    AUTO_TEXT struct text copy = { 0 };
+
+    text_add(&copy, source->data, source->length);
+    for (char *escape = copy.data; (escape = strchr(escape, '\\')) && escape[1]; escape += 2)
+        if (starts_with(escape, "\\u0000"))
+            memcpy(escape + 2, replacement, sizeof(replacement));
+    return node_parse_json(&copy, diags);
+}

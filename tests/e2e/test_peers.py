@@ -165,7 +165,7 @@ def test_rpc_says_why_there_is_no_answer(box):
     node_app(box, "frail")
     running = start_ready(box)
     running.ask("--rpc", "nobody").refused("no app named nobody", "it has: notes frail", code=1)
-    result = running.ask("--rpc", "frail", input=request("exit", status=1))
+    result = running.ask("--rpc", "frail", input=request("exit", status=1, note="\0"))
     result.refused('"frail" closed the connection without answering', code=1)
 
     box.path("/run/berth/frail/rpc.sock").unlink()
