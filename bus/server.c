@@ -127,7 +127,7 @@ static void read_input(struct connection *connection)
 }
 
 /* An account outlasts its chores, or connecting anew would wipe them. */
-static void close_if_settled(struct account *account)
+static void free_if_unused(struct account *account)
 {
     if (account->user.usage->connections == 0 && account->chores == 0) {
         LIST_REMOVE(account, link);
@@ -143,7 +143,7 @@ static void close_connection(struct connection *connection)
     close(connection->reader.fd);
     connection->bus->hooks.counters->connections--;
     account->user.usage->connections--;
-    close_if_settled(account);
+    free_if_unused(account);
     free(connection);
 }
 
@@ -199,7 +199,7 @@ static void on_tick(struct ev_loop *loop, ev_timer *watcher, int events)
         account->chores = account->chores > CHORES_PER_TICK ? account->chores - CHORES_PER_TICK : 0;
         if (account->chores)
             ev_timer_again(loop, watcher);
-        close_if_settled(account);
+        free_if_unused(account);
     }
     bus->room_made = true;
 }

@@ -73,7 +73,8 @@ void topics_subscribe(struct topics *topics, struct slice name, struct connectio
         topic = bus_checked(malloc(sizeof(*topic) + name.length));
         *topic = (struct topic){ .hash = hash_name(name), .length = name.length };
         memcpy(topic->name, name.data, name.length);
-        if (topics->count++ == topics->bucket_count)
+        topics->count++;
+        if (topics->count > topics->bucket_count)
             grow(topics);
         link_topic(topics, topic);
     }

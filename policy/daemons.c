@@ -138,7 +138,9 @@ void daemons_parse(const struct text *source, struct daemons *out, struct diags 
 
 void daemons_free(struct daemons *daemons)
 {
-    for (struct daemon *daemon = daemons->items; daemons->count--; daemon++) {
+    for (size_t i = 0; i < daemons->count; i++) {
+        struct daemon *daemon = &daemons->items[i];
+
         free(daemon->name);
         free(daemon->user);
         free(daemon->when);

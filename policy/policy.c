@@ -58,6 +58,14 @@ const struct capability *policy_find_match(const struct policy *policy, const ch
     return NULL;
 }
 
+bool policy_has(const struct policy *policy, const char *text)
+{
+    EACH_CAPABILITY (capability, policy)
+        if (streq(capability->text, text))
+            return true;
+    return false;
+}
+
 bool policy_declares(const struct policy *policy, const char *glob)
 {
     for (size_t i = 0; i < policy->capability_count; i++)

@@ -83,6 +83,8 @@ void policy_release(struct policy **policy);
 const struct capability *policy_find(const struct policy *policy, enum mechanism mechanism);
 const struct capability *policy_find_match(const struct policy *policy, const char *request);
 
+bool policy_has(const struct policy *policy, const char *text); /* spelled just so */
+
 /* Whether the whole text of some capability matches a glob, such as "browser:*". */
 bool policy_declares(const struct policy *policy, const char *glob);
 

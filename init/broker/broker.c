@@ -64,7 +64,7 @@ void broker_configure(struct broker *broker, const struct broker_config *config)
 }
 
 /* An app that is alone needs no share: it can only wait for itself. */
-void broker_set_means(struct broker *broker, size_t descriptors, bool sees_owners)
+void broker_set_limits(struct broker *broker, size_t descriptors, bool sees_owners)
 {
     const struct helper_app *apps = broker->config->common.apps;
     size_t count = broker->config->common.app_count, users = 0;

@@ -16,7 +16,7 @@ void broker_configure(struct broker *broker, const struct broker_config *config)
 void broker_free(struct broker *broker); /* Open connections end with a reset. */
 
 /* What the process can do. Until this is called, no app is limited in descriptors. */
-void broker_set_means(struct broker *broker, size_t descriptors, bool sees_owners);
+void broker_set_limits(struct broker *broker, size_t descriptors, bool sees_owners);
 
 /* Takes over a non-blocking socket. `app` indexes the configuration's, or is -1 if it is unknown.
  */

@@ -372,7 +372,7 @@ static bool client_has_closed(struct tunnel *tunnel, int fd)
 {
     const struct broker *broker = ((const struct connection *)tunnel)->client.app->broker;
 
-    return socket_peer_has_gone(fd) ||
+    return socket_probe_peer(fd) ||
            (broker->sees_owners && !sock_diag_peer_owner(fd, &(uid_t){ 0 }));
 }
 

@@ -38,6 +38,13 @@ static int leave(struct broker *broker, struct visitor *visitor)
     return fd;
 }
 
+static void evict_oldest(struct broker *broker)
+{
+    int fd = leave(broker, TAILQ_FIRST(&broker->visitors));
+
+    close(fd);
+}
+
 static void on_token(struct ev_loop *loop, ev_io *watcher, int events)
 {
     struct broker *broker = watcher->data;
@@ -59,7 +66,7 @@ void dns_lobby_admit(struct broker *broker, int fd)
     struct visitor *visitor = xalloc(sizeof(*visitor));
 
     if (broker->visitor_count == VISITORS_MAX)
-        close(leave(broker, TAILQ_FIRST(&broker->visitors)));
+        evict_oldest(broker);
     TAILQ_INSERT_TAIL(&broker->visitors, visitor, link);
     broker->visitor_count++;
     ev_io_init(&visitor->io, on_token, fd, EV_READ);
@@ -70,5 +77,5 @@ void dns_lobby_admit(struct broker *broker, int fd)
 void dns_lobby_clear(struct broker *broker)
 {
     while (broker->visitor_count)
-        close(leave(broker, TAILQ_FIRST(&broker->visitors)));
+        evict_oldest(broker);
 }

@@ -267,8 +267,7 @@ void filters_apply_to_request(struct filters *filters, const struct app *app,
     for (size_t i = 0; i < COUNT_OF(chain); i++)
         chain[i](&out);
 
-    /* After an upgrade the upstream proxy is done talking, and what follows need not be WebSocket.
-     */
+    /* Only such a host has its upgraded stream masked as WebSocket. Others may use any protocol. */
     filters->takes_credentials = host_takes_credentials(app->policy, out.host);
 }
 

@@ -5,7 +5,7 @@
 #include "init/broker/state.h"
 #include "policy/egress.h"
 
-/* A `reason`, `denial` or `fix` may be NULL. */
+/* A `denial`, a `fix` and the `reason` of record_host_denied() may be NULL. */
 void record_host_allowed(const struct app *app, const struct host *host, bool is_chained);
 void record_host_denied(const struct app *app, const struct host *host, const char *reason);
 void record_host_missing(const struct app *app, const struct host *host, const char *capability);

@@ -280,7 +280,8 @@ static void forward(struct request *request, struct origin *origin, const struct
 {
     if (!request->is_filtered)
         filters_apply_to_request(&request->filters, app_of(request), route, &request->exchange);
-    request->is_filtered = request->client->has_forwarded = true;
+    request->is_filtered = true;
+    request->client->has_forwarded = true;
     request->origin = origin;
     request->peer = origin_route(origin)->peer;
     origin_begin(origin, &request->exchange);

@@ -22,7 +22,7 @@ static void open_source(struct source *source, const char *path)
         source->fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
-void tls_trust(const char *system_path, const char *github_path)
+void roots_open(const char *system_path, const char *github_path)
 {
     open_source(&sources[ROOTS_SYSTEM], system_path);
     open_source(&sources[ROOTS_GITHUB], github_path);

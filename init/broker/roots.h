@@ -11,7 +11,7 @@ enum roots {
 };
 
 /* Opens the files now, while we may, and reads them on first use. Either path may be NULL. */
-void tls_trust(const char *system_path, const char *github_path);
+void roots_open(const char *system_path, const char *github_path);
 
 /* Makes the handshake fail unless `roots` vouch for `host`. False if memory ran out. */
 bool roots_require(SSL *ssl, enum roots roots, const struct host *host);

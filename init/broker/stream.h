@@ -32,7 +32,9 @@ struct stream {
 void stream_init(struct stream *stream, struct ev_loop *loop,
                  void (*ready)(struct ev_loop *, ev_io *, int), void *data);
 void stream_attach(struct stream *stream, int fd);
-int stream_detach(struct stream *stream); /* Returns the socket, or -1. */
+
+/* Frees the TLS state and both buffers. Returns the socket, which the caller then owns, or -1. */
+int stream_detach(struct stream *stream);
 void stream_close(struct stream *stream);
 
 /* Hands the socket, its TLS and its buffers to a stream that has none. Each keeps its callback,

@@ -146,7 +146,7 @@ static int flush(struct tls *tls)
 }
 
 /* Why an OpenSSL call did not succeed: 0 if the peer gave notice that it closes. */
-static int shortfall(struct tls *tls, int result)
+static int translate_error(struct tls *tls, int result)
 {
     int reason = SSL_get_error(tls->ssl, result);
 
@@ -282,7 +282,7 @@ int tls_handshake(struct tls *tls)
         return fail_in_system(tls, ENOMEM);
     ERR_clear_error();
     int result = SSL_do_handshake(ssl);
-    bool has_failed = result != 1 && shortfall(tls, result) != -EAGAIN;
+    bool has_failed = result != 1 && translate_error(tls, result) != -EAGAIN;
     int r = flush(tls);
 
     tls->is_established = result == 1;
@@ -336,7 +336,7 @@ ssize_t tls_read(struct tls *tls, void *bytes, size_t length)
             total += n;
             continue;
         }
-        int r = shortfall(tls, 0);
+        int r = translate_error(tls, 0);
         if (r == -EAGAIN)
             break;
         end_input(tls, r);
@@ -356,7 +356,7 @@ ssize_t tls_write(struct tls *tls, const void *bytes, size_t length)
     ERR_clear_error();
     if (!tls->sealed &&
         !SSL_write_ex(tls->ssl, bytes, smaller(length, TLS_BATCH_MAX), &tls->sealed)) {
-        shortfall(tls, 0);
+        translate_error(tls, 0);
         transmit(tls);
         return -EPROTO;
     }

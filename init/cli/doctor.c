@@ -10,15 +10,15 @@
 #include "init/supervisor/file_guard.h"
 
 static const char *const results[] = {
-    [FOUND_HELD] = "held",
-    [FOUND_OPEN] = "not held",
-    [FOUND_UNTESTED] = "untested",
+    [TRIAL_HELD] = "held",
+    [TRIAL_OPEN] = "not held",
+    [TRIAL_UNTESTED] = "untested",
 };
 
 /* One blocked attempt does not make a guarantee, so both the trial and the plan must say so. */
-static enum finding result_of(const struct trial *trial)
+static enum trial_result result_of(const struct trial *trial)
 {
-    return trial->standing.held_by ? trial->finding : FOUND_OPEN;
+    return trial->standing.held_by ? trial->finding : TRIAL_OPEN;
 }
 
 static char *detail_of(const struct trial *trial)
@@ -28,9 +28,9 @@ static char *detail_of(const struct trial *trial)
     if (!standing->held_by)
         return xformat("%s; %s%s", standing->loss, standing->is_fault ? "" : "needs ",
                        standing->needs);
-    if (trial->finding == FOUND_OPEN)
+    if (trial->finding == TRIAL_OPEN)
         return xformat("%s should hold this, and did not: %s", standing->held_by, standing->loss);
-    return trial->finding == FOUND_HELD ? xformat("by %s", standing->held_by)
+    return trial->finding == TRIAL_HELD ? xformat("by %s", standing->held_by)
                                         : xstrdup(trial->why_untested);
 }
 
@@ -44,8 +44,8 @@ static bool is_sound(const struct trial trials[GUARANTEE_COUNT])
                          guarantee != GUARANTEE_HIDING && guarantee != GUARANTEE_PROGRAMS &&
                          guarantee != GUARANTEE_PROTECTION;
 
-        if ((is_needed && result_of(trial) != FOUND_HELD) ||
-            (trial->standing.held_by && trial->finding == FOUND_OPEN))
+        if ((is_needed && result_of(trial) != TRIAL_HELD) ||
+            (trial->standing.held_by && trial->finding == TRIAL_OPEN))
             return false;
     }
     return true;
@@ -67,7 +67,7 @@ static void print_json(const struct trial trials[GUARANTEE_COUNT], const struct 
 
         json_open_map(&json, NULL);
         json_string(&json, "name", trial->standing.name);
-        json_bool(&json, "held", result_of(trial) == FOUND_HELD);
+        json_bool(&json, "held", result_of(trial) == TRIAL_HELD);
         json_string(&json, "result", results[result_of(trial)]);
         json_bool(&json, "hardening", !trial->standing.is_declared);
         json_string(&json, "detail", detail);
@@ -88,11 +88,11 @@ static void print_table(const struct trial trials[GUARANTEE_COUNT], const struct
     page_heading(&page, "GUARANTEE,RESULT,DETAIL");
     for (const struct trial *trial = trials; trial < trials + GUARANTEE_COUNT; trial++) {
         AUTO_FREE char *detail = detail_of(trial);
-        enum finding result = result_of(trial);
+        enum trial_result result = result_of(trial);
 
         page_cell(&page, PLAIN, "%s", trial->standing.name);
         page_cell(&page,
-                  result == FOUND_HELD          ? GOOD
+                  result == TRIAL_HELD          ? GOOD
                   : trial->standing.is_declared ? BAD
                                                 : CAUTION,
                   "%s", results[result]);
@@ -102,7 +102,7 @@ static void print_table(const struct trial trials[GUARANTEE_COUNT], const struct
     page_break(&page);
     if (!is_sound(trials))
         page_line(&page, BAD, "Policies cannot be relied on here.");
-    else if (result_of(&trials[GUARANTEE_TCP_PORTS]) != FOUND_HELD)
+    else if (result_of(&trials[GUARANTEE_TCP_PORTS]) != TRIAL_HELD)
         page_line(&page, CAUTION,
                   "Policies are enforced here, except those with direct ports, which are refused.");
     else

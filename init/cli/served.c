@@ -7,19 +7,6 @@
 #include "init/log/log.h"
 #include "init/os/sockets.h"
 #include "policy/kinds.h"
-#include "policy/util/file.h"
-#include "policy/util/node_json.h"
-
-#define PATIENCE   5
-#define ANSWER_MAX (16 * FILE_SIZE_MAX)
-
-static bool has(const struct policy *policy, const char *text)
-{
-    EACH_CAPABILITY (capability, policy)
-        if (streq(capability->text, text))
-            return true;
-    return false;
-}
 
 /* Paths and ports are the container's own affair. The rest is the broker's. */
 static void follow(struct sandbox_view *view, const struct remote_state *state)
@@ -30,7 +17,7 @@ static void follow(struct sandbox_view *view, const struct remote_state *state)
     policy->capabilities = NULL;
     policy->capability_count = 0;
     EACH_CAPABILITY (capability, &before) {
-        if (!capability_can_change(capability) || has(state->policy, capability->text))
+        if (!capability_can_change(capability) || policy_has(state->policy, capability->text))
             *APPEND(policy->capabilities, policy->capability_count) = *capability;
         else
             capability_free((struct capability *)capability);
@@ -39,7 +26,7 @@ static void follow(struct sandbox_view *view, const struct remote_state *state)
     EACH_CAPABILITY (capability, state->policy) {
         struct capability copy;
 
-        if (!capability_can_change(capability) || has(policy, capability->text) ||
+        if (!capability_can_change(capability) || policy_has(policy, capability->text) ||
             !capability_parse(&copy, capability->text))
             continue;
         copy.from_operator = true;
@@ -52,20 +39,13 @@ static void follow(struct sandbox_view *view, const struct remote_state *state)
 /* Through the relay's port, which an app can reach as well as the operator. */
 static struct node *ask_broker(uint16_t port)
 {
-    static const char request[] = "GET " REMOTE_STATE_PATH " HTTP/1.0\r\n\r\n";
     struct sockaddr_in relay = { AF_INET, htons(port), { htonl(INADDR_LOOPBACK) }, { 0 } };
-    struct timeval patience = { .tv_sec = PATIENCE };
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    AUTO_DIAGS struct diags ignored = { 0 };
-    AUTO_TEXT struct text answer = { 0 };
+    struct node *answer = NULL;
 
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
-        connect(fd, (struct sockaddr *)&relay, sizeof(relay)) < 0 ||
-        fd_write_all(fd, request, strlen(request)) < 0 || fd_read_all(fd, ANSWER_MAX, &answer) < 0)
-        return NULL;
-    const char *body = strstr(text_string(&answer), "\r\n\r\n");
-    text_drop(&answer, body ? (size_t)(body - answer.data) : 0);
-    return node_parse_json(&answer, &ignored);
+    if (fd >= 0 && connect(fd, (struct sockaddr *)&relay, sizeof(relay)) == 0)
+        remote_get(fd, REMOTE_STATE_PATH, &answer);
+    return answer;
 }
 
 void served_follow_from_container(struct sandbox_view *view)

@@ -131,22 +131,9 @@ static bool is_listed(const struct text *listing, char mark, const char *name)
     return false;
 }
 
-static char *quote(const char *word)
-{
-    struct text quoted = { 0 };
-
-    if (made_of(word, LOWERCASE UPPERCASE DIGITS "._-/"))
-        return xstrdup(word);
-    text_puts(&quoted, "'");
-    for (; *word; word++)
-        text_add(&quoted, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
-    text_puts(&quoted, "'");
-    return text_take(&quoted);
-}
-
 static void advise(const struct text *listing, const char *folder, const char *name)
 {
-    AUTO_FREE char *place = quote(folder), *word = quote(name), *fix = NULL;
+    AUTO_FREE char *place = shell_quote(folder), *word = shell_quote(name), *fix = NULL;
     const char *state = "git tracks it";
 
     if (is_listed(listing, TRACKED, name)) {

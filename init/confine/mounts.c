@@ -46,8 +46,11 @@ static struct {
 void mounts_start_probe(void)
 {
     /* unshare(0) does nothing, but Docker's filter refuses it too, which saves a process. */
-    if (!probe.has_started && unshare(0) == 0 && (probe.pid = fork()) == 0)
-        _exit(enter_namespace(MS_PRIVATE) < 0);
+    if (!probe.has_started && unshare(0) == 0) {
+        probe.pid = fork();
+        if (probe.pid == 0)
+            _exit(enter_namespace(MS_PRIVATE) < 0);
+    }
     probe.has_started = true;
 }
 

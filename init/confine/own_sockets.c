@@ -198,11 +198,10 @@ static int if_we_listen(int result)
 {
     AUTO_CLOSE int fd = result < 0 ? -1 : result;
     struct ucred listener;
-    socklen_t size = sizeof(listener);
 
     if (result < 0)
         return result;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &listener, &size) < 0 || listener.pid != getpid())
+    if (unix_peer(fd, &listener) < 0 || listener.pid != getpid())
         return -EACCES;
     return take_fd(&fd);
 }

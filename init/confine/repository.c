@@ -37,7 +37,7 @@ static struct git_route *add_route(struct git_routes *routes, const char *folder
     return route;
 }
 
-static bool is_first_visit(struct git_routes *routes, const char *kind, const char *real)
+static bool mark_visited(struct git_routes *routes, const char *kind, const char *real)
 {
     AUTO_FREE char *entry = xformat("%s %s", kind, real);
 
@@ -208,7 +208,7 @@ static void add_git_folder(struct git_routes *routes, const char *folder, const 
     read_settings(&settings, common ? common : folder, "config");
     read_settings(&settings, folder, "config.worktree");
     add_hooks(routes, tree ? tree : real, &settings.hooks);
-    if (!is_first_visit(routes, "git", real))
+    if (!mark_visited(routes, "git", real))
         return;
     for (const char *const *name = git_folder_routes; *name; name++)
         add_route(routes, folder, *name);
@@ -254,7 +254,7 @@ static void add_work_tree(struct git_routes *routes, const char *tree)
     if (!type)
         return;
     AUTO_FREE char *real = walk_resolve(tree);
-    if (!is_first_visit(routes, "tree", real))
+    if (!mark_visited(routes, "tree", real))
         return;
     AUTO_FREE char *folder =
         S_ISDIR(type) ? path_join(real, ".git") : read_pointer(routes, real, ".git", "gitdir: ");

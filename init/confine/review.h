@@ -6,7 +6,7 @@
 
 #include "policy/protection.h"
 
-enum finding_kind {
+enum trial_result_kind {
     FOUND_REPOSITORY,
     FOUND_MOVED_REPOSITORY,
     FOUND_GIT_SCRIPT, /* an unfinished rebase, which may have commands to run */
@@ -18,7 +18,7 @@ enum finding_kind {
 };
 
 struct finding {
-    enum finding_kind kind;
+    enum trial_result_kind kind;
     char *path;
 };
 

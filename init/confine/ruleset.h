@@ -4,7 +4,8 @@
 #include "init/confine/boundary.h"
 #include "init/confine/landlock.h"
 
-/* `stdio` is what the app will have as 0, 1 and 2. Refuses if any rule cannot be added. */
+/* `stdio` is what the app will have as 0, 1 and 2. Refuses if any rule cannot be added. The caller
+ * closes the `fd`, which is -1 without Landlock. */
 struct ruleset ruleset_build(const struct boundary *boundary, const int stdio[3]);
 
 /* The same in two parts. Until it has been filled, the ruleset allows nothing. */

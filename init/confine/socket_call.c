@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "init/os/borrow.h"
+#include "init/os/census.h"
 #include "init/os/sysctl.h"
 
 #define PROC_PATH_SIZE  48
@@ -152,12 +153,11 @@ int socket_call_adopt(const struct socket_call *caller, int fd, enum mark mark)
 const char *socket_call_fault(void)
 {
     unsigned long flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-    char self[16] = "";
 
     /* With no program to load, only the flags are judged. */
     if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, NULL) < 0 && errno == EINVAL)
         return "they need Linux 5.19";
-    if (readlink("/proc/self", self, sizeof(self) - 1) < 0 || strtol(self, NULL, 10) != getpid())
+    if (!proc_is_own())
         return "they need /proc";
     if (sysctl_number("kernel/yama/ptrace_scope") >= YAMA_ADMIN_ONLY)
         return "kernel.yama.ptrace_scope is above 1";

@@ -31,5 +31,5 @@ struct traps {
 void traps_add(struct traps *traps, trap_handler *handle,
                void *context); /* They are asked in turn. */
 
-/* Takes over `listener`, as returned by filter_load_traps(). */
+/* Takes over `listener`, as returned by filter_load_set(). */
 void traps_start(struct traps *traps, struct ev_loop *loop, int listener);

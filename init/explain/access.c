@@ -41,8 +41,8 @@ static PRINTF(3, 4) bool found(struct search *search, const char *fix, const cha
     return true;
 }
 
-static bool bits_forbid(struct search *search, const char *path, const struct stat *status,
-                        int mode)
+static bool deny_by_bits(struct search *search, const char *path, const struct stat *status,
+                         int mode)
 {
     const struct identity *identity = search->identity;
 
@@ -67,7 +67,7 @@ static bool is_protected_link(const struct search *search, const struct stat *fo
 }
 
 /* `is_end` is false for the target of a link that the path only passes through. */
-static bool lookup_is_denied(struct search *search, const char *path, bool is_end)
+static bool deny_by_lookup(struct search *search, const char *path, bool is_end)
 {
     AUTO_STRINGS struct strings names = { 0 };
     AUTO_FREE char *folder = xstrdup("/");
@@ -81,7 +81,7 @@ static bool lookup_is_denied(struct search *search, const char *path, bool is_en
 
         if (!S_ISDIR(status.st_mode))
             return found(search, "", "%s is not a folder", folder);
-        if (bits_forbid(search, folder, &status, X_OK))
+        if (deny_by_bits(search, folder, &status, X_OK))
             return true;
         if (lstat(entry, &link) == 0 && readlink(entry, target, sizeof(target) - 1) > 0) {
             AUTO_FREE char *next = path_join(folder, target);
@@ -93,7 +93,7 @@ static bool lookup_is_denied(struct search *search, const char *path, bool is_en
                              "%s is another user's link in a shared folder, which the kernel does "
                              "not follow",
                              entry);
-            if (lookup_is_denied(search, next, is_last))
+            if (deny_by_lookup(search, next, is_last))
                 return true;
         }
         free(folder);
@@ -102,7 +102,7 @@ static bool lookup_is_denied(struct search *search, const char *path, bool is_en
     return false;
 }
 
-static bool mount_forbids(struct search *search, const char *path, const struct stat *status,
+static bool deny_by_mount(struct search *search, const char *path, const struct stat *status,
                           int mode)
 {
     struct statvfs mount;
@@ -123,19 +123,19 @@ bool access_is_denied(struct access_denial *out, const struct identity *identity
     AUTO_FREE char *real = walk_resolve(path), *existing = existing_part(real, &status);
 
     *out = (struct access_denial){ 0 };
-    if (lookup_is_denied(&search, path, true))
+    if (deny_by_lookup(&search, path, true))
         return true;
 
     /* What is not there yet has to be made, by us or by the app. */
     bool exists = streq(existing, real);
     if (mode == F_OK || (!exists && mode != W_OK))
-        return mode == F_OK && !exists && mount_forbids(&search, existing, &status, W_OK);
+        return mode == F_OK && !exists && deny_by_mount(&search, existing, &status, W_OK);
     if (mode == X_OK && !S_ISREG(status.st_mode))
         return found(&search, "", "%s is not a program", real);
-    return mount_forbids(&search, existing, &status, mode) ||
-           bits_forbid(&search, existing, &status, mode) ||
+    return deny_by_mount(&search, existing, &status, mode) ||
+           deny_by_bits(&search, existing, &status, mode) ||
            (mode == W_OK && S_ISDIR(status.st_mode) &&
-            bits_forbid(&search, existing, &status, X_OK));
+            deny_by_bits(&search, existing, &status, X_OK));
 }
 
 void access_denial_free(struct access_denial *denial)

@@ -55,12 +55,9 @@ void answer_by_rule(struct answer *answer, const struct rule *rule)
 
 void write_allow_flag(struct text *out, const char *capability)
 {
-    const char *quote = made_of(capability, LOWERCASE UPPERCASE DIGITS "_-+@./:") ? "" : "'";
+    AUTO_FREE char *quoted = shell_quote(capability);
 
-    text_printf(out, "--allow %s", quote);
-    for (const char *c = capability; *c; c++)
-        text_printf(out, *c == '\'' ? "'\\%c'" : "%c", *c);
-    text_puts(out, quote);
+    text_printf(out, "--allow %s", quoted);
 }
 
 void answer_missing(struct answer *answer, const struct sandbox_view *view, const char *capability)

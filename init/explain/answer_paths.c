@@ -75,8 +75,8 @@ static void deny(struct answer *answer, const struct sandbox_view *view, const c
         consider_access(answer, view, real, access == ACCESS_READ ? R_OK : W_OK);
 }
 
-static bool is_hidden(struct answer *answer, const struct boundary *boundary, const char *real,
-                      enum access access)
+static bool deny_if_hidden(struct answer *answer, const struct boundary *boundary, const char *real,
+                           enum access access)
 {
     const struct hidden *hidden = boundary_find_hidden(boundary, real);
 
@@ -92,8 +92,8 @@ static bool is_hidden(struct answer *answer, const struct boundary *boundary, co
     return true;
 }
 
-static bool is_protected(struct answer *answer, const struct boundary *boundary, const char *real,
-                         enum access access)
+static bool deny_if_protected(struct answer *answer, const struct boundary *boundary,
+                              const char *real, enum access access)
 {
     struct placement place = protection_place(&boundary->protection, real);
     const struct path_rule *rule = access == ACCESS_READ ? place.read.rule : place.write.rule;
@@ -176,7 +176,8 @@ void answer_path(struct answer *answer, const struct sandbox_view *view, const c
     }
     if (!streq(real, absolute))
         answer_note(answer, "%s leads to %s", path, real);
-    if (is_protected(answer, boundary, real, access) || is_hidden(answer, boundary, real, access))
+    if (deny_if_protected(answer, boundary, real, access) ||
+        deny_if_hidden(answer, boundary, real, access))
         return;
     if (access == ACCESS_READ && !boundary_limits_reads(boundary)) {
         answer_with(answer, EFFECT_ALLOW, "reads are not confined");

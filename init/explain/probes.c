@@ -303,7 +303,7 @@ static enum outcome attempt(const struct probe *probe, const struct boundary *bo
 static struct trial try_guarantee(enum guarantee guarantee)
 {
     const struct probe *probe = &probes[guarantee];
-    struct trial trial = { .finding = FOUND_UNTESTED };
+    struct trial trial = { .finding = TRIAL_UNTESTED };
     struct boundary boundary;
 
     plan_boundary(&boundary, guarantee);
@@ -318,7 +318,7 @@ static struct trial try_guarantee(enum guarantee guarantee)
     if (outcome == OUTCOME_NOT_CONFINED)
         trial.why_untested = "confinement cannot be set up here";
     else
-        trial.finding = outcome == OUTCOME_STOPPED ? FOUND_HELD : FOUND_OPEN;
+        trial.finding = outcome == OUTCOME_STOPPED ? TRIAL_HELD : TRIAL_OPEN;
     return trial;
 }
 

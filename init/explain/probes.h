@@ -4,14 +4,14 @@
 
 #include "init/confine/guarantees.h"
 
-enum finding {
-    FOUND_HELD,
-    FOUND_OPEN,
-    FOUND_UNTESTED, /* The act fails here even unconfined, or confinement could not be set up. */
+enum trial_result {
+    TRIAL_HELD,
+    TRIAL_OPEN,
+    TRIAL_UNTESTED, /* The act fails here even unconfined, or confinement could not be set up. */
 };
 
 struct trial {
-    enum finding finding;
+    enum trial_result finding;
     struct standing standing; /* what we would claim */
     const char *why_untested;
 };

@@ -7,7 +7,7 @@
 
 #define SAID_MAX 200
 
-static bool is_news(struct refusals *refusals, const char *action, const char *path)
+static bool admit_line(struct refusals *refusals, const char *action, const char *path)
 {
     AUTO_FREE char *entry = xformat("%s %s", action, path);
 
@@ -24,7 +24,7 @@ void refusals_log(struct refusals *refusals, const char *action, const char *pat
 {
     struct event event;
 
-    if (!is_news(refusals, action, path))
+    if (!admit_line(refusals, action, path))
         return;
     if (log_format() == LOG_BERTH) /* The other formats print the event. */
         log_warning(NULL, "refused to %s %s: %s is %s (%s)", action, path,
@@ -40,7 +40,7 @@ void refusals_log(struct refusals *refusals, const char *action, const char *pat
 
 void refusals_log_program(struct refusals *refusals, const char *path, int error)
 {
-    if (is_news(refusals, "run", path))
+    if (admit_line(refusals, "run", path))
         log_warning("put it in a subfolder that exists when the run starts",
                     "cannot run the new program %s beside a hidden file: %s", path,
                     error == EMFILE ? "too many others are running" : strerror(error));

@@ -28,7 +28,7 @@ struct verdict {
     bool is_in_spine;             /* directly */
 };
 
-/* Adds the rules to the app's ruleset. Returns 0 or a negative errno. Free it either way. */
+/* Adds the rules to the app's ruleset. Returns 0 or a negative errno. It is never freed. */
 int spine_build(struct spine *out, const struct protection *protection,
                 const struct ruleset *ruleset);
 

@@ -136,7 +136,7 @@ static int compare(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-bool is_first_sight(void **set, const char *string)
+bool string_set_add(void **set, const char *string)
 {
     return !tfind(string, set, compare) && tsearch(xstrdup(string), set, compare);
 }

@@ -54,5 +54,5 @@ char *thread_link(pid_t thread, const char *name);
 /* Whether the path means something else to each process, as /dev/stdout does. */
 bool path_is_per_process(const char *path);
 
-/* Whether the set, which starts as NULL, lacked this string. It keeps a copy. */
-bool is_first_sight(void **set, const char *string);
+/* Adds a copy, and returns whether it was new. The set starts as NULL. */
+bool string_set_add(void **set, const char *string);

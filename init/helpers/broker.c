@@ -77,12 +77,12 @@ static void start(struct helper *helper)
 
     broker = broker_new(helper->loop, config, &helper->counters->broker,
                         config->direct.is_on ? map_pools(config) : NULL, HELPER_CHANNEL);
-    tls_trust(config->egress.roots_path, config->egress.github_roots_path);
+    roots_open(config->egress.roots_path, config->egress.github_roots_path);
     authority_adopt(config->ca_key);
     bool sees_owners =
         !config->serves_containers && sock_diag_open() && sock_diag_sees_listener(config->listener);
     must(getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
-    broker_set_means(broker, files.rlim_max, sees_owners);
+    broker_set_limits(broker, files.rlim_max, sees_owners);
     if (config->identifies_callers && !sees_owners)
         log_error("run modprobe tcp_diag on the host, or use a kernel with CONFIG_INET_DIAG",
                   "the broker cannot ask the kernel which app is calling, so it refuses them all");

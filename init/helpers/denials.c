@@ -27,9 +27,10 @@ static PRINTF(3, 4) void report(const struct act *act, const char *fix, const ch
     va_start(args, format);
     text_vprintf(&line, format, args);
     va_end(args);
-    if (seen_count > LINES_MAX || !is_first_sight(&seen, line.data))
+    if (seen_count > LINES_MAX || !string_set_add(&seen, line.data))
         return;
-    if (seen_count++ == LINES_MAX)
+    seen_count++;
+    if (seen_count > LINES_MAX)
         log_warning(NULL, "%d denials have been traced; the rest are left out", LINES_MAX);
     else
         log_warning(fix, "denied: %s", line.data);

@@ -17,16 +17,12 @@
 #include "init/log/refuse.h"
 #include "init/os/filter.h"
 #include "init/os/notify.h"
+#include "init/os/process.h"
 #include "init/os/sockets.h"
 
 static void confine_self(const struct file_guard_config *config)
 {
-    struct rlimit files;
-
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
+    process_raise_file_limit();
     must_succeed(identity_assume(&config->common.identity), "give up the file guard's privileges");
     must(prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0), "tie the file guard's life to init's");
     must(prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "make the file guard's memory private");

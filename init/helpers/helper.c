@@ -14,6 +14,7 @@
 #include "init/log/log.h"
 #include "init/log/refuse.h"
 #include "init/os/loop.h"
+#include "init/os/process.h"
 #include "init/os/sockets.h"
 
 #ifdef SANITIZED
@@ -200,12 +201,7 @@ static void load(void)
 
 static void confine_self(void)
 {
-    struct rlimit files;
-
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
+    process_raise_file_limit();
     must_succeed(identity_assume(&self.config->identity), "give up a service's privileges");
 #ifdef SANITIZED /* The sanitizers make calls of their own, and trace us to look for leaks. */
     helper_allow_path(&self, "/proc/self/exe", FS_READ_FILE);

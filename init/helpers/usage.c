@@ -28,7 +28,7 @@ static PRINTF(1, 2) void note(const char *format, ...)
     va_start(args, format);
     text_vprintf(&capability, format, args);
     va_end(args);
-    if (is_first_sight(&seen, capability.data))
+    if (string_set_add(&seen, capability.data))
         fd_write_all(record, capability.data, capability.length + 1);
 }
 

@@ -1,5 +1,6 @@
 /* What passes between init and a helper. The helper's first configuration is a memory file on
- * descriptor 0. Descriptor 1 is its channel to init, and it exits when that closes. */
+ * descriptor 0. Descriptor 1 is its channel to init. The bus, the broker and the relay exit when
+ * that closes. */
 #pragma once
 
 #include <signal.h>
@@ -31,7 +32,7 @@ enum note_kind {
     NOTE_GRANTED, /* to init: a new grant has answered the question */
 };
 
-/* The only message. PID 1 reads nothing of any other size from a helper. */
+/* The only message of those three. PID 1 reads nothing of any other size from them. */
 struct note {
     uint32_t kind;
     uint32_t app;

@@ -7,6 +7,10 @@
 #define REMOTE_BOOT_PATH  "/agent-init/boot"
 #define REMOTE_STATE_PATH "/agent-init/state"
 
+/* Asks over a connected socket. Returns 0 or a negative errno. The caller frees `*out`, which is
+ * NULL if the answer is not JSON. */
+int remote_get(int fd, const char *path, struct node **out);
+
 struct remote_boot {
     struct policy *policy;
     char *ca_certificate;     /* or NULL */

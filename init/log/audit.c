@@ -114,7 +114,7 @@ static void add_time(struct text *line)
 }
 
 /* A write to a full disk stops in mid-line, so the room is claimed first where that can be done. */
-static bool has_room(size_t length)
+static bool reserve_room(size_t length)
 {
     struct stat status;
 
@@ -134,7 +134,7 @@ static int append(const struct event *event)
         text_printf(&line, "\"source\":\"%s\",\"bootId\":\"%s\",", event->source, state.boot_id);
     text_puts(&line, event->text.data + 1);
     add_time(&line);
-    ssize_t n = has_room(line.length) ? write(state.file, line.data, line.length) : -1;
+    ssize_t n = reserve_room(line.length) ? write(state.file, line.data, line.length) : -1;
     if (n < 0)
         return -errno;
     state.torn = n == 0 ? state.torn : line.data[n - 1] != '\n';

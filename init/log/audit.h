@@ -39,6 +39,8 @@ void audit_leave_stderr(void); /* Later events go only to the file. */
 
 /* `name` must be static, and `app` may be NULL. The caller adds its fields to what these return. */
 struct json *audit_begin(struct event *event, const char *name, const char *app);
+
+/* With a `source`, stderr gets "[source] {...}", with no boot id or time. */
 struct json *audit_begin_from(struct event *event, const char *source, const char *name,
                               const char *app);
 

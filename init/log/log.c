@@ -276,6 +276,9 @@ void log_diags(const struct diags *diags)
 
         diag.is_error = true; /* The severity goes first here, as on our other lines. */
         diag_format(&line, &diag);
-        (diags->items[i].is_error ? log_error : log_warning)(diag.fix, "%s", line.data);
+        if (diags->items[i].is_error)
+            log_error(diag.fix, "%s", line.data);
+        else
+            log_warning(diag.fix, "%s", line.data);
     }
 }

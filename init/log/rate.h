@@ -9,7 +9,7 @@
 #define RATE_PER_SECOND 50
 
 /* Returns false, and counts the line as left out, if the allowance is spent. `app` may be NULL.
- * `kind` must outlive the process. */
+ * `kind` is not copied, so it must be static. */
 bool rate_admit(const char *app, const char *kind);
 
 /* Calls `report` for each count that is not zero, and clears it. */

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "policy/util/file.h"
@@ -46,4 +47,14 @@ bool process_is_within(pid_t pid, pid_t ancestor)
         pid = (pid_t)process_status(pid, "PPid", 10);
     }
     return false;
+}
+
+void process_raise_file_limit(void)
+{
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
 }

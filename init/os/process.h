@@ -1,4 +1,4 @@
-/* What /proc says of a process. */
+/* What /proc says of a process, and our own descriptors. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,3 +19,5 @@ char *process_fd_path(int fd);
 
 /* Whether `pid` is `ancestor`, or descends from it. */
 bool process_is_within(pid_t pid, pid_t ancestor);
+
+void process_raise_file_limit(void); /* our own, as far as we may */

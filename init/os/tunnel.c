@@ -31,7 +31,7 @@ void socket_abort(int fd)
     close(fd);
 }
 
-bool socket_peer_has_gone(int fd)
+bool socket_probe_peer(int fd)
 {
     socket_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, (int)PROBE_INTERVAL);
     socket_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
@@ -260,7 +260,7 @@ static bool has_gone(struct tunnel *tunnel, const struct flow *flow)
 {
     if (flow == tunnel->flows && tunnel->client_has_closed)
         return tunnel->client_has_closed(tunnel, flow->io.fd);
-    return socket_peer_has_gone(flow->io.fd);
+    return socket_probe_peer(flow->io.fd);
 }
 
 /* A socket that is not being read cannot tell us that its peer has gone. */

@@ -32,8 +32,7 @@ struct tunnel {
 
     /* If set, the client's bytes are held until this lets them through. The other way is open. */
     enum gate (*gate)(struct tunnel *tunnel, const struct text *first_bytes);
-    bool (*client_has_closed)(struct tunnel *tunnel,
-                              int fd); /* if set, for socket_peer_has_gone() */
+    bool (*client_has_closed)(struct tunnel *tunnel, int fd); /* if set, for socket_probe_peer() */
     void (*closed)(struct tunnel *tunnel);
 };
 
@@ -50,7 +49,7 @@ void socket_abort(int fd);
 /* End of input does not tell a peer that has half closed from one that has gone. Call this every
  * PROBE_INTERVAL from then on. */
 #define PROBE_INTERVAL 15.0
-bool socket_peer_has_gone(int fd);
+bool socket_probe_peer(int fd);
 
 /* Makes a watcher wait for exactly these events, which may be none. */
 void watch_for(struct ev_loop *loop, ev_io *watcher, int events);

@@ -16,10 +16,6 @@
 #include "policy/net/certificate.h"
 #include "policy/net/upstream.h"
 #include "policy/util/file.h"
-#include "policy/util/node_json.h"
-
-#define REMOTE_PATIENCE   5
-#define REMOTE_ANSWER_MAX (16 * FILE_SIZE_MAX)
 
 static const char *either_case(const struct strings *env, const char *upper, const char *lower)
 {
@@ -124,22 +120,14 @@ void plan_egress(struct plan *plan)
 
 static struct node *ask_remote(const char *path)
 {
-    static const char request[] = "GET " REMOTE_BOOT_PATH " HTTP/1.0\r\n\r\n";
-    struct timeval patience = { .tv_sec = REMOTE_PATIENCE };
     AUTO_CLOSE int fd = unix_connect(path, SOCK_STREAM);
-    AUTO_DIAGS struct diags ignored = { 0 };
-    AUTO_TEXT struct text answer = { 0 };
-    int r = fd;
+    struct node *answer = NULL;
+    int r = fd < 0 ? fd : remote_get(fd, REMOTE_BOOT_PATH, &answer);
 
-    if (r >= 0 && setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0)
-        r = -errno;
-    if (r < 0 || (r = fd_write_all(fd, request, strlen(request))) < 0 ||
-        (r = fd_read_all(fd, REMOTE_ANSWER_MAX, &answer)) < 0)
+    if (r < 0)
         refuse("start agent-init --serve-egress SOCKET on the host, and mount the socket here",
                "cannot reach the broker at %s: %s", path, strerror(-r));
-    const char *body = strstr(text_string(&answer), "\r\n\r\n");
-    text_drop(&answer, body ? (size_t)(body - answer.data) : 0);
-    return node_parse_json(&answer, &ignored);
+    return answer;
 }
 
 void plan_remote_egress(struct plan *plan)

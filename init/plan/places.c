@@ -80,7 +80,7 @@ void places_for_command(struct runtime *runtime)
     bool wants_terminals = wants_memory || command_needs(command, NEEDS_TERMINALS);
     bool wants_tmp = scratch && command_needs(command, NEEDS_TMP) && !mentions(command, "/tmp/");
 
-    /* The probe is heard even if nothing is wanted, or the loop would reap it unheard. */
+    /* mounts_are_allowed() reaps the probe's child, so it is called even if no mount is wanted. */
     if (!may_mount(runtime) || !mounts_are_allowed())
         return;
     private->shared_memory = wants_memory;

@@ -1,4 +1,4 @@
-/* All that we know about particular tools, as tables. No other file names one.
+/* Tables of the caches, credential stores and needs of particular tools.
  *
  * A list in a string is separated by spaces. A path may start with ~ for the home folder, or with
  * $NAME for the folder of a row of tool_folders. Each table ends with a row of zeros. */

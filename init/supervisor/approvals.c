@@ -76,7 +76,8 @@ static void discard(struct question *question)
 
     while (questions[i] != question)
         i++;
-    memmove(&questions[i], &questions[i + 1], (--question_count - i) * sizeof(struct question *));
+    question_count--;
+    memmove(&questions[i], &questions[i + 1], (question_count - i) * sizeof(struct question *));
     ev_timer_stop(timers, &question->patience);
     free(question->request);
     free(question);

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "init/os/census.h"
 #include "policy/util/file.h"
 #include "policy/util/lists.h"
 
@@ -60,16 +61,6 @@ static bool descends_from_us(int proc, int folder, struct process process)
             return false;
     }
     return process.parent == self;
-}
-
-/* A /proc from another pid namespace would name the wrong processes. */
-static DIR *open_own_proc(void)
-{
-    char self[16] = "";
-
-    if (readlink("/proc/self", self, sizeof(self) - 1) < 0 || strtol(self, NULL, 10) != getpid())
-        return NULL;
-    return opendir("/proc");
 }
 
 /* Signals go through the open folder, so a pid that was reused cannot be hit. */
@@ -125,7 +116,7 @@ static bool signal_one(int proc, const char *pid, int signal, uid_t uid)
 static int signal_each(int signal, uid_t uid)
 {
     AUTO_STRINGS struct strings children = { 0 };
-    DIR *proc = open_own_proc();
+    DIR *proc = proc_is_own() ? opendir("/proc") : NULL;
     int count = 0;
 
     if (!proc)

@@ -109,7 +109,7 @@ void folders_make_own(struct runtime *runtime)
         if (given_socket)
             instance->rpc_socket = path_absolute(given_socket);
         else if (app->holds_stdin)
-            instance->rpc_socket = path_join(has_run ? run : app->scratch, "rpc.sock");
+            instance->rpc_socket = path_join(has_run ? run : app->scratch, RPC_SOCKET);
     }
 }
 
@@ -135,7 +135,7 @@ static bool create_write_path(const struct plan *plan, const char *path)
     count_writers(plan, path, &app);
     struct trust trust = boundary_trust(&app->boundary);
     AUTO_WALK struct walk walk;
-    int r = (creatable ? walk_make : walk_open)(&walk, path, &trust);
+    int r = creatable ? walk_make(&walk, path, &trust) : walk_open(&walk, path, &trust);
 
     refuse_for(app->name);
     walk_refuse_link(&walk, "the write path", path);

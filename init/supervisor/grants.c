@@ -40,14 +40,6 @@ static const struct policy *booted_policy(size_t app)
     return running->plan->apps[app].boundary.policy;
 }
 
-static bool was_booted_with(size_t app, const char *text)
-{
-    EACH_CAPABILITY (capability, booted_policy(app))
-        if (streq(capability->text, text))
-            return true;
-    return false;
-}
-
 static struct change *find(size_t app, const char *text)
 {
     for (size_t i = 0; i < change_count; i++)
@@ -88,10 +80,12 @@ static void toggle(struct change *change)
 
     while (i < change_count && changes[i] != change)
         i++;
-    if (i == change_count)
+    if (i == change_count) {
         *APPEND(changes, change_count) = change;
-    else
-        memmove(&changes[i], &changes[i + 1], (--change_count - i) * sizeof(struct change *));
+    } else {
+        change_count--;
+        memmove(&changes[i], &changes[i + 1], (change_count - i) * sizeof(struct change *));
+    }
     rebuild(change->app);
 }
 
@@ -196,8 +190,9 @@ static bool apply(size_t app, const char *text, bool revokes, struct text *refus
     struct change *opposite = find(app, text);
     struct change *change = opposite ? opposite : change_new(app, text, revokes, refusal);
     bool is_done = change && commit(change, refusal);
+    bool is_listed = opposite ? !is_done : is_done;
 
-    if (change && is_done == (change == opposite))
+    if (change && !is_listed)
         change_free(change);
     return is_done;
 }
@@ -206,7 +201,7 @@ static bool is_held(size_t app, const char *text)
 {
     const struct change *change = find(app, text);
 
-    return change ? !change->revokes : was_booted_with(app, text);
+    return change ? !change->revokes : policy_has(booted_policy(app), text);
 }
 
 /* Such a rule still binds, and only the broker can tell which questions are its. */
@@ -221,7 +216,7 @@ static bool asks_by_rule(const struct policy *policy)
 
 bool grants_add(size_t app, const char *capability, double seconds, struct text *refusal)
 {
-    if (seconds > 0 && was_booted_with(app, capability)) {
+    if (seconds > 0 && policy_has(booted_policy(app), capability)) {
         text_printf(refusal, "the app was booted with %s, so --for cannot limit it", capability);
         return false;
     }

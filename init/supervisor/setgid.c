@@ -27,7 +27,7 @@ static struct {
 } state;
 
 /* The kernel's own file systems honour the bit. With FUSE it is up to the server, so we try. */
-static bool is_ignored(const char *path, const struct identity *maker)
+static bool probe_ignored(const char *path, const struct identity *maker)
 {
     BORROW(maker);
     AUTO_WALK struct walk folder;
@@ -52,7 +52,7 @@ void setgid_warn_if_ignored(const char *path, const struct app *writer)
 {
     struct identity maker = { .uid = geteuid(), .gid = writer->boundary.identity.gid };
 
-    if (is_ignored(path, &maker))
+    if (probe_ignored(path, &maker))
         log_warning("mount a volume there, if the apps share files by their group",
                     "new files in %s will not get its group: the file system ignores set-gid",
                     path);
@@ -122,7 +122,7 @@ static void mend_peer(struct ev_loop *loop, const struct app *target, const stru
 {
     AUTO_FREE char *folder = path_of_peer(target->name, caller->name);
 
-    if (!is_ignored(folder, &target->boundary.identity))
+    if (!probe_ignored(folder, &target->boundary.identity))
         return;
     int watch = watch_folder(loop, folder, &target->boundary.identity);
     if (watch < 0)

@@ -34,7 +34,7 @@ struct host_pattern {
     int port;
 };
 
-/* Returns NULL, or why the pattern can match no host. */
+/* Returns NULL, or why the pattern can match no host. The caller frees `out->glob`. */
 const char *host_pattern_parse(struct host_pattern *out, const char *scope);
 
 /* In a grant an unstated port means 80 and 443. In a restriction it means every port. */

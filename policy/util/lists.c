@@ -129,8 +129,9 @@ void ports_add(struct ports *list, uint16_t port)
     if (ports_has(list, port))
         return;
     list->items = array_grow(list->items, list->count, sizeof(port));
-    memmove(&list->items[at + 1], &list->items[at], (list->count++ - at) * sizeof(port));
+    memmove(&list->items[at + 1], &list->items[at], (list->count - at) * sizeof(port));
     list->items[at] = port;
+    list->count++;
 }
 
 void ports_add_all(struct ports *list, const struct ports *more)

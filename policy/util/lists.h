@@ -11,7 +11,7 @@ struct strings {
 #define AUTO_STRINGS CLEANUP(strings_free)
 
 void strings_add(struct strings *list, const char *string);
-void strings_adopt(struct strings *list, char *string);
+void strings_adopt(struct strings *list, char *string); /* The list will free it. */
 void strings_add_all(struct strings *list, const struct strings *more);
 void strings_split(struct strings *list, const char *string, const char *separators);
 void strings_remove(struct strings *list, size_t index);

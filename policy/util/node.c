@@ -100,7 +100,10 @@ void node_reject_duplicates(const struct node *map, struct diags *diags)
 void node_write(struct json *json, const char *key, const struct node *node)
 {
     if (node->type == NODE_LIST || node->type == NODE_MAP) {
-        (node->type == NODE_LIST ? json_open_list : json_open_map)(json, key);
+        if (node->type == NODE_LIST)
+            json_open_list(json, key);
+        else
+            json_open_map(json, key);
         for (size_t i = 0; i < node->count; i++)
             node_write(json, node->items[i]->key, node->items[i]);
         json_close(json);

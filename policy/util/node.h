@@ -34,6 +34,7 @@ void node_error(struct diags *diags, const struct node *node, const char *format
 void node_warning(struct diags *diags, const struct node *node, const char *format, ...)
     PRINTF(3, 4);
 
+/* The parent owns the result. With no parent, the caller frees it. */
 struct node *node_new(struct node *parent, const char *key, enum node_type type, unsigned line);
 void node_free(struct node *node);
 void node_release(struct node **node);

@@ -115,6 +115,19 @@ void text_puts_safe(struct text *text, const char *string)
     text_add(text, string + plain, length - plain);
 }
 
+char *shell_quote(const char *word)
+{
+    struct text quoted = { 0 };
+
+    if (made_of(word, LOWERCASE UPPERCASE DIGITS "_-+@./:"))
+        return xstrdup(word);
+    text_puts(&quoted, "'");
+    for (; *word; word++)
+        text_printf(&quoted, *word == '\'' ? "'\\%c'" : "%c", *word);
+    text_puts(&quoted, "'");
+    return text_take(&quoted);
+}
+
 const char *text_string(const struct text *text)
 {
     return text->data ? text->data : "";

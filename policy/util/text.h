@@ -31,3 +31,6 @@ void text_wipe(struct text *text); /* Zeroes, then frees. */
 
 /* Returns how many bytes the first character takes, or 0 if they are not UTF-8. */
 size_t utf8_decode(const char *bytes, size_t length, uint32_t *character);
+
+/* As one word for a shell. The caller frees it. */
+char *shell_quote(const char *word);

@@ -36,7 +36,7 @@ static int trust_a_new_authority(void **state)
     if (!authority_create(&key, &pem) || fd_write_all(fd, pem, strlen(pem)) < 0)
         return -1;
     authority_adopt(key);
-    tls_trust(path, NULL);
+    roots_open(path, NULL);
     return 0;
 }
 

@@ -12,9 +12,9 @@ static void a_peer_that_has_half_closed_has_not_gone(void **state)
     (void)state;
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);
     shutdown(pair[1], SHUT_WR);
-    assert_false(socket_peer_has_gone(pair[0]));
+    assert_false(socket_probe_peer(pair[0]));
     close(pair[1]);
-    assert_true(socket_peer_has_gone(pair[0]));
+    assert_true(socket_probe_peer(pair[0]));
     close(pair[0]);
 }
 
