@@ -95,7 +95,8 @@ def test_curl_signs_a_large_body_over_http_2(box, lab):
 
 def test_a_signed_body_arrives_whole_from_a_client_that_has_half_closed(lab):
     origin = serve(lab, Aws({KEY_ID: SECRET}))
-    client, body = lab.start().tls(BEDROCK), "x" * MIB
+    client, body = lab.start().tls(BEDROCK), "x" * 40_000
+    client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)  # The end comes with the body.
     client.ask(*signed(lab.env["AWS_SECRET_ACCESS_KEY"], body=body), method="POST", body=body)
     socket.socket.shutdown(client.socket, socket.SHUT_WR)  # SSLSocket's would drop the session.
     assert client.reply().status == 200 and origin.requests[0].body == body.encode()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import eventually, skip_if_sanitized
+from harness import MOCK_RANGE, eventually, skip_if_sanitized
 from harness.broker import API, APP_UID, GRANT, NO_DELETE, OTHER, Client, echoed
 from harness.mocks import Reply, echo
 
@@ -84,14 +84,17 @@ def test_downloads_that_are_not_read_make_only_their_app_wait(lab, many_files, h
 
 
 @pytest.mark.parametrize("host", [API, OTHER], ids=["inspected", "tunnelled"])
-def test_one_fast_download_keeps_an_ample_buffer_that_leaves_room_in_the_budget(lab, host):
+def test_a_downloads_receive_buffer_is_cut_back_to_an_ample_size(lab, host):
     if int(Path("/proc/sys/net/core/rmem_max").read_text()) < 3 << 20:
         pytest.skip("needs a higher net.core.rmem_max")
     sizes = Path("/proc/sys/net/ipv4/tcp_rmem")
     lab.network.inside.within(lambda: sizes.write_text(f"4096 {BUDGET} {BUDGET}"))
     lab.tls_origin(endless)
-    boot_both(lab)
-    client = lab.tls(host).ask("/endless")
+
+    # A budget so large that it cannot be what narrows the buffer.
+    hosts = ("network:host:*.example.com", MOCK_RANGE)
+    lab.box.manifest(*hosts, sandbox={"rules": NO_DELETE}, resources={"memory_mb": 4096})
+    client = lab.start().tls(host).ask("/endless")
     for _ in range(50):
         assert len(client.reader.read(len(MEGABYTE))) == len(MEGABYTE)
     listing = lab.running.exec("ss", "-tmn", "state", "established", "dport", ":443").ok().out

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import ABI, at_abi, needs_abi
+from harness import ABI, at_abi, needs_abi, tool
 from harness.projects import ALL_SETS, USER, WORKSPACE, Project
 
 READONLY = ("--protect", "git", "--protect", "tools")
@@ -277,7 +277,9 @@ def test_changes_covers_a_file_that_is_granted_by_itself(project):
 
 
 def test_a_hidden_file_may_have_the_null_device_mounted_over_it(project):
-    script = 'mount --bind /dev/null .env; exec agent-init "$@"'
+    project.box.install(tool("no_namespaces"))
+    user = f"setpriv --reuid {USER} --regid {USER} --clear-groups no_namespaces"
+    script = f'mount --bind -o ro /dev/null .env; exec {user} agent-init "$@"'
     flags = (
         "--containment",
         "workspace-write",
