@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "init/confine/hide.h"
@@ -488,15 +487,6 @@ static bool can_write_in(const char *folder)
     return fd >= 0;
 }
 
-/* The operator may have mounted /dev/null over a path. */
-static bool is_open_file(int fd)
-{
-    struct stat status;
-
-    return fd >= 0 &&
-           !(fstat(fd, &status) == 0 && S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3));
-}
-
 int protect_prove(const struct protection *protection)
 {
     AUTO_FREE char *tried = NULL;
@@ -507,7 +497,7 @@ int protect_prove(const struct protection *protection)
         AUTO_FREE char *folder =
             protection->means == PROTECT_BY_GUARD ? path_parent(path) : xstrdup(path);
 
-        if (is_open_file(fd) || ((!tried || !streq(tried, folder)) && can_write_in(folder))) {
+        if (fd >= 0 || ((!tried || !streq(tried, folder)) && can_write_in(folder))) {
             log_error("do not redirect output to it, or mount it twice", "%s can still be written",
                       path);
             return -EPERM;
