@@ -65,7 +65,7 @@ static bool is_since(const struct review *review, struct timespec time)
     return time.tv_nsec >= review->since.tv_nsec;
 }
 
-static void add(struct review *review, enum trial_result_kind kind, const char *path)
+static void add(struct review *review, enum finding_kind kind, const char *path)
 {
     for (size_t i = 0; i < review->count; i++)
         if (review->findings[i].kind == kind && streq(review->findings[i].path, path))
@@ -257,7 +257,7 @@ void review_projects(struct review *review, const struct protection *protection)
     }
 }
 
-static void log_kind(const struct review *review, enum trial_result_kind kind, const char *app)
+static void log_kind(const struct review *review, enum finding_kind kind, const char *app)
 {
     size_t count = 0;
 
@@ -281,7 +281,7 @@ static void log_kind(const struct review *review, enum trial_result_kind kind, c
 
 void review_log(const struct review *review, const char *app)
 {
-    for (enum trial_result_kind kind = 0; kind < COUNT_OF(kinds); kind++)
+    for (enum finding_kind kind = 0; kind < COUNT_OF(kinds); kind++)
         log_kind(review, kind, app);
 }
 

@@ -6,7 +6,7 @@
 
 #include "policy/protection.h"
 
-enum trial_result_kind {
+enum finding_kind {
     FOUND_REPOSITORY,
     FOUND_MOVED_REPOSITORY,
     FOUND_GIT_SCRIPT, /* an unfinished rebase, which may have commands to run */
@@ -18,7 +18,7 @@ enum trial_result_kind {
 };
 
 struct finding {
-    enum trial_result_kind kind;
+    enum finding_kind kind;
     char *path;
 };
 
