@@ -117,11 +117,10 @@ static void show_for_agent(struct boundary *boundary, const struct stores *store
 }
 
 /* What root keeps for all to read, as in the Nix store, is no secret. */
-static bool is_secret(struct stores *stores, const char *real)
+static bool is_secret(const struct stores *stores, const char *real)
 {
     struct stat status;
 
-    list_public(stores);
     return !leads_into_any(&stores->public, real) && !leads_into_any(&stores->for_agent, real) &&
            !(stat(real, &status) == 0 && status.st_uid == 0 && (status.st_mode & 0222) == 0 &&
              (status.st_mode & S_IROTH));
@@ -132,6 +131,8 @@ static void warn_of_exposed(struct stores *stores, const struct strings *exposed
     const char *first = NULL;
     size_t count = 0;
 
+    if (exposed->count)
+        list_public(stores);
     for (size_t i = 0; i < exposed->count; i++)
         if (is_secret(stores, exposed->items[i]) && count++ == 0)
             first = exposed->items[i];
