@@ -7,6 +7,8 @@
 #include "policy/util/file.h"
 #include "policy/util/node_json.h"
 
+#define REMOTE_BOOT_VERSION 1
+
 #define PATIENCE   5
 #define ANSWER_MAX (16 * FILE_SIZE_MAX)
 
@@ -27,8 +29,6 @@ int remote_get(int fd, const char *path, struct node **out)
     *out = node_parse_json(&answer, &ignored);
     return 0;
 }
-
-#define REMOTE_BOOT_VERSION 1
 
 static void code_stand_ins(struct codec *codec, void *value)
 {

@@ -20,8 +20,8 @@ static void reserve(struct text *text, size_t more)
     text->data = xrealloc(text->data, text->capacity);
 }
 
-/* Most pieces are short, and musl's memcpy() is slow to get going. One of a fixed size is inlined.
- */
+/* Most pieces are short, and musl's memcpy() is slow to start. The compiler inlines a copy of four
+ * bytes. */
 static void copy(char *to, const char *from, size_t length)
 {
     if (length > SHORT_PIECE) {
