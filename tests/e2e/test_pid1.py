@@ -95,29 +95,28 @@ def test_the_app_starts_with_no_signal_blocked_or_ignored(box):
     assert box.run("grep", "^Sig[BI]", "/proc/self/status").out == wanted
 
 
+# A handler of Python's would miss a signal that came just before a sleep.
 DAEMONS = """
-    def daemon(on_term, stopped=False):
+    def daemon(last_words=None, stopped=False):
         ready, tell = os.pipe()
         if os.fork() == 0:
             os.setsid()
             if os.fork():
                 os._exit(0)
-            signal.signal(signal.SIGTERM, on_term)
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
             os.write(tell, b"%d" % os.getpid())
-            while True:
-                time.sleep(600)
+            while signal.sigwait([signal.SIGTERM]) and not last_words:
+                continue
+            os.write(1, last_words + b"\\n"), os._exit(0)
         pid = int(os.read(ready, 16))
         if stopped:
             os.kill(pid, signal.SIGSTOP)
-
-    def leave(name):
-        return lambda *_: (os.write(1, name + b"\\n"), os._exit(0))
 """
 
 
 @pytest.mark.parametrize("stopped_from_outside", [False, True])
 def test_every_session_gets_term_and_init_does_not_wait_out_the_grace(init, stopped_from_outside):
-    code = DAEMONS + "\n    daemon(leave(b'running')), daemon(leave(b'stopped'), stopped=True)"
+    code = DAEMONS + "\n    daemon(b'running'), daemon(b'stopped', stopped=True)"
     running = init.start(code + "\n    print('ready'), input(), exit(3)", "--grace", "1h")
     running.wait_for("ready")
     if stopped_from_outside:
@@ -130,7 +129,7 @@ def test_every_session_gets_term_and_init_does_not_wait_out_the_grace(init, stop
 
 
 def test_what_ignores_term_is_killed_after_the_grace(init):
-    code = DAEMONS + "\n    daemon(signal.SIG_IGN), signal.signal(15, signal.SIG_IGN)"
+    code = DAEMONS + "\n    daemon(), signal.signal(15, signal.SIG_IGN)"
     running = init.start(code + "\n    print('ready'), input()", "--grace", "100ms")
     running.wait_for("ready")
     os.kill(init.pid, signal.SIGTERM)
@@ -147,9 +146,8 @@ def test_nothing_outlives_an_init_that_is_not_pid_1(box):
 
 def test_an_app_can_use_the_bus_while_it_shuts_down(box):
     box.manifest()
-    running = box.start(
-        "--grace", "1h", "sh", "-c", "trap 'echo termed; read x' TERM; echo up; read x"
-    )
+    script = "trap 'echo termed; read x' TERM; (echo up; exec sleep 600) & wait"
+    running = box.start("--grace", "1h", "sh", "-c", script)
     bus = running.wait_for("up\n").child("context-bus")
     running.signal(signal.SIGTERM)
     running.wait_for("termed")
