@@ -6,13 +6,32 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "init/broker/dns_lobby.h"
 #include "init/broker/record.h"
 #include "init/ipc/direct.h"
 
 #define MEMORY_MIB        32
 #define DESCRIPTORS_KEPT  96 /* for listeners, lookups, spare pipes and strangers */
 #define DESCRIPTORS_LEAST 4
+
+static struct app *app_with_token(struct broker *broker, const uint8_t *token, size_t length)
+{
+    const struct strings *tokens = &broker->config->direct.tokens;
+
+    for (size_t i = 0; i < tokens->count; i++)
+        if (dns_token_matches(tokens->items[i], token, length))
+            return &broker->apps[i];
+    return NULL;
+}
+
+static void on_dns_token(void *broker, int fd, const uint8_t *token, size_t length)
+{
+    struct app *app = app_with_token(broker, token, length);
+
+    if (app && app->connection_count < CONNECTIONS_MAX && budget_has_descriptors(&app->budget, 1))
+        connection_start(app, fd, PORT_DNS);
+    else
+        close(fd);
+}
 
 struct broker *broker_new(struct ev_loop *loop, const struct broker_config *config,
                           struct broker_counters *counters, struct address_pool *pools, int channel)
@@ -33,7 +52,7 @@ struct broker *broker_new(struct ev_loop *loop, const struct broker_config *conf
     }
     range_parse(config->direct.pool_range ? config->direct.pool_range : DEFAULT_ADDRESS_POOL,
                 &broker->pool_range);
-    TAILQ_INIT(&broker->visitors);
+    lobby_init(&broker->dns_lobby, loop, on_dns_token, broker);
     questions_init(broker, channel);
     broker_configure(broker, config);
     return broker;
@@ -81,7 +100,7 @@ void broker_set_limits(struct broker *broker, size_t descriptors, bool sees_owne
 
 void broker_free(struct broker *broker)
 {
-    dns_lobby_clear(broker);
+    lobby_clear(&broker->dns_lobby);
     connections_abort(broker);
     for (size_t i = 0; i < broker->config->common.app_count; i++) {
         origin_pool_clear(&broker->apps[i].origins, NULL);
@@ -137,7 +156,7 @@ void broker_accept(struct broker *broker, int fd, int app, enum broker_port port
 
 void broker_accept_dns(struct broker *broker, int fd)
 {
-    dns_lobby_admit(broker, fd);
+    lobby_admit(&broker->dns_lobby, fd);
 }
 
 void broker_take_note(struct broker *broker, const struct note *note)

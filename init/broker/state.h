@@ -12,6 +12,7 @@
 #include "init/broker/turns.h"
 #include "init/ipc/broker_config.h"
 #include "init/ipc/channel.h"
+#include "init/os/lobby.h"
 #include "policy/net/upstream.h"
 
 struct app {
@@ -35,8 +36,7 @@ struct broker {
     struct broker_counters *counters;
     struct app *apps;
     LIST_HEAD(, connection) connections;
-    TAILQ_HEAD(, visitor) visitors;
-    size_t visitor_count;
+    struct lobby dns_lobby;
 
     const struct broker_config *config;
     unsigned generation;

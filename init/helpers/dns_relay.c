@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "init/ipc/direct.h"
+#include "init/os/lobby.h"
 #include "init/os/sockets.h"
 
 #define CONNECTIONS_MAX 2048
@@ -12,28 +13,25 @@
 #define PACKET_MAX      4096 /* A Unix socket takes this much whole, or not at all. */
 
 struct bridge {
-    struct dns_relay *relay;
-    size_t slot;          /* among the relay's strangers */
-    ev_io client, remote; /* The second has no socket until the token has come. */
+    ev_io client, remote;
     struct text replies;
     bool is_accepted;
 };
 
-static void leave_strangers(const struct bridge *bridge)
-{
-    if (bridge->relay->strangers[bridge->slot] == bridge)
-        bridge->relay->strangers[bridge->slot] = NULL;
-}
+static struct {
+    struct lobby lobby;
+    char *remote, *token;
+    size_t connections;
+} relay;
 
-static void bridge_free(struct bridge *bridge)
+static void bridge_free(struct ev_loop *loop, struct bridge *bridge)
 {
-    leave_strangers(bridge);
-    ev_io_stop(bridge->relay->loop, &bridge->client);
-    ev_io_stop(bridge->relay->loop, &bridge->remote);
-    close_fd(&bridge->client.fd);
-    close_fd(&bridge->remote.fd);
+    ev_io_stop(loop, &bridge->client);
+    ev_io_stop(loop, &bridge->remote);
+    close(bridge->client.fd);
+    close(bridge->remote.fd);
     text_free(&bridge->replies);
-    bridge->relay->connections--;
+    relay.connections--;
     free(bridge);
 }
 
@@ -45,11 +43,11 @@ static void on_replies(struct ev_loop *loop, ev_io *watcher, int events)
     ssize_t n = read(watcher->fd, bytes, sizeof(bytes));
     size_t start = !bridge->is_accepted; /* past the answer to the preamble */
 
-    (void)loop, (void)events;
+    (void)events;
     if (n < 0 && errno == EAGAIN)
         return;
     if (n <= 0 || (start && bytes[0] != 0)) {
-        bridge_free(bridge);
+        bridge_free(loop, bridge);
         return;
     }
     bridge->is_accepted = true;
@@ -64,19 +62,6 @@ static void on_replies(struct ev_loop *loop, ev_io *watcher, int events)
     }
 }
 
-static bool connect_remote(struct bridge *bridge)
-{
-    struct direct_preamble preamble = { .mark = DIRECT_MARK, .port = htons(DNS_PORT) };
-    int fd = unix_connect(bridge->relay->remote, SOCK_STREAM | SOCK_NONBLOCK);
-
-    if (fd < 0)
-        return false;
-    leave_strangers(bridge);
-    ev_io_set(&bridge->remote, fd, EV_READ);
-    ev_io_start(bridge->relay->loop, &bridge->remote);
-    return send(fd, &preamble, sizeof(preamble), MSG_NOSIGNAL) == sizeof(preamble);
-}
-
 /* A query or a reply for which there is no room is lost, as it would be over UDP. */
 static bool pass_query(const struct bridge *bridge, uint8_t *message, size_t length)
 {
@@ -86,42 +71,56 @@ static bool pass_query(const struct bridge *bridge, uint8_t *message, size_t len
     return n < 0 ? errno == EAGAIN : (size_t)n == LENGTH_SIZE + length;
 }
 
-static void on_packet(struct ev_loop *loop, ev_io *watcher, int events)
+static void on_query(struct ev_loop *loop, ev_io *watcher, int events)
 {
     struct bridge *bridge = watcher->data;
-    uint8_t message[LENGTH_SIZE + PACKET_MAX], *packet = message + LENGTH_SIZE;
-    ssize_t n = recv(watcher->fd, packet, PACKET_MAX, 0);
-    bool is_open = n < 0 && errno == EAGAIN;
+    uint8_t message[LENGTH_SIZE + PACKET_MAX];
+    ssize_t n = recv(watcher->fd, message + LENGTH_SIZE, PACKET_MAX, 0);
+    bool is_open = n > 0 ? pass_query(bridge, message, (size_t)n) : n < 0 && errno == EAGAIN;
 
-    (void)loop, (void)events;
-    if (n > 0 && bridge->remote.fd >= 0)
-        is_open = pass_query(bridge, message, (size_t)n);
-    else if (n > 0)
-        is_open =
-            dns_token_matches(bridge->relay->token, packet, (size_t)n) && connect_remote(bridge);
+    (void)events;
     if (!is_open)
-        bridge_free(bridge);
+        bridge_free(loop, bridge);
 }
 
-void dns_relay_adopt(void *context, int client)
+static int connect_remote(void)
 {
-    struct dns_relay *relay = context;
-    size_t slot = relay->arrivals++ % COUNT_OF(relay->strangers);
+    struct direct_preamble preamble = { .mark = DIRECT_MARK, .port = htons(DNS_PORT) };
+    AUTO_CLOSE int fd = unix_connect(relay.remote, SOCK_STREAM | SOCK_NONBLOCK);
 
-    if (relay->strangers[slot])
-        bridge_free(relay->strangers[slot]);
-    if (relay->connections == CONNECTIONS_MAX) {
+    if (fd < 0 || send(fd, &preamble, sizeof(preamble), MSG_NOSIGNAL) != sizeof(preamble))
+        return -1;
+    return take_fd(&fd);
+}
+
+static void on_token(void *loop, int client, const uint8_t *token, size_t length)
+{
+    bool is_welcome =
+        dns_token_matches(relay.token, token, length) && relay.connections < CONNECTIONS_MAX;
+    int remote = is_welcome ? connect_remote() : -1;
+
+    if (remote < 0) {
         close(client);
         return;
     }
     struct bridge *bridge = xalloc(sizeof(*bridge));
-    bridge->relay = relay;
-    bridge->slot = slot;
-    relay->strangers[slot] = bridge;
-    relay->connections++;
-    ev_io_init(&bridge->client, on_packet, client, EV_READ);
-    ev_io_init(&bridge->remote, on_replies, -1, 0);
+    relay.connections++;
+    ev_io_init(&bridge->client, on_query, client, EV_READ);
+    ev_io_init(&bridge->remote, on_replies, remote, EV_READ);
     bridge->client.data = bridge->remote.data = bridge;
-    ev_io_start(relay->loop, &bridge->client);
-    on_packet(relay->loop, &bridge->client, EV_READ);
+    ev_io_start(loop, &bridge->client);
+    ev_io_start(loop, &bridge->remote);
+}
+
+static void adopt(void *lobby, int client)
+{
+    lobby_admit(lobby, client);
+}
+
+void dns_relay_start(struct helper *helper, int listener, const char *remote, const char *token)
+{
+    relay.remote = xstrdup(remote);
+    relay.token = xstrdup(token);
+    lobby_init(&relay.lobby, helper->loop, on_token, helper->loop);
+    helper_listen(helper, listener, adopt, &relay.lobby);
 }

@@ -95,14 +95,8 @@ static void start(struct helper *helper)
                          "add a Landlock rule");
         helper_listen(helper, given->listener, adopt, forwarding);
     }
-    if (config->dns_token) {
-        static struct dns_relay dns;
-
-        dns = (struct dns_relay){ .loop = helper->loop,
-                                  .remote = xstrdup(config->dns.remote),
-                                  .token = xstrdup(config->dns_token) };
-        helper_listen(helper, config->dns.listener, dns_relay_adopt, &dns);
-    }
+    if (config->dns_token)
+        dns_relay_start(helper, config->dns.listener, config->dns.remote, config->dns_token);
 }
 
 const struct helper_ops relay_helper = {
