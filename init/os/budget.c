@@ -68,19 +68,24 @@ static bool may_ask_for_ample(void)
         socket_option(fd, SOL_SOCKET, SO_RCVBUF, AMPLE_RECEIVE);
         granted = receive_buffer_of(fd);
     }
-    return granted >= AMPLE_RECEIVE;
+    return granted >= 2 * AMPLE_RECEIVE;
 }
 
 /* Newer kernels give one fast download a buffer as large as a whole budget. Cut back early, it has
  * not been promised to the sender yet. Cut back later, packets are lost, and the sender stalls. */
+static void cut_back(int fd)
+{
+    if (receive_buffer_of(fd) > 2 * AMPLE_RECEIVE && may_ask_for_ample())
+        socket_option(fd, SOL_SOCKET, SO_RCVBUF, AMPLE_RECEIVE);
+}
+
 void charge_note_read(struct charge *charge, int fd, size_t length)
 {
     charge->unchecked += length;
     if (!charge->budget || charge->unchecked < CHECK_INTERVAL)
         return;
     charge->unchecked = 0;
-    if (receive_buffer_of(fd) > 2 * AMPLE_RECEIVE && may_ask_for_ample())
-        socket_option(fd, SOL_SOCKET, SO_RCVBUF, AMPLE_RECEIVE);
+    cut_back(fd);
 }
 
 size_t charge_fit_socket(struct charge *charge, int fd, bool is_unread, bool is_unwritable)
@@ -91,6 +96,8 @@ size_t charge_fit_socket(struct charge *charge, int fd, bool is_unread, bool is_
     if (is_tight != charge->is_narrow)
         set_narrow(fd, is_tight);
     charge->is_narrow = is_tight;
+    if (charge->budget && is_unread)
+        cut_back(fd);
     if (charge->budget && (is_unread || is_unwritable))
         getsockopt(fd, SOL_SOCKET, SO_MEMINFO, sizes, &(socklen_t){ sizeof(sizes) });
     size_t held = sizes[SK_MEMINFO_RMEM_ALLOC], room = sizes[SK_MEMINFO_RCVBUF];
