@@ -5,7 +5,6 @@
 #include "init/log/log.h"
 #include "init/supervisor/helpers.h"
 #include "init/supervisor/tracing.h"
-#include "policy/kind_host.h"
 #include "policy/kinds.h"
 #include "policy/util/file.h"
 #include "policy/util/node_yaml.h"
@@ -41,12 +40,10 @@ static bool has_ancestor(const struct strings *writes, const char *capability)
 /* A path that no capability can spell, or that Berth's SDKs refuse, gives way to its parent. */
 static char *grantable_part(const char *path)
 {
-    const char *modules = path_is_in_node_modules(path) ? strstr(path, "/node_modules") : NULL;
-    size_t length =
-        smaller(strcspn(path, "*\r\n"), modules ? (size_t)(modules - path) + 1 : SIZE_MAX);
-    AUTO_FREE char *start = xstrndup(path, length);
-
-    return path[length] ? path_parent(start) : xstrdup(path);
+    if (!strpbrk(path, "*\r\n") && !path_is_in_node_modules(path))
+        return xstrdup(path);
+    AUTO_FREE char *parent = path_parent(path);
+    return grantable_part(parent);
 }
 
 static void grant_path(struct draft *draft, const char *path)
@@ -137,7 +134,7 @@ static void keep_unobservable(struct draft *draft, const struct node *list)
             continue;
         draft->limits_reads |= capability.right.mechanism == MECHANISM_READ;
         draft->guards_github |= capability.right.mechanism == MECHANISM_GITHUB;
-        if (!is_observable(capability.right.mechanism) || capability.kind == &kind_navigate)
+        if (!is_observable(capability.right.mechanism) || capability.kind->fixed)
             strings_add(&draft->capabilities, capability.text);
         capability_free(&capability);
     }

@@ -109,6 +109,14 @@ def test_folders_stand_for_their_files_and_other_paths_become_flags(box):
     box.sh(script, *flags).ok()
 
 
+@pytest.mark.parametrize("below", ["node_modules", "node_modules/pkg", "a*b/c"])
+def test_a_folder_that_no_grant_may_name_gives_way_to_its_parent(box, below):
+    parent = "/workspace/node_modules.bak"
+    for folder in (parent, f"{parent}/{below.split('/')[0]}", f"{parent}/{below}"):
+        box.mkdir(folder, owner=10000)
+    assert learn(box, "touch", f"{parent}/{below}/file") == ([f"filesystem:write:{parent}"], [])
+
+
 def test_stdout_is_only_the_manifest_and_the_status_is_the_commands(box):
     result = box.run("--learn", "--", "sh", "-c", "echo chatter; exit 3", user=1000)
     result.refused("chatter\n", "may need more than this", code=3)
