@@ -83,7 +83,8 @@ static bool is_of_interest(const struct boundary *boundary, const struct hidden 
 static void become_git(const struct boundary *boundary, const struct strings *command,
                        const struct strings *app_env, int out)
 {
-    static const char *const names[] = { "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL" };
+    static const char *const names[] = { "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL",
+                                         "GIT_CONFIG_SYSTEM" };
     struct strings env = { 0 };
 
     strings_add(&env, "LC_ALL=C");

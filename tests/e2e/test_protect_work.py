@@ -195,6 +195,15 @@ def test_a_line_in_gitignore_does_not_silence_advice_that_is_due(project, script
     assert ".env is hidden, but git" in project.run(*ALL_SETS, "true").ok().err
 
 
+@pytest.mark.parametrize("variable", ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"])
+def test_no_advice_is_due_for_a_file_that_the_users_settings_ignore(project, variable):
+    project.outside("git rm -q .gitignore")
+    project.box.write("/opt/ignored", ".env\n")
+    settings = project.box.write("/opt/settings", "[core]\nexcludesFile = /opt/ignored\n")
+    assert "git does not ignore it" in project.run("--hide", ".env", "true").ok().err
+    assert project.run("--hide", ".env", "true", env={variable: settings}).ok().err == ""
+
+
 @pytest.mark.parametrize(
     ("script", "warning"),
     [
