@@ -359,6 +359,8 @@ static void check_combination(const struct parser *parser)
         fault(out, "write NAME=VALUE", "without a value, --env applies only to --containment");
     if (out->settings.containment == CONTAIN_NOTHING && out->settings.hide.count)
         fault(out, "use workspace-write", "danger-full-access cannot hide anything");
+    if (out->settings.containment == CONTAIN_NOTHING && out->settings.proxy_only)
+        fault(out, "use workspace-write", "danger-full-access cannot stop direct connections");
     if (!contained && explains(out->mode) && out->settings.memory)
         fault(out, "add --containment", "--memory is explained only for --containment");
     check_protection(out);

@@ -26,6 +26,7 @@ MISTAKES = [
     ("--approve first", 2, "is not an id"),
     ("--containment read-only", 125, "--containment needs a command"),
     ("--containment danger-full-access --hide /x true", 125, "cannot hide anything"),
+    ("--containment danger-full-access --proxy-only true", 125, "cannot stop direct connections"),
     ("--containment read-only --env 1=b true", 125, "takes the name of a variable"),
     ("--containment read-only --max-output 1k true", 125, "is not a number"),
     ("--exec --allow network:connect:22 true", 125, "--allow does not apply to --exec"),
