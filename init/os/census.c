@@ -74,6 +74,7 @@ static void read_memory(struct member *member, struct text *status)
         read_entry(status, member->reader, "status");
     }
     member->span = size_field(status, "\nVmSize:");
+    member->file_bytes = size_field(status, "\nRssFile:");
     member->bytes = size_field(status, "\nRssAnon:") + size_field(status, "\nRssShmem:") +
                     size_field(status, "\nVmSwap:");
 }
@@ -89,6 +90,7 @@ bool census_read(struct member *out, pid_t pid)
     out->uid = (uid_t)field(&status, "\nUid:", 10);
     out->filters = strstr(status.data, FILTERS_KEY) ? (int)field(&status, FILTERS_KEY, 10) : -1;
     out->threads = (unsigned)field(&status, "\nThreads:", 10);
+    out->is_blocked = strstr(status.data, "\nState:\tD");
     snprintf(out->name, sizeof(out->name), "%.*s", (int)strcspn(name, "\n"), name);
     if (field(&status, "\nShdPnd:", 16) >> (SIGKILL - 1) & 1)
         out->bytes = 0; /* It is about to give all back. */
@@ -97,13 +99,16 @@ bool census_read(struct member *out, pid_t pid)
     return true;
 }
 
-/* Between vfork() and exec a child shows its parent's memory, and the parent cannot be woken. */
-static bool borrows_memory(const struct member *member)
+/* Between vfork() and exec a child shows its parent's memory. The parent is blocked, or has yet to
+ * get that far; then all its counts are the child's, whereas fork() copies no mapped file. */
+static bool borrows_memory(const struct member *child)
 {
-    AUTO_TEXT struct text status = { 0 };
+    struct member forker = { 0 };
 
-    return member->span == member->parent_span && read_entry(&status, member->forker, "status") &&
-           strstr(status.data, "\nState:\tD");
+    if (child->span != child->parent_span || !census_read(&forker, child->forker))
+        return false;
+    return forker.is_blocked ||
+           (forker.bytes == child->bytes && forker.file_bytes == child->file_bytes);
 }
 
 static void add_children(struct census *census, struct member parent, bool (*is_exempt)(pid_t))

@@ -19,7 +19,8 @@ struct member {
 
     /* For the walk. */
     pid_t forker; /* the parent's thread */
-    uint64_t span, parent_span;
+    uint64_t span, parent_span, file_bytes;
+    bool is_blocked; /* and cannot be woken */
     unsigned threads;
 };
 

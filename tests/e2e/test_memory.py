@@ -56,6 +56,11 @@ for _ in range(4):
     if not os.fork():
         kept = hold(40); signal.pause()
 """,
+    "in a fork's copies of its parent's pages": """
+kept = bytearray(hold(30)); more = bytearray(hold(30))
+if not os.fork():
+    for page in range(0, 30 << 20, 4096): kept[page] = more[page] = 1
+""",
     "in an orphan with its own session": f"""
 if not os.fork():
     os.setsid(); os.fork() and os._exit(0); {HOG}
@@ -94,6 +99,11 @@ subprocess.Popen(["sh", "-c", "sleep 1.5; : >/tmp/app/fifo"])
 opening = [(os.POSIX_SPAWN_OPEN, 0, "/tmp/app/fifo", os.O_RDONLY, 0)]
 os.posix_spawn("/bin/true", ["true"], {}, file_actions=opening)
 """,
+    "such a child, while its parent is not blocked": f"""
+kept, stack, libc = hold(60), ctypes.create_string_buffer(1 << 16), ctypes.CDLL(None)
+assert libc.clone(libc.pause, ctypes.byref(stack, len(stack)), 0x100 | signal.SIGCHLD, 0) > 0
+{LINGER}; os._exit(0)
+""",
     "untouched address space": f"reserved = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE); {LINGER}",
 }
 
@@ -111,7 +121,7 @@ def test_a_neighbour_is_neither_charged_nor_killed(box):
     )
     shell_app(box, "quiet", "exec python3 -S /app/hold.py 200")
     shell_app(box, "noisy", "echo started; exec sleep 600", resources={"memory_mb": 64})
-    running = box.start().wait_for("held").wait_for("started")
+    running = box.start().wait_for("held\n").wait_for("started\n")
     running.ask("--exec", "--app", "noisy", *python(LINGER)).ok()
     assert running.ask("--exec", "--app", "noisy", *python(HOG)).code == 137
     assert [event["app"] for event in running.events("process_killed")] == ["noisy"]
@@ -122,7 +132,7 @@ def test_a_neighbour_is_neither_charged_nor_killed(box):
 def test_a_command_is_killed_before_the_larger_app_that_it_shares_a_limit_with(box, user):
     box.manifest(resources={"memory_mb": 150})
     agent = python("kept = hold(100); say('held'); signal.pause()")
-    running = box.start("--", *agent, user=user).wait_for("held")
+    running = box.start("--", *agent, user=user).wait_for("held\n")
     greedy = python("kept = hold(60); signal.pause()")
     result = running.ask("--exec", "--json", *greedy).json()
     assert result["exitCode"] == 137
