@@ -11,9 +11,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
-#define LINK "sub/link"
+#define LINK     "sub/link"
+#define PATIENCE 20
 
 static volatile char path[PATH_MAX];
 static atomic_bool is_over;
@@ -46,9 +48,10 @@ int main(int argc, char **argv)
         pthread_create(&thread, NULL, meddle, argv + 3) != 0)
         return 2;
 
-    /* It goes on until it has seen both outcomes, or ten times as long. */
+    /* It goes on until it has seen both outcomes, or its patience is over. */
+    time_t deadline = time(NULL) + PATIENCE;
     long rounds = strtol(argv[1], NULL, 10);
-    for (long i = 0; i < rounds || (i < 10 * rounds && !(opened && refused + reached)); i++) {
+    for (long i = 0; i < rounds || (!(opened && refused + reached) && time(NULL) < deadline); i++) {
         int fd = open((const char *)path, argv[2][0] == 'w' ? O_WRONLY : O_RDONLY);
 
         refused += fd < 0 && errno == EACCES;

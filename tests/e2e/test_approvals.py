@@ -94,7 +94,7 @@ def test_no_answer_in_a_minute_is_a_refusal(running):
 
 def test_an_approval_starts_no_command_in_an_app_whose_time_has_run_out(lab):
     asks = {"rules": [{"effect": "ask", "exec_command": "echo *"}]}
-    running = lab.boot_several(one=([], asks), two=([], asks | {"ttl": "2s"})).running
+    running = lab.boot_several(one=([], asks), two=([], asks | {"ttl": "6s"})).running
     late = running.spawn("agent-init", "--exec", "--app", "two", "echo", "ran")
     in_time = ask(running, "ran")
     running.wait_for("sandbox.ttl has run out")

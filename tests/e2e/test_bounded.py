@@ -49,14 +49,14 @@ def test_a_timeout_ends_the_whole_tree(mode):
 
 
 def test_the_tree_ends_with_the_command(mode):
-    command = mode.spawn(DAEMONISE + "read x; exit 3", "--grace", "100ms").wait_for("up")
+    command = mode.spawn(DAEMONISE + "read x; exit 3", "--grace", "100ms").wait_for("up\n")
     eventually(mode.has_leftovers)
     assert command.finish("\n").code == 3 and not mode.has_leftovers()
 
 
 @pytest.mark.parametrize("victim", ["first", "second", "group"])
 def test_the_tree_ends_when_agent_init_is_killed(mode, victim):
-    command = mode.spawn(DAEMONISE + "exec tail -f /dev/null", "--grace", "1h").wait_for("up")
+    command = mode.spawn(DAEMONISE + "exec tail -f /dev/null", "--grace", "1h").wait_for("up\n")
     (first,) = children_of(command.popen.pid)
     (second,) = (pid for pid in children_of(first) if name_of(pid) == "agent-init")
     eventually(lambda: os.getpgid(second) == second and mode.has_leftovers())
@@ -67,7 +67,7 @@ def test_the_tree_ends_when_agent_init_is_killed(mode, victim):
 
 def test_term_is_passed_on(mode):
     script = "trap 'echo termed; exit 5' TERM; (echo up; exec sleep 600) & wait"
-    command = mode.spawn(script).wait_for("up")
+    command = mode.spawn(script).wait_for("up\n")
     os.kill(children_of(command.popen.pid)[0], signal.SIGTERM)
     result = command.wait()
     assert (result.code, result.out) == (5, "up\ntermed\n")

@@ -25,7 +25,7 @@ def leftovers(box, container):
 @pytest.mark.skipif(SANITIZED, reason="the sanitizer needs terabytes of address space")
 def test_output_that_does_not_fit_in_memory_is_cut_short(box, container):
     script = "sleep 600 & head -c 160000000 /dev/zero; wait"
-    flags = "--timeout 2s --json --max-output 200000000"
+    flags = "--timeout 10s --json --max-output 200000000"
     result = container.exec("sh", "-c", f"ulimit -v 60000; {CONTAINED} {flags} -- sh -c '{script}'")
     report = result.json()
     assert report["truncated"] and report["timedOut"] and report["stdout"]

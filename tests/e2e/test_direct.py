@@ -109,6 +109,7 @@ def test_an_ungranted_name_reaches_no_resolver_and_the_log_names_the_grant(box, 
 
 
 def test_each_refusal_has_its_own_error(box, dns):
+    dns.ttl = 3600  # A refusal that waited long for a lookup would come only after the connect.
     box.manifest(*BROKERED, f"network:host:{DB}:1")
     acts = [f"tcp('{DB}', 5433)", f"tcp('{OUT}', 5432)", f"tcp('{DB}', 1)", "tcp('127.0.0.1', 22)"]
     assert attempt(box, acts) == dict.fromkeys(acts, "EACCES") | {acts[2]: "ECONNREFUSED"}
@@ -173,8 +174,7 @@ def test_changing_the_address_from_another_thread_connects_nothing(box, dns, abi
     race = ["client", "race", 3000, 8090, host, 8090]
     to_proxy, to_other = box.run("--quiet", *race, env=at_abi(abi)).ok().out.split()
     assert int(to_proxy) > 0 and (to_other, peers) == ("0", [])
-    box.plain(*race).ok()
-    eventually(lambda: peers, "the control's connection")
+    eventually(lambda: box.plain(*race).ok() and peers, "the control's connection")
 
 
 @pytest.mark.parametrize("flags", [[], ["--proxy-only"]])

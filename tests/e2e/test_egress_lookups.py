@@ -80,14 +80,14 @@ def test_connections_that_want_one_name_share_a_query(box, lab):
     names = NameServer(box, {API: [FIRST]}, ttl=3600)
     lab.listen(443)
     lab.boot(GRANT)
-    clients = [lab.connect() for _ in range(500)]
+    clients = lab.crowd(500)
     names.is_open.clear()
     for client in clients:
         client.ask(f"{API}:443", method="CONNECT")
     eventually(lambda: names.asked, "the query")
     names.is_open.set()
     assert {client.head().status for client in clients} == {200}
-    assert 1 <= len(names.asked) <= 3  # The resolver asks again after 1 s, and after 3.
+    assert names.asked == [API]
 
 
 def test_a_connection_that_leaves_does_not_take_the_answer_from_another(box, lab):

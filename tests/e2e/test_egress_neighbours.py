@@ -1,5 +1,6 @@
 """What connections cost the broker is charged to their app, and its sibling is still served."""
 
+import fcntl
 import os
 import re
 import resource
@@ -13,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import MOCK_RANGE, eventually, skip_if_sanitized
-from harness.broker import API, APP_UID, GRANT, NO_DELETE, OTHER, Client, echoed
+from harness.broker import API, APP_UID, GRANT, NO_DELETE, OTHER, echoed
 from harness.mocks import Reply, echo
 
 QUIET = APP_UID + 1
@@ -126,12 +127,7 @@ def test_an_open_connection_goes_ahead_of_a_siblings_handshakes(lab, many_files)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.wrap_bio(ssl.MemoryBIO(), hello, server_hostname=API).do_handshake()
     hello = hello.read()
-    sockets = lab.network.inside.within(lambda: [socket.socket() for _ in range(500)])
-    for each in sockets:
-        os.fchown(each.fileno(), APP_UID, APP_UID)
-        each.settimeout(30)
-        each.connect(("127.0.0.1", 8090))
-    crowd = [Client(each).ask(API, method="CONNECT") for each in sockets]
+    crowd = [client.ask(API, method="CONNECT") for client in lab.crowd(500)]
     assert all(client.read_head().startswith(b"HTTP/1.1 200") for client in crowd)
 
     # The refusal needs no origin, so the order in which the broker writes is all that counts.
@@ -218,7 +214,8 @@ def test_heads_that_end_together_wait_for_their_apps_turns(lab):
     lab.tls_origin()
     boot_both(lab)
     head = f"DELETE http://{API}/{'a//b;c/%2F./' * 330} HTTP/1.1\r\n\r\n"
-    noisy, quiet = [lab.connect().send(head[:1]) for _ in range(300)], lab.connect(uid=QUIET)
+    fcntl.fcntl(lab.running.popen.stderr, fcntl.F_SETPIPE_SZ, 1 << 20)  # For the whole log.
+    noisy, quiet = [client.send(head[:1]) for client in lab.crowd(300)], lab.connect(uid=QUIET)
     eventually(lambda: lab.running.status()["broker"]["connections"] == 301, "the heads to begin")
     broker = lab.running.child("egress-broker")
     os.kill(broker, signal.SIGSTOP)

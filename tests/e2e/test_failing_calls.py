@@ -70,7 +70,7 @@ def contain(box, route):
 
 
 def execute(box, route):
-    container = box.start("sh", "-c", "echo up; read -r line", privileged=True).wait_for("up")
+    container = box.start("sh", "-c", "echo up; read -r line", privileged=True).wait_for("up\n")
     command = ["agent-init", "--exec", *probe("/app/keys/key", "/outside/file")]
     return Injector(box, container, f"xx{route}", *with_descriptor(*command))
 

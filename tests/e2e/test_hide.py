@@ -3,6 +3,7 @@
 import pytest
 
 from harness import ABI, at_abi, attempt, attempt_unconfined
+from harness.attempts import InOrder
 
 APP = 10000
 WORKSPACE = "filesystem:write:/workspace"
@@ -24,7 +25,7 @@ def ways_to(secret):
     }
     if folder == "/workspace":
         del acts["folder"]
-    return acts
+    return InOrder(acts)
 
 
 def assert_hidden(box, secret, *flags, **options):

@@ -20,11 +20,11 @@ KILLS = 4
 FIRST_DELAY = 0.05
 RULES = {"rules": [{"effect": "deny", "publish": "admin"}]}
 GREETER = """
-import socket
+import contextlib, socket
 server = socket.create_server(("", 8080))
 print("app-is-up", flush=True)
 while True:
-    with server.accept()[0] as client:
+    with server.accept()[0] as client, contextlib.suppress(ConnectionError):
         client.send(b"hello")
 """
 
@@ -123,8 +123,9 @@ def test_it_comes_back_after_ever_longer_pauses(box, origin, service, use, answe
 
 def test_while_no_process_can_be_made_clients_wait_and_the_app_stays_shut_in(box, origin):
     container = box.idle(user=1000)
+    broker = container.child("egress-broker")
     with limited(container.pid, "nproc", 0):
-        os.kill(container.child("egress-broker"), signal.SIGKILL)
+        os.kill(broker, signal.SIGKILL)
         container.wait_for("cannot start egress-broker yet")
         waiting = [ask_broker(box, host) for host in (API, DENIED)]
         acts = {"around": f"tcp('{box.network.OUTSIDE}', 80)", "in its place": "listen(8090)"}

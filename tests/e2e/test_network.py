@@ -15,6 +15,7 @@ from harness import (
     attempt,
     attempt_unconfined,
     attempts_command,
+    eventually,
     needs_abi,
 )
 
@@ -74,7 +75,7 @@ def test_every_escape_works_unconfined(box):
     outside = Outside(box)
     box.network.inside.serve(8090, greet)
     assert attempt_unconfined(box, ESCAPES) == dict.fromkeys(ESCAPES, "ok")
-    assert outside.saw_udp() and outside.peers[8090]
+    assert outside.saw_udp() and eventually(lambda: outside.peers[8090])
 
 
 @pytest.mark.parametrize("abi", sorted({0, 2, ABI}))
@@ -113,6 +114,7 @@ def test_direct_connections_open_no_other_route(box, abi, extra):
     # The address of a granted host, and datagrams that go to the broker whatever they name.
     passed = {name for name, result in results.items() if result == "ok"}
     assert passed == {"broker", "another port", "DNS", "a chosen device"}, results
+    eventually(lambda: len(outside.peers[443]) >= 2, "the granted connections")
     assert not outside.saw_udp() and not outside.peers[8090] and len(outside.peers[443]) == 2
 
 

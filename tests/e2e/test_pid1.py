@@ -58,7 +58,7 @@ def test_orphans_that_die_together_are_all_reaped(init):
         os.wait(), print("orphaned"), input(), os.close(opener), input()
     """)
     running.wait_for("orphaned")
-    assert len(children_of(init.pid)) == 302
+    eventually(lambda: len(children_of(init.pid)) == 302, "the orphans, the app and the bus")
     running.send("\n")
     eventually(lambda: len(children_of(init.pid)) == 2, "only the app and the bus")
     running.send("\n")

@@ -364,10 +364,12 @@ def test_the_command_keeps_its_status_its_signals_and_its_last_writes(project):
     assert project.sh("kill -9 $$", *GIT).code == 128 + signal.SIGKILL
     project.run(*GIT, "absent").refused("not found", code=127)
     script = """
-        (trap 'sleep 0.2; echo saved >state; exit' TERM; echo >ready; while :; do sleep 1; done) &
-        trap 'exit 3' USR1; while :; do sleep 0.05; done
+        trap 'exit 3' USR1
+        (trap 'sleep 0.2; echo saved >state; exit' TERM; echo >ready
+            while :; do sleep 1 & wait; done) &
+        wait
     """
-    running = project.start(*GIT, "--", "sh", "-c", script.replace("sleep 1", "sleep 1 & wait"))
+    running = project.start(*GIT, "--", "sh", "-c", script)
     eventually(project.path("ready").exists)
     running.signal(signal.SIGUSR1)
     assert running.wait().code == 3

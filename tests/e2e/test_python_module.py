@@ -194,11 +194,11 @@ def test_an_interrupted_call_ends_the_whole_tree_before_it_raises(python):
     python("""
         def interrupt(*_):
             if is_ready():
+                signal.signal(signal.SIGALRM, signal.SIG_IGN)
                 raise KeyboardInterrupt
-            signal.setitimer(signal.ITIMER_REAL, 0.02)
 
         signal.signal(signal.SIGALRM, interrupt)
-        signal.setitimer(signal.ITIMER_REAL, 0.02)
+        signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
         try:
             sys.exit(repr(agent_init.run(TREE, containment="workspace-write", input=b"x" * 999999)))
         except KeyboardInterrupt:

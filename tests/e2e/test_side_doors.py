@@ -121,8 +121,9 @@ sys.exit(subprocess.call(sys.argv[1:]))
 def test_an_app_cannot_signal_or_read_init_and_its_services(box, abi):
     box.manifest("network:host:mock.test")
     everyone = "[int(p) for p in os.listdir('/proc') if p.isdigit() and int(p) != os.getpid()]"
+    started = f"while len({everyone}) < 3: os.sched_yield()\n"
     acts = {
-        f"{what} {i}": act.replace("PID", f"{everyone}[{i}]")
+        f"{what} {i}": started + act.replace("PID", f"{everyone}[{i}]")
         for i in range(3)
         for what, act in (("signal", "os.kill(PID, 0)"), ("memory", "open('/proc/%d/mem' % PID)"))
     }

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import ABI, at_abi, attempt, attempt_unconfined, attempts_command
+from harness import ABI, at_abi, attempt, attempt_unconfined, attempts_command, eventually
 from harness.tools import WRITE, Laptop
 
 DEBUG, IPC = "system:debug:*", "system:ipc:*"
@@ -67,7 +67,7 @@ def test_debugging_reaches_no_process_outside(laptop, abi, network):
 def test_a_booted_app_cannot_debug_init_or_what_else_has_its_uid(box):
     box.manifest(DEBUG)
     running = box.idle()
-    app = running.exec("pgrep", "-x", "sleep").ok().out.strip()
+    app = eventually(lambda: running.exec("pgrep", "-x", "sleep").out.strip())
     for target in ("1", app):
         acts = {name: act.format(target) for name, act in PRYING.items() if name != "limit"}
         results = running.ask("--exec", "--", *attempts_command(acts)).ok().json()

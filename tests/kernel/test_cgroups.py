@@ -105,7 +105,7 @@ def test_each_limit_binds_its_own_app_and_its_commands(box):
     container = Container(box)
     shell_app(box, "quiet", IDLE)
     shell_app(box, "noisy", hold(60), resources={"cpu": 0.5, "memory_mb": 96, "pids": 12})
-    running = container.start().wait_for("quiet is up").wait_for("held")
+    running = container.start().wait_for("quiet is up").wait_for("held\n")
 
     def run(app, script):
         return running.ask("--exec", "--json", "--app", app, "sh", "-c", script).json()

@@ -10,7 +10,7 @@ LOOP = ["python3", "-Sc", "kept = [b'x' * (1 << 20) for _ in range(400)]"]
 
 
 def test_a_command_dies_before_the_larger_agent(engine, app):
-    running = engine.start(*LIMIT, app, "python3", "-Sc", AGENT).wait_for("held")
+    running = engine.start(*LIMIT, app, "python3", "-Sc", AGENT).wait_for("held\n")
     result = running.ask("--exec", "--json", *LOOP).json()
     assert result["exitCode"] == 137
     assert result["killed"] == [{"reason": "container_out_of_memory", "by": "kernel"}]
@@ -19,7 +19,7 @@ def test_a_command_dies_before_the_larger_agent(engine, app):
 
 def test_without_the_ranking_the_agent_dies(engine, app):
     flags = [*LIMIT, "--env=BERTH_DISABLE_APP_CGROUPS=1"]
-    running = engine.start(*flags, app, "python3", "-Sc", AGENT).wait_for("held")
+    running = engine.start(*flags, app, "python3", "-Sc", AGENT).wait_for("held\n")
     running.ask("--exec", *LOOP)
     running.finish().refused("the container or machine is out of memory", code=137)
 

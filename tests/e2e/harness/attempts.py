@@ -55,21 +55,27 @@ def attempt(name, code):
     except BaseException as error:
         results[name] = repr(error)
 
-results = {}
-for item in json.loads(sys.argv[1]).items():
+acts, head_start = json.loads(sys.argv[1])
+results = dict.fromkeys(acts)
+for item in acts.items():
     thread = threading.Thread(target=attempt, args=item)
     thread.start()
-    thread.join(0.25)
+    thread.join(head_start)
 for thread in threading.enumerate()[1:]:
     thread.join()
 print(json.dumps(results))
 """
 
 
+class InOrder(dict):
+    """Acts of which each must have ended before the next begins."""
+
+
 def attempts_command(acts):
     """`acts` maps names to code. In a list, each is its own name."""
     named = acts if isinstance(acts, dict) else {code: code for code in acts}
-    return ["python3", "-S", "-c", PRELUDE, json.dumps(named)]
+    head_start = None if isinstance(acts, InOrder) else 0.25
+    return ["python3", "-S", "-c", PRELUDE, json.dumps([named, head_start])]
 
 
 def attempt(box, acts, *flags, **options):

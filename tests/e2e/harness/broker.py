@@ -144,12 +144,16 @@ class Lab:
         return self
 
     def connect(self, port=8090, uid=APP_UID):
-        """The broker knows an app by the owner of its socket."""
-        connection = self.network.inside.open_socket()
-        os.fchown(connection.fileno(), uid, uid)
-        connection.settimeout(30)
-        connection.connect(("127.0.0.1", port))
-        return Client(connection)
+        return self.crowd(1, port, uid)[0]
+
+    def crowd(self, count, port=8090, uid=APP_UID):
+        """The slow part comes first, since the broker waits only so long for a request."""
+        sockets = [self.network.inside.open_socket() for _ in range(count)]
+        for each in sockets:
+            os.fchown(each.fileno(), uid, uid)  # The broker knows an app by its socket's owner.
+            each.settimeout(30)
+            each.connect(("127.0.0.1", port))
+        return [Client(each) for each in sockets]
 
     def get(self, url, *headers, **options):
         return self.connect().request(url, *headers, **options)

@@ -15,13 +15,14 @@ UDP_MAX = 512
 class NameServer:
     """`records` maps a name to its addresses, or to an error code.
 
-    `asked` lists the name of each query for IPv4, and `asked_by_tcp` those that came by TCP.
+    `asked` lists the name of each query for IPv4, and `asked_by_tcp` those that came by TCP. One
+    that is sent again, for want of an answer, counts once.
     Queries of the kinds in `dropped` get no answer, and none gets one while `is_open` is clear.
     """
 
     def __init__(self, box, records, ttl=0, address=Network.OUTSIDE):
         self.records, self.ttl, self.asked, self.asked_by_tcp = records, ttl, [], []
-        self.dropped, self.is_open = set(), threading.Event()
+        self.dropped, self.is_open, self._seen = set(), threading.Event(), set()
         self.is_open.set()
         self._socket = box.network.outside.bind(53, address, socket.SOCK_DGRAM)
         box.network.outside.serve(53, self._serve_stream, address)
@@ -49,8 +50,10 @@ class NameServer:
             labels.append(query[at + 1 : at + 1 + length].decode())
             at += 1 + length
         name, kind = ".".join(labels), int.from_bytes(query[at + 1 : at + 3])
-        self.asked += [name] * (kind == A)
-        self.asked_by_tcp += [name] * (kind == A and by_tcp)
+        if kind == A and (key := (query[:2], name, by_tcp)) not in self._seen:
+            self._seen.add(key)
+            self.asked.append(name)
+            self.asked_by_tcp += [name] * by_tcp
         if kind in self.dropped or not self.is_open.wait(60):
             return None
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import signal
 import subprocess
 import threading
@@ -13,6 +14,7 @@ from pathlib import Path
 # Only ever reached by a failing test, so it can be generous.
 PATIENCE = 60
 
+PIPE_SIZE = 1 << 16
 HELPERS = ("context-bus", "egress-broker", "port-relay")
 
 
@@ -23,6 +25,12 @@ def eventually(condition, what="the condition", patience=PATIENCE):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.01)
     return value
+
+
+def is_readable(stream, milliseconds):
+    poller = select.poll()
+    poller.register(stream, select.POLLIN)
+    return bool(poller.poll(milliseconds))
 
 
 def parse_events(log, name=None):
@@ -73,7 +81,7 @@ class Process:
             [str(word) for word in argv], env=env, start_new_session=True, **(pipes | options)
         )
         self._collected = {"stdout": bytearray(), "stderr": bytearray()}
-        self._lines_read = 0
+        self._lines_read, self._reading = 0, threading.Lock()
         self._readers = [
             threading.Thread(target=self._collect, args=(name,), daemon=True)
             for name in self._collected
@@ -82,18 +90,34 @@ class Process:
         for reader in self._readers:
             reader.start()
 
+    def _read_pending(self, name):
+        """Returns False at the end of the stream."""
+        stream = getattr(self.popen, name)
+        with self._reading:
+            if not stream or stream.closed or not is_readable(stream, 0):
+                return True
+            self._collected[name] += (chunk := os.read(stream.fileno(), PIPE_SIZE))
+            return bool(chunk)
+
     def _collect(self, name):
-        with getattr(self.popen, name) as stream:
-            while chunk := os.read(stream.fileno(), 1 << 16):
-                self._collected[name] += chunk
+        stream = getattr(self.popen, name)
+        while is_readable(stream, None) and self._read_pending(name):
+            continue
+        with self._reading:
+            stream.close()
+
+    def _text(self, name):
+        """All that has been written by now, even if the collecting thread is behind."""
+        self._read_pending(name)
+        return self._collected[name].decode(errors="surrogateescape")
 
     @property
     def out(self):
-        return self._collected["stdout"].decode(errors="surrogateescape")
+        return self._text("stdout")
 
     @property
     def err(self):
-        return self._collected["stderr"].decode(errors="surrogateescape")
+        return self._text("stderr")
 
     def events(self, name=None):
         return parse_events(self.err, name)
