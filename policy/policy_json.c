@@ -227,7 +227,6 @@ static void code_fields(struct codec *codec, void *value)
 {
     struct policy *policy = value;
     struct resources *resources = &policy->resources;
-    int64_t millicores = resources->cpu < 1e9 ? (int64_t)(resources->cpu * 1000) : 0;
 
     codec_string(codec, "source", &policy->source);
     codec_string(codec, "name", &policy->name);
@@ -244,13 +243,14 @@ static void code_fields(struct codec *codec, void *value)
     CODEC_NUMBER(codec, "pids", resources->pids, 0, INT64_MAX);
     CODEC_NUMBER(codec, "memory", resources->memory_mb, 0, INT64_MAX);
     CODEC_NUMBER(codec, "gpu", resources->gpu, 0, INT64_MAX);
-    CODEC_NUMBER(codec, "millicores", millicores, 0, INT64_MAX);
-    if (codec->action == CODEC_WRITE) {
+    if (node_get(codec->map, "millicores")) /* as the first release wrote it */
+        resources->cpu = (double)codec_number(codec, "millicores", 0, 0, INT64_MAX) / 1000;
+    else
+        codec_real(codec, "cpu", &resources->cpu);
+    if (codec->action == CODEC_WRITE)
         write_sandbox(codec->json, &policy->sandbox);
-    } else {
-        resources->cpu = (double)millicores / 1000;
+    else
         read_sandbox(codec, &policy->sandbox);
-    }
 }
 
 void codec_policy(struct codec *codec, const char *key, struct policy **policy)

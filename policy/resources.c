@@ -1,6 +1,5 @@
 #include "policy/resources.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -44,13 +43,11 @@ static void write_count(struct json *json, const char *key, int64_t count)
 
 void resources_write(struct json *json, const char *key, const struct resources *resources)
 {
-    AUTO_FREE char *cpu = xformat("%.*g", DBL_DIG, resources->cpu);
-
     if (resources->cpu <= 0 && !resources->memory_mb && !resources->gpu && !resources->pids)
         return;
     json_open_map(json, key);
     if (resources->cpu > 0)
-        json_raw(json, "cpu", cpu);
+        json_real(json, "cpu", resources->cpu);
     write_count(json, "memory_mb", resources->memory_mb);
     write_count(json, "gpu", resources->gpu);
     write_count(json, "pids", resources->pids);

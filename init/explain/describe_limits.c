@@ -53,12 +53,11 @@ static void write_limit(struct json *json, const char *name, double value, enum 
         [HELD_BY_WATCHDOG] = "watchdog",
         [HELD_BY_UID_COUNT] = "RLIMIT_NPROC",
     };
-    AUTO_FREE char *number = xformat("%.15g", value);
 
     if (value <= 0)
         return;
     json_open_map(json, name);
-    json_raw(json, "limit", number);
+    json_real(json, "limit", value);
     json_string(json, "by", holders[holder]);
     json_close(json);
 }

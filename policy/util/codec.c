@@ -1,5 +1,7 @@
 #include "policy/util/codec.h"
 
+#include <math.h>
+
 void codec_require(struct codec *codec, const char *key, bool is_valid)
 {
     if (codec->action == CODEC_READ && !is_valid && !codec->fault)
@@ -96,6 +98,17 @@ void codec_bool(struct codec *codec, const char *key, bool *value)
         json_bool(codec->json, key, *value);
     else if (find(codec, key, NODE_BOOL))
         *value = node_number(codec->map, key);
+}
+
+void codec_real(struct codec *codec, const char *key, double *value)
+{
+    const struct node *node = find(codec, key, NODE_NUMBER);
+    bool fits = node && node->number >= 0 && isfinite(node->number);
+
+    if (codec->action == CODEC_WRITE)
+        json_real(codec->json, key, *value);
+    codec_require(codec, key, fits);
+    *value = fits ? node->number : *value;
 }
 
 void codec_string(struct codec *codec, const char *key, char **value)

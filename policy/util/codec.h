@@ -31,7 +31,8 @@ int codec_version(struct codec *codec, int current);
 void codec_require(struct codec *codec, const char *key, bool is_valid); /* when reading */
 
 void codec_bool(struct codec *codec, const char *key, bool *value);
-void codec_string(struct codec *codec, const char *key, char **value);   /* any bytes but NUL */
+void codec_real(struct codec *codec, const char *key, double *value);  /* finite, and not below 0 */
+void codec_string(struct codec *codec, const char *key, char **value); /* any bytes but NUL */
 void codec_optional(struct codec *codec, const char *key, char **value); /* the same, or NULL */
 void codec_strings(struct codec *codec, const char *key, struct strings *value);
 void codec_ports(struct codec *codec, const char *key, struct ports *value);

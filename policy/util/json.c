@@ -1,7 +1,11 @@
 #include "policy/util/json.h"
 
 #include <assert.h>
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #define REPLACEMENT_CHARACTER 0xfffd
 
@@ -136,6 +140,19 @@ void json_number(struct json *json, const char *key, int64_t number)
 {
     begin_value(json, key);
     text_printf(json->out, "%" PRId64, number);
+}
+
+/* 0.1 stays "0.1": more digits are spent only on a number that would not read back the same. */
+void json_real(struct json *json, const char *key, double number)
+{
+    char spelled[32] = "null";
+
+    for (int digits = DBL_DIG; isfinite(number) && digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(spelled, sizeof(spelled), "%.*g", digits, number);
+        if (strtod(spelled, NULL) == number)
+            break;
+    }
+    json_raw(json, key, spelled);
 }
 
 void json_bool(struct json *json, const char *key, bool value)

@@ -21,6 +21,7 @@ void json_close(struct json *json);
 void json_string(struct json *json, const char *key, const char *string); /* NULL gives null. */
 void json_bytes(struct json *json, const char *key, const char *bytes, size_t length);
 void json_number(struct json *json, const char *key, int64_t number);
+void json_real(struct json *json, const char *key, double number); /* NaN and infinity give null. */
 void json_bool(struct json *json, const char *key, bool value);
 void json_raw(struct json *json, const char *key, const char *encoded);
 void json_strings(struct json *json, const char *key, const struct strings *list);

@@ -108,9 +108,7 @@ void node_write(struct json *json, const char *key, const struct node *node)
             node_write(json, node->items[i]->key, node->items[i]);
         json_close(json);
     } else if (node->type == NODE_NUMBER) {
-        AUTO_FREE char *number = xformat("%.15g", node->number);
-
-        json_raw(json, key, strpbrk(number, "ni") ? "null" : number); /* nan, inf */
+        json_real(json, key, node->number);
     } else if (node->type == NODE_BOOL) {
         json_bool(json, key, node->number != 0);
     } else {

@@ -54,6 +54,16 @@ def test_a_boundary_with_no_version_is_read_and_a_newer_or_partial_one_is_not(bo
         why({k: v for k, v in boundary.items() if k != key}).refused(f"{key} is missing", code=1)
 
 
+def test_a_boundary_that_counts_millicores_is_read(box):
+    box.manifest()
+    boundary = box.sh('cat "$AGENT_INIT_BOUNDARY"').ok().json()
+    del boundary["policy"]["cpu"]
+    boundary["policy"]["millicores"] = 1500
+    path = box.write("/boundary.json", json.dumps(boundary))
+    described = box.run("--describe", "--json", env={"AGENT_INIT_BOUNDARY": path}).ok().json()
+    assert described["resources"]["cpu"]["limit"] == 1.5
+
+
 class Helper:
     """Plays init to a running helper, with copies of init's own descriptors."""
 

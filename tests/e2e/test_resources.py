@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 
 import pytest
 
@@ -87,6 +88,15 @@ def test_describe_says_what_holds_each_limit(box):
             assert words in described["description"]
     disabled = box.run("--describe", env={"BERTH_DISABLE_APP_CGROUPS": 1}).ok().out
     assert "watchdog" not in disabled and "memory is left to" in " ".join(disabled.split())
+
+
+@pytest.mark.parametrize("cpu", [0.0005, 0.1, 1.001, 1 / 3, 2e9, sys.float_info.max])
+def test_the_limit_on_cpu_is_the_same_number_wherever_it_is_told(box, cpu):
+    box.manifest(resources={"cpu": cpu})
+    assert box.run("--compile-policy", "-o", "-").ok().json()["resources"] == {"cpu": cpu}
+    for asker in [], ["agent-init"]:
+        described = box.run(*asker, "--describe", "--json").ok().json()
+        assert described["resources"]["cpu"]["limit"] == cpu
 
 
 @pytest.mark.parametrize("value", ["1", "true"])
