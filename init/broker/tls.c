@@ -418,8 +418,7 @@ static const char *describe_failure(int reason)
         return "it offers no cipher with ECDHE and AES-GCM or ChaCha20";
     case SSL_R_SSLV3_ALERT_HANDSHAKE_FAILURE:
         return "it refused the TLS handshake: it may lack ECDHE with AES-GCM or ChaCha20, or want "
-               "a "
-               "client certificate";
+               "a client certificate";
     case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
         return "it wants a client certificate, which an inspected connection cannot carry";
     case SSL_R_NO_APPLICATION_PROTOCOL:
