@@ -119,7 +119,11 @@ def footprint(pid):
 
 
 def judge(name, samples):
-    """Caches make a count go up and down. A leak leaves even its lowest above all earlier ones."""
+    """Caches make a count go up and down. A leak leaves even its lowest above all earlier ones.
+
+    So can a stall on a busy machine: libev's list of timers that are due together then grows, at
+    first by 32 bytes, and never shrinks. A leak shows again in a second run.
+    """
     quarter = len(samples) // 4
     early, late = samples[quarter : 2 * quarter], samples[-quarter:]
     columns = list(zip(zip(*early, strict=True), zip(*late, strict=True), strict=True))
